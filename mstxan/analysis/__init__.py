@@ -1,0 +1,1 @@
+"""Statistics, findings and comparison: pure functions on tables."""

@@ -1,0 +1,1 @@
+"""Reading many captures in parallel and merging them into one run."""

@@ -1,0 +1,64 @@
+"""The verdict on a run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from mstxan.text import Message
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Series:
+    label: Message
+    x: list[int] | list[str]
+    y: list[float]
+    """Durations in ns."""
+    suspect: bool = False
+
+
+@dataclass(frozen=True)
+class Chart:
+    """The one picture that proves a finding."""
+
+    style: str
+    """`bars`, `lines` or `points`."""
+    x_title: Message
+    y_title: Message
+    series: list[Series]
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    ranks: list[int]
+    role: str
+    hosts: list[str]
+    devices: list[int]
+    marker: str | None
+    layer: str
+    cost_percent: float | None
+    steps_affected: int
+    steps_judged: int
+    title: Message
+    """Who is slow, in a line."""
+    evidence: Message
+    advice: Message
+    chart: Chart
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    verdict: Message
+    findings: list[Finding]
+    """Costliest first."""
+    slowdown: float | None
+    unjudged: list[Message]
+    """What could not be judged, and why."""
+    activity: pd.DataFrame
+    """A row per member and step: member, step, work, wait, and uncovered (ns, NaN if unknown)."""
+    waiting: list[str]
+    """The names that were taken for waiting."""

@@ -1,0 +1,84 @@
+"""One job's merged tables: all that analysis and writing know. Durations are float64 ns, NaN if unmeasured.
+
+A float64 holds any duration under 104 days exactly. Timestamps, which it would round, stay int64.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from mstxan.errors import Problem
+from mstxan.text import Message
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mstxan.model.training import Training
+
+LAYERS = ("framework", "cann", "device")
+NO_STEP = -1
+COMMUNICATION = "communication"
+"""The domain of collectives, whether they were markers or not."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One configuration key, with secrets already masked."""
+
+    section: str
+    """`versions`, `profiler`, `parallel`, `environment`, `training` or `metadata`."""
+    key: str
+    values: dict[str, list[int]]
+    """Each value and the ranks that have it, commonest first."""
+
+    @property
+    def differs(self) -> bool:
+        return len(self.values) > 1
+
+
+@dataclass
+class Run:
+    members: pd.DataFrame
+    """A row per role and rank, in that order; the index 0.. is what other tables call `member`.
+
+    rank; role, host ("" if none); device, stage (-1 if unknown).
+    """
+    markers: pd.DataFrame
+    """The tree of markers, parents first; the index 0.. is what other tables call `marker`.
+
+    name (as output, so with any `role/`), parent (a marker, or -1), domain, role. A name has a row for each
+    chain of markers that encloses it. A marker that was filtered out keeps its row but has no totals.
+    """
+    totals: pd.DataFrame
+    """A row per member, step, marker and group, in no set order. A name nested in itself is counted once.
+
+    member, step (NO_STEP outside all steps), marker, calls, framework, cann, device, and as evidence:
+    lag (the sum over calls of Device start minus CANN start), group (a code for a collective's HCCL group id,
+    the same on every member; -1 if none) and elements (moved by a collective). CSVs offer no evidence.
+    """
+    steps: pd.DataFrame
+    """A row per member and step: member, step, duration, cut (a last step cut short), and as evidence:
+
+    lead (from the step's start to its first span), uncovered (time in no span, on the host or the device)
+    and gc (time in garbage collection; NaN if the capture recorded none).
+    """
+    groups: pd.DataFrame
+    """From `parallel_group_info`: member, label (`tp`, `dp`, …), peers (equal for equal sets of ranks)."""
+    lone_marks: pd.DataFrame
+    """Marks that were never paired: name, count, ranks (how many have it)."""
+    settings: list[Setting] = field(default_factory=list)
+    layout: dict[str, int] = field(default_factory=dict)
+    """Whichever of `tp`, `pp`, `dp`, `cp`, `ep` and `world` are known."""
+    platform: str = "ascend"
+    simulated: bool = False
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[Message] = field(default_factory=list)
+    """Choices made for the user, such as numbering ranks, which cost no data."""
+    training: Training | None = None
+    spans: pd.DataFrame | None = None
+    """Every single call, kept only on request.
+
+    member, step, marker, thread, message (the raw text), repeat (nested in its own name); for each layer its
+    duration, and `<layer>_start` and `<layer>_end` as int64 with -1 for unmeasured.
+    """

@@ -1,0 +1,1 @@
+"""What padding costs and what packing would save."""

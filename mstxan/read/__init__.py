@@ -1,0 +1,1 @@
+"""Finding captures, and one reader per format."""

@@ -1,0 +1,1 @@
+"""A model of a training job, and writers for each capture format."""

@@ -1,0 +1,1 @@
+"""From any format's events to named, nested spans and their totals."""

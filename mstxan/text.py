@@ -1,0 +1,88 @@
+"""Sentences for people, kept as a key and its values until a language is chosen."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Iterable
+from functools import cache
+from importlib.resources import files
+
+LANGUAGES = ("en", "zh")
+
+
+@cache
+def catalog(topic: str) -> dict[str, dict[str, str]]:
+    """The entries of `templates/text/<topic>.json`: name -> language -> sentence."""
+    entries: dict[str, dict[str, str]] = json.loads(
+        (files("mstxan.templates") / "text" / f"{topic}.json").read_bytes()
+    )
+    return entries
+
+
+class Message:
+    """The sentence `topic.name` with the values for its `{placeholders}`, which may be messages too."""
+
+    def __init__(self, key: str, /, **values: object) -> None:
+        self.key = key
+        self.values = values
+
+    def render(self, lang: str = "en") -> str:
+        topic, name = self.key.split(".", 1)
+        values = {k: v.render(lang) if isinstance(v, Message) else v for k, v in self.values.items()}
+        return catalog(topic)[name][lang].format_map(values)
+
+    def translations(self) -> dict[str, str]:
+        return {lang: self.render(lang) for lang in LANGUAGES}
+
+    @property
+    def remedy(self) -> Message:
+        """What to do about it: the entry `<key>.remedy`, with the same values."""
+        return Message(f"{self.key}.remedy", **self.values)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Message) and (self.key, self.values) == (other.key, other.values)
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __str__(self) -> str:
+        return self.render()
+
+    def __repr__(self) -> str:
+        return f"Message({self.key!r}, {self.values!r})"
+
+
+def default_language() -> str:
+    locale = os.environ.get("LC_ALL") or os.environ.get("LC_MESSAGES") or os.environ.get("LANG", "")
+    return "zh" if locale.startswith("zh") else "en"
+
+
+def duration_text(nanoseconds: float) -> str:
+    """A duration in the unit that suits it; empty when unmeasured."""
+    if math.isnan(nanoseconds):
+        return ""
+    for unit, size in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)):
+        if abs(nanoseconds) >= size:
+            value = nanoseconds / size
+            return f"{value:.{2 if abs(value) < 10 else 1}f} {unit}"
+    return f"{nanoseconds:.0f} ns"
+
+
+def numbers_text(numbers: Iterable[int], most: int | None = 12) -> str:
+    """Whole numbers the way `--ranks` takes them, `0-7,12`, cut after `most` runs."""
+    runs: list[list[int]] = []
+    for number in sorted(set(numbers)):
+        if runs and number == runs[-1][1] + 1 and number > 0:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    shown = [str(first) if first == last else f"{first}-{last}" for first, last in runs[:most]]
+    return ",".join(shown + ["…"] * (len(shown) < len(runs)))
+
+
+def names_text(names: Iterable[str], most: int = 20) -> str:
+    """Names in the order given, without repeats, cut after `most`."""
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:most]) + (f", … (+{len(distinct) - most})" if len(distinct) > most else "")
