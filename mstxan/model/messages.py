@@ -1,0 +1,74 @@
+"""What a marker's raw message means."""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+_LONGEST_DICT = 65_536
+_EXPORTED_COLLECTIVE = re.compile(r"hcom_([A-Za-z]+)")
+_OPERATIONS = (
+    "Allreduce AllGather AllGatherV AlltoAll AlltoAllV BatchSendRecv Broadcast Recv Reduce ReduceScatter "
+    "ReduceScatterV Scatter Send"
+)
+_SPELLINGS = {name.lower(): name for name in _OPERATIONS.split()} | {"receive": "Recv"}
+
+
+class Meaning(NamedTuple):
+    name: str
+    is_collective: bool = False
+    group: str = ""
+    """A collective's HCCL group id."""
+    elements: int = 0
+
+
+@lru_cache(maxsize=16_384)
+def parse_message(message: str) -> Meaning:
+    """A communication message becomes its operation, a dict its `name`, and anything else stays as it is."""
+    if message.startswith("comm:Hccl") and message.count(",") >= 3:
+        operation, *group, _, count = message.removeprefix("comm:").split(",")
+        return Meaning(operation, True, ",".join(group), _whole_number(count))
+    fields = _fields(message)
+    if fields.get("opName") and isinstance(fields["opName"], str):
+        group_id = str(fields.get("groupName", ""))
+        return Meaning(fields["opName"], True, group_id, _whole_number(fields.get("count")))
+    name = fields.get("name")
+    return Meaning(_encodable(str(name)) if isinstance(name, str | int) and name != "" else message)
+
+
+def collective_name(exported: str) -> str:
+    """The name that a marker would give to `hcom_allReduce__210_0_1`: `HcclAllreduce`."""
+    match = _EXPORTED_COLLECTIVE.match(exported)
+    if not match:
+        return re.sub(r"(_+\d+)+$", "", exported) or exported
+    return "Hccl" + _SPELLINGS.get(match[1].lower(), match[1][0].upper() + match[1][1:])
+
+
+def _fields(message: str) -> dict[str, object]:
+    text = message.strip()
+    if text.startswith("^") and "^:" in text:
+        text = "{" + text.rstrip(",") + "}"
+    if not (text.startswith("{") and text.endswith("}")) or len(text) > _LONGEST_DICT:
+        return {}
+    # torch_npu escapes every quote, and early msServiceProfiler wrote ^ for them.
+    for candidate in dict.fromkeys((text, text.replace('\\"', '"'), text.replace("^", '"'))):
+        for parse in (json.loads, ast.literal_eval):
+            try:
+                fields = parse(candidate)
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                continue
+            if isinstance(fields, dict):
+                return fields
+    return {}
+
+
+def _whole_number(value: object) -> int:
+    text = str(value).strip()
+    return int(text) if text.isdecimal() and len(text) < 19 else 0
+
+
+def _encodable(text: str) -> str:
+    return text.encode("utf-8", "backslashreplace").decode()
