@@ -1,0 +1,124 @@
+// Plotly charts in the page's theme, drawn once they are in the document.
+
+import { el } from "./dom.js";
+import { t } from "./text.js";
+import { largest, measured, unitOf } from "./units.js";
+
+const waiting = [];
+const live = new Set();
+// Longer than this, and the remaining charts wait until the browser has painted.
+const PATIENCE_MS = 120;
+
+/** The theme's colours. `series` stay apart under the common kinds of colour blindness. */
+export function colors() {
+  const style = getComputedStyle(document.documentElement);
+  const read = (name) => style.getPropertyValue(`--${name}`).trim();
+  const named = ["text", "muted", "line", "surface", "accent", "suspect", "quiet"];
+  return {
+    ...Object.fromEntries(named.map((name) => [name, read(name)])),
+    series: read("series").split(/\s+/),
+    heat: read("heat").split(/\s+/),
+  };
+}
+
+/** Users' text for a label, legend or hover text, where plotly would read tags, entities and %{fields}. */
+export const plain = (text) => String(text).replace(/[&<>]|%(?=\{)/g, (mark) => `&#${mark.charCodeAt(0)};`);
+
+/** Cuts the middle out of a text wider than `width` Latin letters. */
+export function shorten(text, width = 36) {
+  const letters = [...text];
+  const wide = letters.filter((letter) => letter > "\u2e7f").length;
+  const room = Math.floor((width * letters.length) / (letters.length + wide));
+  if (!(letters.length > room)) return text;
+  const half = Math.floor((room - 1) / 2);
+  return `${letters.slice(0, half).join("")}…${letters.slice(-half).join("")}`;
+}
+
+/**
+ * An axis with a name at each of the positions 0, 1, …. Plot against those positions: plotly's own
+ * categories would merge names that look alike, and take some for numbers or dates.
+ */
+export const nameAxis = (names, width) => ({
+  tickmode: "array",
+  tickvals: names.map((_, position) => position),
+  ticktext: names.map((name) => plain(shorten(String(name), width))),
+  showgrid: false,
+});
+
+/** An axis of ranks or steps, which has no ticks between whole numbers. */
+export function wholeAxis(title, numbers) {
+  const span = largest(numbers) + largest(numbers.map((number) => -number));
+  return { title: { text: plain(title) }, tickformat: "d", showgrid: false, ...(span <= 12 && { dtick: 1 }) };
+}
+
+/** One unit for durations in ns: scale(values) converts them, `axis` and `hover("y")` label them. */
+export function timeScale(values) {
+  const { name, size } = unitOf(largest(values));
+  return {
+    scale: (durations) => Array.from(durations, (ns) => (measured(ns) ? ns / size : null)),
+    axis: { ticksuffix: ` ${name}`, exponentformat: "none" },
+    hover: (field) => `%{${field}:.3f} ${name}`,
+  };
+}
+
+/** `name` describes the chart to screen readers and names its PNG. `onClick` gets plotly's point. */
+export function chart({ name, traces, layout = {}, height = 320, onClick }) {
+  const node = el("div", { class: "chart", role: "figure", "aria-label": name });
+  node.style.height = `${height}px`;
+  waiting.push(() => {
+    if (!node.isConnected) return;
+    Plotly.newPlot(node, traces, themed(layout), options(name));
+    if (onClick) node.on("plotly_click", (event) => onClick(event.points[0]));
+    live.add(node);
+  });
+  return node;
+}
+
+/** Frees the charts that left the document and draws the new ones. The shell calls it after each redraw. */
+export function drawCharts(done) {
+  for (const node of live) {
+    if (node.isConnected) continue;
+    Plotly.purge(node);
+    live.delete(node);
+  }
+  const deadline = performance.now() + PATIENCE_MS;
+  while (waiting.length && performance.now() < deadline) waiting.shift()();
+  if (waiting.length) setTimeout(() => drawCharts(done), 20);
+  else done();
+}
+
+function themed(layout) {
+  const { text, muted, line, surface, accent, series } = colors();
+  const axis = {
+    automargin: true,
+    gridcolor: line,
+    zeroline: false,
+    ticklabelstandoff: 6,
+    title: { standoff: 10, font: { size: 12, color: muted } },
+  };
+  const theme = {
+    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: text },
+    paper_bgcolor: surface,
+    plot_bgcolor: surface,
+    colorway: series,
+    margin: { l: 16, r: 16, t: 32, b: 28 },
+    hovermode: "closest",
+    hoverlabel: { bgcolor: surface, bordercolor: muted, font: { color: text }, namelength: -1, align: "left" },
+    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
+    modebar: { bgcolor: "rgba(0,0,0,0)", color: muted, activecolor: accent },
+    xaxis: axis,
+    yaxis: axis,
+  };
+  return { template: { layout: theme }, ...layout };
+}
+
+function options(name) {
+  const filename = name.replace(/[^\p{L}\p{N}]+/gu, "-").slice(0, 80);
+  const save = {
+    name: "toImage",
+    title: t("page.save_png"),
+    icon: Plotly.Icons.camera,
+    click: (node) => Plotly.downloadImage(node, { format: "png", filename, scale: 2, width: null, height: null }),
+  };
+  return { modeBarButtons: [[save]], displayModeBar: true, displaylogo: false, responsive: true, showTips: false };
+}

@@ -1,0 +1,22 @@
+// Sentences in the chosen language.
+
+import { shell } from "./data.js";
+import { selected } from "./state.js";
+
+const written = document.documentElement.lang;
+
+export function language() {
+  const chosen = selected("lang");
+  return chosen === "en" || chosen === "zh" ? chosen : written;
+}
+
+/** A Python Message, which arrives as { en, zh }. Plain text passes through. */
+export const say = (message) => (message?.constructor === Object ? message[language()] : message);
+
+/** The sentence "topic.name" of templates/text/<topic>.json, with its {placeholders} filled. */
+export function t(key, values = {}) {
+  const dot = key.indexOf(".");
+  const entry = shell.text[key.slice(0, dot)]?.[key.slice(dot + 1)];
+  if (!entry) throw new Error(`No text for ${key}`);
+  return say(entry).replace(/\{(\w+)\}/g, (_, name) => say(values[name]));
+}
