@@ -1,0 +1,114 @@
+"""A simulated capture as torch_npu's `trace_view.json`, written a little at a time."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+from mstxan.model.table import MISSING
+from mstxan.simulate.capture import (
+    COMPUTE_STREAM,
+    EVENT_TYPES,
+    FIRST_MARKER_ID,
+    Capture,
+    microseconds,
+    rows_of,
+)
+from mstxan.simulate.side_files import write_torch_folder
+
+_HOST_DEVICE = 31
+
+
+def write_trace(capture: Capture, parent: Path) -> Path:
+    path = write_torch_folder(capture, parent, "text") / "trace_view.json"
+    trace = _Trace(capture)
+    events = chain(trace.framework(), trace.processes(), trace.kernels(), trace.markers())
+    with path.open("w", encoding="utf-8") as file:
+        file.write("[" + next(events))
+        file.writelines("," + event for event in events)
+        file.write("]")
+    return path
+
+
+class _Trace:
+    def __init__(self, capture: Capture) -> None:
+        self._capture = capture
+        self._texts = [json.dumps(text) for text in capture.strings.texts]
+        self._program, self._cann, self._collector = (
+            capture.pid << 10 | track << 5 | _HOST_DEVICE for track in (1, 7, 9)
+        )
+        self._hardware = capture.pid << 10 | 13 << 5 | capture.device % _HOST_DEVICE
+        self._main = _track(capture.pid, capture.pid)
+        self._queue = _track(capture.pid, capture.queue_thread)
+
+    def processes(self) -> Iterator[str]:
+        names = {
+            self._capture.pid: "Python",
+            self._program: "python",
+            self._cann: "CANN",
+            self._collector: "Python GC",
+            self._hardware: "Ascend Hardware",
+        }
+        for pid, name in names.items():
+            yield f'{{"ph":"M","name":"process_name",{_track(pid, 0)},"args":{{"name":"{name}"}}}}'
+
+    def framework(self) -> Iterator[str]:
+        capture, texts, rows = self._capture, self._texts, self._capture.queued
+        op = '"cat":"cpu_op","args":{"Sequence number":-1,"Fwd thread id":0}'
+        for number, start, end in capture.steps:
+            yield _slice(f'"ProfilerStep#{number}"', self._main, start, end, op)
+        for start, end in capture.collections:
+            yield _slice('"GC"', _track(self._collector, capture.pid), start, end, '"cat":"GC","args":{}')
+        for name, start, end in rows_of(rows.name, rows.start, rows.end):
+            yield _slice(texts[name], self._main, start, end, op)
+        for category, track, phase, columns in (
+            ("enqueue", self._main, "s", (rows.enqueue_name, *rows.enqueue_times())),
+            ("dequeue", self._queue, "f", (rows.dequeue_name, rows.dequeue_start, rows.dequeue_end)),
+        ):
+            for link, (name, start, end) in enumerate(rows_of(*columns)):
+                rest = f'"cat":"{category}","args":{{"correlation_id":{link}}}'
+                yield _slice(texts[name], track, start, end, rest)
+                yield _flow(phase, "enqueue_to_dequeue", "async_task_queue", link, track, start)
+
+    def kernels(self) -> Iterator[str]:
+        rows = self._capture.queued.take(self._capture.queued.kernel != MISSING)
+        cann, stream = _track(self._cann, self._capture.queue_thread), _track(self._hardware, COMPUTE_STREAM)
+        columns = (rows.kernel, rows.start, *rows.launch_times(), rows.device_start, rows.device_end)
+        for link, (name, called, launched, returned, start, end) in enumerate(rows_of(*columns)):
+            connection = f'"connection_id":{link}'
+            yield _slice('"Node@launch"', cann, launched, returned, f'"args":{{"level":"node",{connection}}}')
+            task = f'"Task Type":"AI_CORE","Physic Stream Id":{COMPUTE_STREAM},"Task Id":{link % 65536}'
+            yield _slice(self._texts[name], stream, start, end, f'"args":{{{task},{connection}}}')
+            yield _flow("s", "torch_to_npu", "async_npu", start, self._main, called)
+            yield _flow("f", "torch_to_npu", "async_npu", start, stream, start)
+
+    def markers(self) -> Iterator[str]:
+        for number, row in enumerate(rows_of(*vars(self._capture.markers).values())):
+            event_type, message, domain, thread, start, end, device_start, device_end, stream = row
+            name, link = self._texts[message], FIRST_MARKER_ID + number
+            track = _track(self._program, thread)
+            rest = f'"args":{{"event_type":"{EVENT_TYPES[event_type]}","domain":{self._texts[domain]}}}'
+            yield _slice(name, track, start, end, rest)
+            yield _flow("s", f"MsTx_{link}", "MsTx", f'"{link}"', track, start)
+            if device_start != MISSING:
+                track = _track(self._hardware, stream)
+                rest = f'"args":{{"Physic Stream Id":{stream},"Task Id":{number % 65536}}}'
+                yield _slice(name, track, device_start, device_end, rest)
+                yield _flow("f", f"MsTx_{link}", "MsTx", f'"{link}"', track, device_start)
+
+
+def _track(pid: int, tid: int) -> str:
+    return f'"pid":{pid},"tid":{tid}'
+
+
+def _slice(name: str, track: str, start: int, end: int, rest: str) -> str:
+    return (
+        f'{{"ph":"X","name":{name},{track},"ts":"{microseconds(start)}","dur":{(end - start) / 1000},{rest}}}'
+    )
+
+
+def _flow(phase: str, name: str, category: str, link: int | str, track: str, at: int) -> str:
+    binding = ',"bp":"e"' if phase == "f" else ""
+    return f'{{"ph":"{phase}","name":"{name}","cat":"{category}","id":{link},{track},"ts":"{microseconds(at)}"{binding}}}'
