@@ -192,8 +192,9 @@ class Captures:
         place = np.arange(self._fillers) - before[run]
 
         def at(layer: int, share: float) -> Ints:
-            offset: Ints = (lengths[layer, run] * (place + share) / counts[run]).astype(np.int64)
-            return np.add(busy[0, layer, run], offset, dtype=np.int64)
+            offset = lengths[layer, run] * (place + share) / counts[run]
+            times: Ints = busy[0, layer, run] + offset.astype(np.int64)
+            return times
 
         names = [
             self._names(op, task, strings) | {"kernel": strings.code(task)} for op, task in _FILLERS.items()

@@ -164,7 +164,7 @@ class _Database:
 
     def _add_columns(self, table: str, *columns: ArrayLike | None) -> None:
         """Constants go into the statement, and it takes many rows at once: binding is what costs."""
-        cells = ["NULL" if c is None else "?" if np.ndim(c) else str(c) for c in columns]  # type: ignore[str-bytes-safe]
+        cells = ["NULL" if c is None else "?" if np.ndim(c) else str(c) for c in columns]
         values = np.column_stack(
             [np.asarray(c) for c, cell in zip(columns, cells, strict=True) if cell == "?"]
         )

@@ -111,4 +111,5 @@ def _slice(name: str, track: str, start: int, end: int, rest: str) -> str:
 
 def _flow(phase: str, name: str, category: str, link: int | str, track: str, at: int) -> str:
     binding = ',"bp":"e"' if phase == "f" else ""
-    return f'{{"ph":"{phase}","name":"{name}","cat":"{category}","id":{link},{track},"ts":"{microseconds(at)}"{binding}}}'
+    place = f'{track},"ts":"{microseconds(at)}"{binding}'
+    return f'{{"ph":"{phase}","name":"{name}","cat":"{category}","id":{link},{place}}}'

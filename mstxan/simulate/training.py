@@ -103,6 +103,8 @@ class _Stage:
                 with self.communicating("HcclRecv", "pp", source):
                     clocks.hold_device(clocks.device + self.transfer("pp"))
                     clocks.hold_device(mail[phase, self._number].popleft())
+                # As in Megatron, the host waits for what it receives.
+                clocks.wait_for_device()
             self._run_pass(phase, collect_garbage=index == 0)
             if 0 <= target < job.pp:
                 with self.communicating("HcclSend", "pp", target):
