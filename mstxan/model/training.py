@@ -8,6 +8,21 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
+LOG_FORMAT = 1
+"""Stamped on every line that the monitor writes. Keys may be added to a format, but never change meaning."""
+WHOLE_JOB = -1
+"""The rank of rows from a log that does not tell ranks apart."""
+CSV_COLUMNS = {
+    "rank": "Rank",
+    "step": "StepId",
+    "duration": "Duration(Us)",
+    "loss": "Loss",
+    "learning_rate": "LearningRate",
+    "real_tokens": "RealTokens",
+    "padded_tokens": "PaddedTokens",
+    "profiled": "Profiled",
+}
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -25,8 +40,13 @@ class Training:
     counts every position computed, real ones included).
     """
     evaluations: pd.DataFrame
-    """A row per evaluation: step, loss, match_rate (0 to 1), off_by_one."""
+    """A row per evaluation: step, loss, match_rate (0 to 1), off_by_one.
+
+    And dataset: the Trainer's metric prefix (`eval`, `eval_<name>`, `test`), as a step may have several.
+    """
     profiled_steps: list[int] = field(default_factory=list)
     arguments: dict[str, object] = field(default_factory=dict)
     predictions: list[Prediction] = field(default_factory=list)
     """Empty unless the user asked for prediction text."""
+    diverged_steps: list[int] = field(default_factory=list)
+    """Steps that logged a loss of NaN or infinity, which `steps` cannot tell from none."""
