@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +34,8 @@ class Rows:
     """Strings, by the names asked for. Text is never null; numbers are plain, and null where blank."""
     open_ended: bool = False
     """The last row ends the file with no line break, so its last cell may have been cut."""
+    written: dict[str, pa.Array] = field(default_factory=dict)
+    """The number columns as the file spells them. Only a batch has these."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -41,6 +43,13 @@ class Rows:
     def texts(self, name: str) -> list[str]:
         texts: list[str] = self.cells[name].to_pylist()
         return texts
+
+    def coded(self, name: str, code: Callable[[str], int]) -> Ints:
+        """`code` of each text, worked out once for each distinct one."""
+        distinct = self.cells[name].dictionary_encode()
+        codes = np.fromiter(map(code, distinct.dictionary.to_pylist()), np.int64)
+        values: Ints = codes[distinct.indices.to_numpy()]
+        return values
 
     def floats(self, name: str) -> Floats:
         """NaN where blank."""
@@ -52,8 +61,8 @@ class Rows:
         return sheet_numbers.scaled(self.cells[name], places, missing)
 
     def where(self, keep: Mask) -> Rows:
-        cells = {name: column.filter(keep) for name, column in self.cells.items()}
-        return Rows(self.lines[keep], cells, self.open_ended and bool(keep[-1:].any()))
+        cells, written = ({k: v.filter(keep) for k, v in part.items()} for part in (self.cells, self.written))
+        return Rows(self.lines[keep], cells, self.open_ended and bool(keep[-1:].any()), written)
 
 
 @contextmanager
@@ -113,6 +122,21 @@ class Sheet:
             {name: pa.concat_arrays([none, *(p.cells[name] for p in parts)]) for name in (*texts, *numbers)},
             any(part.open_ended for part in parts),
         )
+
+    def without_cut_end(self, rows: Rows) -> Rows:
+        """Skip a last row that has no line break and whose last cell looks like the stump of those above."""
+        name = next((name for name in rows.cells if column_key(name) == self.header.keys[-1]), None)
+        if not rows.open_ended or name is None:
+            return rows
+        *above, last = rows.texts(name)
+        others = set(above) - {None}
+        if last is None or not others or last in others:
+            return rows
+        is_number = last.replace(".", "").isdecimal()
+        if any(cell.startswith(last) for cell in others) or (is_number and len(last) < min(map(len, others))):
+            self.skipped.add(int(rows.lines[-1]))
+            return rows.where(rows.lines != rows.lines[-1])
+        return rows
 
     def _places(self, names: Sequence[str]) -> dict[str, int]:
         return {name: self.header.keys.index(column_key(name)) for name in names if self.has(name)}
@@ -218,7 +242,8 @@ class Sheet:
         self._line += len(lines)
 
     def _with_numbers(self, rows: Rows, names: Sequence[str]) -> Rows:
-        columns = {name: sheet_numbers.tidied(rows.cells[name]) for name in names}
+        rows.written = {name: rows.cells[name] for name in names}
+        columns = {name: sheet_numbers.tidied(cells) for name, cells in rows.written.items()}
         self._decimal_mark = self._decimal_mark or sheet_numbers.decimal_mark(columns.values())
         unreadable = np.zeros(len(rows), bool)
         for name, cells in columns.items():

@@ -12,14 +12,16 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from mstxan.errors import MstxanError
 from mstxan.text import Message, numbers_text
+
+T = TypeVar("T")
 
 _BLOCK = 1 << 20
 _LONGEST_LINE = 256 << 20
@@ -76,6 +78,20 @@ def json_lines(path: Path, problems: list[Message] | None = None) -> Iterator[tu
         _report(
             Message("sheet.bad_json_lines", file=path.name, count=len(bad), lines=numbers_text(bad)), problems
         )
+
+
+def each_slice(files: Sequence[Path], read: Callable[[Path], T], problems: list[Message]) -> list[T]:
+    """Read the slices of one export. An unreadable one is a problem, unless all are."""
+    results, errors = [], []
+    for path in files:
+        try:
+            results.append(read(path))
+        except MstxanError as error:
+            errors.append(error)
+    if errors and not results:
+        raise errors[0]
+    problems.extend(error.message for error in errors)
+    return results
 
 
 def _json_value(text: str) -> object:

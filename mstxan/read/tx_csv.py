@@ -1,0 +1,149 @@
+"""`msprof_tx_*.csv`: a line per marker and device record, with times in epoch microseconds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mstxan.errors import MstxanError
+from mstxan.model.events import Events, Kind, Recording, Tasks
+from mstxan.model.table import MISSING, Ints, Mask, Strings, Table
+from mstxan.read.sheet import Rows, open_sheet
+from mstxan.read.sheet_header import find_header
+from mstxan.read.sheet_numbers import as_mask
+from mstxan.read.text_file import decode_head, each_slice
+from mstxan.text import Message, duration_text
+
+_START, _END = "Start_time(us)", "End_time(us)"
+_DEVICE_START, _DEVICE_END = "Device Start_time(us)", "Device End_time(us)"
+_TIMES = (_START, _END, _DEVICE_START, _DEVICE_END)
+_NEEDED = ("message", _START, _END)
+_KINDS = {"marker": Kind.MARK, "marker_ex": Kind.MARK, "push/pop": Kind.RANGE, "start/end": Kind.RANGE}
+_EXPORT_LIMIT = 1_000_000
+_EXCEL_STEP = 10_000
+"""Excel keeps 15 digits, which at today's epoch is 10 µs."""
+
+
+@dataclass
+class _Lines(Table):
+    kind: Ints
+    name: Ints
+    domain: Ints
+    thread: Ints
+    start: Ints
+    end: Ints
+    device_start: Ints
+    device_end: Ints
+    device: Ints
+
+
+def recognises(head: bytes) -> bool:
+    return find_header(decode_head(head).splitlines(), _NEEDED, least=len(_NEEDED)) is not None
+
+
+def read(files: Sequence[Path], operators: bool) -> Recording:
+    recording = Recording(has_operators=True)
+    slices = each_slice(files, lambda path: _read_slice(path, recording), recording.problems)
+    lines = _Lines.concat(slices)
+    if len(lines) and len(lines) % _EXPORT_LIMIT == 0:
+        recording.problems.append(Message("sheet.export_limit", count=len(lines)))
+    recording.events, recording.tasks = _folded(lines)
+    if len(lines):
+        recording.process = int(lines.thread[0] >> 32) or None
+    if len(devices := np.unique(lines.device[lines.device != MISSING])) == 1:
+        recording.device = int(devices[0])
+    return recording
+
+
+def _read_slice(path: Path, recording: Recording) -> _Lines:
+    parts, steps = [], []
+    with open_sheet(path, (*_NEEDED, "event_type", "pid", "tid"), recording.problems, least=2) as sheet:
+        sheet.require(*_NEEDED)
+        texts = ("message", "domain", "event_type", "Device_id")
+        for batch in sheet.batches(texts=texts, numbers=("pid", "tid", *_TIMES)):
+            rows = sheet.without_cut_end(batch)
+            times = {name: rows.integers(name, places=3) for name in _TIMES}
+            steps.append(max(_rounding_step(rows.written[name], times[name]) for name in _TIMES))
+            lines = _lines(rows, times, recording.strings)
+            # Where the other cells are whole, one that a spreadsheet shortened is the damage.
+            shortened = np.any([_shortened(rows.cells[name]) for name in _TIMES], axis=0)
+            usable = (lines.start >= 0) & (lines.end >= lines.start) & ~(shortened & (steps[-1] <= 1))
+            usable &= (lines.device_end >= lines.device_start) & (
+                (lines.device_start < 0) == (lines.device_end < 0)
+            )
+            sheet.skipped.update(rows.lines[~usable].tolist())
+            parts.append(lines.take(usable))
+    lines = _Lines.concat(parts)
+    if (step := max(steps, default=1)) > 1:
+        ranges = lines.take(lines.kind == Kind.RANGE)
+        longest = (
+            np.max(ranges.end - ranges.start) if len(ranges) else np.ptp(lines.start) if len(lines) else 0
+        )
+        values = {"file": path.name, "step": duration_text(step)}
+        if longest < 10 * step:
+            raise MstxanError(Message("sheet.digits_gone", **values))
+        recording.problems.append(Message("sheet.digits_lost", **values))
+    if sheet.skipped and not len(lines):
+        raise MstxanError(recording.problems.pop())
+    return lines
+
+
+def _lines(rows: Rows, times: dict[str, Ints], strings: Strings) -> _Lines:
+    start, end = times[_START], times[_END]
+    kind = rows.coded("event_type", lambda text: _KINDS.get(text.strip().lower(), MISSING))
+    kind = np.where(kind == MISSING, np.where(end > start, Kind.RANGE, Kind.MARK), kind)
+    is_mark = kind == Kind.MARK
+    device_end = times[_DEVICE_END]
+    return _Lines.of(
+        kind=kind,
+        name=rows.coded("message", strings.code),
+        domain=rows.coded("domain", lambda text: MISSING if text in ("", "N/A") else strings.code(text)),
+        thread=rows.integers("pid", missing=0) << 32 | rows.integers("tid", missing=0),
+        start=start,
+        end=np.where(is_mark, start, end),
+        device_start=times[_DEVICE_START],
+        device_end=np.where(is_mark & (device_end == MISSING), times[_DEVICE_START], device_end),
+        device=rows.coded("Device_id", _device_number),
+    )
+
+
+def _device_number(text: str) -> int:
+    digits = text.strip().removesuffix(".0")
+    return int(digits) if digits.isdecimal() and len(digits) < 10 else MISSING
+
+
+def _shortened(cells: pa.Array) -> Mask:
+    return as_mask(pc.match_substring_regex(cells, r"^\d(\.\d{0,13})?e\+?1[5-9]$"))
+
+
+def _rounding_step(written: pa.Array, times: Ints) -> int:
+    """The ns to which a spreadsheet rounded a column of timestamps; 1 if it did not."""
+    written = written.filter(times >= 10**17)
+    # The exporter ends each time with a tab so that Excel takes it for text and leaves it alone.
+    if not len(written) or pc.any(pc.ends_with(written, "\t")).as_py():
+        return 1
+    common = int(np.gcd.reduce(times[times >= 10**17]))
+    step: int = 10 ** (len(str(common)) - len(str(common).rstrip("0")))
+    if pc.all(pc.match_substring(written, "e", ignore_case=True)).as_py():
+        return step if step >= 100 else 1
+    has_decimals = pc.any(pc.match_substring_regex(written, r"[.,]\d{3}\D*$")).as_py()
+    return min(step, _EXCEL_STEP) if step >= (_EXCEL_STEP if has_decimals else 100) else 1
+
+
+def _folded(lines: _Lines) -> tuple[Events, Tasks]:
+    """A replayed marker repeats its host fields on a line per replay, but is one event."""
+    host = (lines.kind, lines.name, lines.domain, lines.thread, lines.end, lines.start)
+    lines = lines.take(np.lexsort((lines.device_start, *host)))
+    fields = {name: vars(lines)[name] for name in ("kind", "name", "domain", "thread", "start", "end")}
+    on_device = lines.device_start != MISSING
+    replay = np.zeros(len(lines), bool)
+    replay[1:] = on_device[:-1] & np.all([column[1:] == column[:-1] for column in fields.values()], axis=0)
+    tasks = Tasks.of(
+        event=np.cumsum(~replay) - 1, start=lines.device_start, end=lines.device_end, device=lines.device
+    )
+    return Events.of(**fields).take(~replay), tasks.take(on_device)
