@@ -62,3 +62,5 @@ class Diagnosis:
     """A row per member and step: member, step, work, wait, and uncovered (ns, NaN if unknown)."""
     waiting: list[str]
     """The names that were taken for waiting."""
+    uncovered_percent: float | None = None
+    """The share of all step time that no marker covers."""

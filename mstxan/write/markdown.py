@@ -1,0 +1,42 @@
+"""Markdown in which users' text stays text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")
+_MARKUP = re.compile(
+    r"""[\\`*\[\]|~$]
+    | (?<![^\W_])_ | _(?![^\W_])  # inside a word an underscore is no emphasis
+    | ^[-+=\#] | (?<=\s)\#
+    | :(?=//) | (?<=www)\.        # bare links
+    """,
+    re.VERBOSE,
+)
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?=\s|$)")
+# Trackers turn `@name` into a mention that notifies someone; a word joiner after the sign prevents it.
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@\u2060"})
+
+
+def escape(text: object) -> str:
+    """One line that shows `text` as it is, in a paragraph, a heading, a list or a table cell."""
+    line = _MARKUP.sub(r"\\\g<0>", _CONTROLS.sub(" ", str(text)).strip())
+    return _LIST_NUMBER.sub(r"\1\\\2", line).translate(_ENTITIES)
+
+
+def code_block(text: str) -> str:
+    """`text` in a fence longer than any that it holds."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text}\n{fence}"
+
+
+def bullets(items: Iterable[object]) -> str:
+    return "\n".join(f"- {escape(item)}" for item in items)
+
+
+def table(header: Sequence[object], rows: Iterable[Sequence[object]], *, right: Collection[int] = ()) -> str:
+    """A table of escaped cells. `right` numbers the columns to align right."""
+    rule = ["---:" if column in right else "---" for column in range(len(header))]
+    lines = [map(escape, header), rule, *(map(escape, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

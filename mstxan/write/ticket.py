@@ -1,0 +1,137 @@
+"""ticket.md: the verdict, its evidence and the run's configuration, ready to paste."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from mstxan.analysis.statistics import costliest
+from mstxan.model.diagnosis import Diagnosis, Finding
+from mstxan.model.run import NO_STEP, Run
+from mstxan.text import Message, duration_text, names_text, numbers_text
+from mstxan.write.markdown import bullets, code_block, escape, table
+
+_MOST_MARKERS = 10
+_MOST_PROBLEMS = 10
+_MOST_SETTINGS = 40
+_MOST_VALUES = 4
+_LONGEST_VALUE = 120
+_ALWAYS_SHOWN = ("versions", "parallel", "profiler")
+
+
+def write_ticket(path: Path, run: Run, diagnosis: Diagnosis, command: str, lang: str) -> None:
+    blocks = _Ticket(run, diagnosis, lang).blocks(command)
+    path.write_bytes(("\n\n".join(blocks) + "\n").encode(errors="backslashreplace"))
+
+
+class _Ticket:
+    def __init__(self, run: Run, diagnosis: Diagnosis, lang: str) -> None:
+        self.run = run
+        self.diagnosis = diagnosis
+        self.lang = lang
+
+    def say(self, name: str, /, **values: object) -> str:
+        return Message(f"ticket.{name}", **values).render(self.lang)
+
+    def blocks(self, command: str) -> Iterator[str]:
+        yield f"# {self.say('title')}"
+        if self.run.simulated:
+            yield f"> {self.say('simulated')}"
+        yield f"**{escape(self.diagnosis.verdict.render(self.lang))}**"
+        yield bullets(self.overview())
+        for number, finding in enumerate(self.diagnosis.findings, 1):
+            yield f"## {self.say('finding', number=number, title=escape(finding.title.render(self.lang)))}"
+            yield bullets(self.details(finding))
+        sections = {
+            "unjudged": bullets(message.render(self.lang) for message in self.diagnosis.unjudged),
+            "markers": self.markers(),
+            "settings": self.settings(),
+            "problems": bullets(self.problems()),
+            "notes": bullets(note.render(self.lang) for note in self.run.notes),
+            "reproduce": code_block(command) if command else "",
+        }
+        for name, body in sections.items():
+            if body:
+                yield f"## {self.say(name)}\n\n{body}"
+
+    def overview(self) -> Iterator[str]:
+        members, steps = self.run.members, self.run.steps
+        ranks = members["rank"].unique().tolist()
+        yield self.say("ranks", count=len(ranks), ranks=numbers_text(ranks))
+        if hosts := [host for host in members["host"].unique() if host]:
+            yield self.say("hosts", hosts=names_text(hosts, 8))
+        if numbers := set(steps["step"].unique().tolist()) - {NO_STEP}:
+            yield self.say("steps", count=len(numbers), steps=numbers_text(numbers))
+        if self.run.layout:
+            yield self.say("layout", layout=", ".join(f"{k}={v}" for k, v in self.run.layout.items()))
+        if len(durations := steps["duration"].dropna()):
+            yield self.say("step_time", time=duration_text(durations.median()))
+        if self.diagnosis.slowdown is not None:
+            yield self.say("slowdown", slowdown=self.diagnosis.slowdown)
+        if self.diagnosis.uncovered_percent is not None:
+            yield self.say("uncovered", percent=self.diagnosis.uncovered_percent)
+        if self.diagnosis.waiting:
+            yield self.say("waiting", names=names_text(self.diagnosis.waiting, 12))
+
+    def details(self, finding: Finding) -> Iterator[str]:
+        yield self.say("kind", kind=finding.kind)
+        yield self.say("ranks", count=len(finding.ranks), ranks=numbers_text(finding.ranks, 64))
+        if finding.role:
+            yield self.say("role", role=finding.role)
+        if finding.hosts:
+            yield self.say("hosts", hosts=names_text(finding.hosts))
+        if finding.devices:
+            yield self.say("devices", devices=numbers_text(finding.devices))
+        if finding.marker is not None:
+            yield self.say("marker", marker=finding.marker, layer=self.layer(finding.layer))
+        yield self.say("persistence", affected=finding.steps_affected, judged=finding.steps_judged)
+        if finding.cost_percent is not None:
+            yield self.say("cost", cost=finding.cost_percent)
+        yield self.say("evidence", text=finding.evidence)
+        yield self.say("advice", text=finding.advice)
+
+    def layer(self, layer: str) -> str:
+        if layer == "cann":
+            return "CANN" if self.run.platform == "ascend" else "Runtime"
+        return layer.capitalize()
+
+    def markers(self) -> str:
+        top = costliest(self.run).head(_MOST_MARKERS)
+        columns = ["name", "layer", "mean", "share", "max", "max_rank"]
+        rows = [
+            (name, self.layer(layer), duration_text(mean), _percent(share), duration_text(most), rank)
+            for name, layer, mean, share, most, rank in top[columns].itertuples(index=False)
+        ]
+        header = [self.say(f"column.{column}") for column in columns]
+        return table(header, rows, right=range(2, 6)) if rows else ""
+
+    def settings(self) -> str:
+        """What differs between ranks comes first, as it may be the cause."""
+        wanted = [s for s in self.run.settings if s.differs or s.section in _ALWAYS_SHOWN]
+        wanted += [s for s in self.run.settings if not s.differs and s.section not in _ALWAYS_SHOWN]
+        shown = sorted(wanted, key=lambda setting: not setting.differs)[:_MOST_SETTINGS]
+        rows = [(setting.section, setting.key, self.values(setting.values)) for setting in shown]
+        if not rows:
+            return ""
+        text = table([self.say(f"column.{column}") for column in ("section", "key", "value")], rows)
+        left_out = len(wanted) - len(shown)
+        return f"{text}\n\n{self.say('more', count=left_out)}" if left_out else text
+
+    def values(self, values: dict[str, list[int]]) -> str:
+        texts = []
+        for value, ranks in list(values.items())[:_MOST_VALUES]:
+            short = value if len(value) <= _LONGEST_VALUE else f"{value[:_LONGEST_VALUE]}…"
+            texts.append(f"{short} (rank {numbers_text(ranks, 4)})" if len(values) > 1 else short)
+        return "; ".join(texts + ["…"] * (len(values) > _MOST_VALUES))
+
+    def problems(self) -> Iterator[str]:
+        for problem in self.run.problems[:_MOST_PROBLEMS]:
+            text = f"{problem.message.render(self.lang)} {problem.message.remedy.render(self.lang)}"
+            yield f"{problem.path}: {text}" if problem.path else text
+        if len(self.run.problems) > _MOST_PROBLEMS:
+            yield self.say("more", count=len(self.run.problems) - _MOST_PROBLEMS)
+
+
+def _percent(share: float) -> str:
+    return "" if math.isnan(share) else f"{share:.1%}"
