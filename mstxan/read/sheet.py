@@ -193,7 +193,7 @@ class Sheet:
             if longest in joined and set(map(column_key, cells)) - {""} == set(self.header.keys) - {""}:
                 self.header = Header(cells, self.header.delimiter, line)
                 places = self._places(names)
-            elif len(cells) < width and joined.startswith("#") and not "".join(cells[1:]).strip():
+            elif len(cells) < width and joined.startswith(("#", "```")) and not "".join(cells[1:]).strip():
                 continue
             elif "".join(cells[width:]).strip(_FILLER) or (len(cells) < width and not ended):
                 self.skipped.add(line)

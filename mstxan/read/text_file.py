@@ -51,7 +51,7 @@ def read_text(path: Path, problems: list[Message] | None = None) -> str:
 
 def decode_head(head: bytes) -> str:
     """The first bytes of a file as text, for telling its format. Never fails."""
-    encoding, skip = _declared_encoding(head)
+    encoding, skip = declared_encoding(head)
     return head[skip:].decode(encoding or _likely_encoding(head), "replace")
 
 
@@ -131,11 +131,11 @@ class _Utf8(io.RawIOBase):
 
 
 def _utf8_blocks(path: Path, problems: list[Message] | None) -> Generator[bytes]:
-    blocks = _blocks(path, problems)
+    blocks = byte_blocks(path, problems)
     block = next(blocks, b"")
     if block.startswith(_WORKBOOKS):
         raise MstxanError(Message("sheet.workbook", file=path.name))
-    encoding, skip = _declared_encoding(block)
+    encoding, skip = declared_encoding(block)
     block = block[skip:]
     if encoding is None:
         # ASCII reads the same in every candidate, so the choice waits for the first byte that matters.
@@ -160,7 +160,7 @@ def _utf8_blocks(path: Path, problems: list[Message] | None) -> Generator[bytes]
         block = next(blocks, b"")
 
 
-def _blocks(path: Path, problems: list[Message] | None) -> Iterator[bytes]:
+def byte_blocks(path: Path, problems: list[Message] | None) -> Iterator[bytes]:
     """The file's bytes, gunzipped, in blocks that are never empty."""
     block = bytearray()
     try:
@@ -168,6 +168,9 @@ def _blocks(path: Path, problems: list[Message] | None) -> Iterator[bytes]:
             file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
             # Unlike `read`, `read1` does not throw away what it has when a gzip stream breaks off.
             while piece := file.read1(_BLOCK):
+                if not block and len(piece) == _BLOCK:
+                    yield piece
+                    continue
                 block += piece
                 if len(block) >= _BLOCK:
                     yield bytes(block)
@@ -182,7 +185,7 @@ def _blocks(path: Path, problems: list[Message] | None) -> Iterator[bytes]:
         yield bytes(block)
 
 
-def _declared_encoding(head: bytes) -> tuple[str | None, int]:
+def declared_encoding(head: bytes) -> tuple[str | None, int]:
     """The encoding that a byte-order mark or a pattern of NULs gives away, and the length of the mark."""
     for mark, encoding in _BYTE_ORDER_MARKS:
         if head.startswith(mark):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,8 +65,8 @@ def _read_slice(path: Path, recording: Recording) -> _Lines:
     parts, steps = [], []
     with open_sheet(path, (*_NEEDED, "event_type", "pid", "tid"), recording.problems, least=2) as sheet:
         sheet.require(*_NEEDED)
-        texts = ("message", "domain", "event_type", "Device_id")
-        for batch in sheet.batches(texts=texts, numbers=("pid", "tid", *_TIMES)):
+        texts = ("message", "domain", "event_type", "Device_id", "pid", "tid")
+        for batch in sheet.batches(texts=texts, numbers=_TIMES):
             rows = sheet.without_cut_end(batch)
             times = {name: rows.integers(name, places=3) for name in _TIMES}
             steps.append(max(_rounding_step(rows.written[name], times[name]) for name in _TIMES))
@@ -97,24 +98,26 @@ def _lines(rows: Rows, times: dict[str, Ints], strings: Strings) -> _Lines:
     start, end = times[_START], times[_END]
     kind = rows.coded("event_type", lambda text: _KINDS.get(text.strip().lower(), MISSING))
     kind = np.where(kind == MISSING, np.where(end > start, Kind.RANGE, Kind.MARK), kind)
+    pid, tid = (rows.coded(name, _identifier).clip(min=0) for name in ("pid", "tid"))
     is_mark = kind == Kind.MARK
     device_end = times[_DEVICE_END]
     return _Lines.of(
         kind=kind,
         name=rows.coded("message", strings.code),
         domain=rows.coded("domain", lambda text: MISSING if text in ("", "N/A") else strings.code(text)),
-        thread=rows.integers("pid", missing=0) << 32 | rows.integers("tid", missing=0),
+        thread=pid << 32 | tid,
         start=start,
         end=np.where(is_mark, start, end),
         device_start=times[_DEVICE_START],
         device_end=np.where(is_mark & (device_end == MISSING), times[_DEVICE_START], device_end),
-        device=rows.coded("Device_id", _device_number),
+        device=rows.coded("Device_id", _identifier),
     )
 
 
-def _device_number(text: str) -> int:
-    digits = text.strip().removesuffix(".0")
-    return int(digits) if digits.isdecimal() and len(digits) < 10 else MISSING
+def _identifier(text: str) -> int:
+    """An id has no fraction, so whatever divides its digits is a thousands separator."""
+    digits = "".join(filter(str.isdecimal, re.sub(r"[.,]00?\s*$", "", text)))
+    return int(digits) if 0 < len(digits) < 10 and "-" not in text else MISSING
 
 
 def _shortened(cells: pa.Array) -> Mask:
