@@ -19,7 +19,7 @@ import numpy as np
 from mstxan.errors import MstxanError
 from mstxan.model.table import Ints
 from mstxan.read.json_search import last_event, next_event
-from mstxan.read.text_file import _blocks, _declared_encoding
+from mstxan.read.text_file import byte_blocks, declared_encoding
 from mstxan.read.trace_event import Event
 from mstxan.text import Message
 
@@ -92,9 +92,9 @@ class EventStream:
         yield self._walk(data[cut:], last=True)
 
     def _utf8_blocks(self) -> Iterator[bytes]:
-        blocks = _blocks(self.path, self.problems)
+        blocks = byte_blocks(self.path, self.problems)
         first = next(blocks, b"")
-        encoding, skip = _declared_encoding(first)
+        encoding, skip = declared_encoding(first)
         if encoding in (None, "utf-8"):
             yield first[skip:]
             yield from blocks
