@@ -43,7 +43,7 @@ class History:
 
     @property
     def last_step(self) -> int:
-        return max((key[0] for key in (*self.steps, *self.evaluations)), default=0)
+        return max(max(self.steps, default=(0,))[0], max(self.evaluations, default=(0,))[0])
 
     def rewind(self, step: int) -> None:
         """Forget what came after `step`: a run that starts again from there replaces it."""
@@ -67,7 +67,7 @@ class History:
         steps = steps.where(np.isfinite(steps))
         steps.insert(0, "step", np.array([step for step, _ in keys], np.int64))
         steps.insert(0, "rank", np.array([rank for _, rank in keys], np.int64))
-        types = {"step": "int64", "loss": float, "match_rate": float, "off_by_one": bool, "dataset": object}
+        types = {"step": "int64", "loss": "f8", "match_rate": "f8", "off_by_one": "bool", "dataset": "object"}
         return Training(
             steps=steps.sort_values(["rank", "step"], ignore_index=True),
             evaluations=pd.DataFrame(self._whole_evaluations(), columns=list(types)).astype(types),

@@ -1,0 +1,144 @@
+"""The callback that profiles and logs a Hugging Face `Trainer`."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from mstxan.record.notice import Guard, warn
+from mstxan.record.profiler import count, profile, rank_set
+from mstxan.text import Message, default_language
+
+try:
+    from transformers import TrainerCallback
+
+    from mstxan.record.evaluation import PredictionWatch
+    from mstxan.record.journal import Journal
+    from mstxan.record.patches import Patches
+    from mstxan.record.training_run import TrainingRun
+except ModuleNotFoundError as error:
+    _missing = Message("record.no_trainer", module=error.name)
+    raise ModuleNotFoundError(
+        " ".join(part.render(default_language()) for part in (_missing, _missing.remedy)), name=error.name
+    ) from error
+
+__all__ = ["MonitorCallback"]
+
+
+class MonitorCallback(TrainerCallback):  # type: ignore[misc]
+    """Profile a few optimizer steps, and log every step and evaluation, into `dir` for `mstxan analyze`.
+
+    Pass it as `Trainer(..., callbacks=[MonitorCallback(dir)])`. After `skip_first` steps of this run, `ranks`
+    (by default all) profile `active` steps. All ranks log, writing every `log_interval` steps.
+    """
+
+    def __init__(
+        self,
+        dir: str | os.PathLike[str],
+        *,
+        skip_first: int = 10,
+        active: int = 5,
+        log_interval: int = 10,
+        ranks: Iterable[int] | None = None,
+    ) -> None:
+        self._folder = Path(dir).expanduser().absolute()
+        self._window = {"skip_first": count("skip_first", skip_first), "active": count("active", active)}
+        self._log_interval = count("log_interval", log_interval, least=1)
+        self._ranks = rank_set(ranks)
+        self._guard = Guard("record.monitor_failed")
+        self._trainer: Any = None
+        self._patches = Patches()
+        self._watch: PredictionWatch | None = None
+        self._run: TrainingRun | None = None
+
+    def on_init_end(self, *event: Any, **details: Any) -> None:
+        self._attach()
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **details: Any) -> None:
+        self._end_run()
+        self._attach()
+        if self._trainer is None:
+            warn(Message("record.trainer_not_found"))
+            return
+        with self._guard():
+            first_step = state.global_step + 1
+            capture = profile(
+                self._folder, **self._window, ranks=self._ranks, metadata=None, first_step=first_step
+            )
+            self._run = TrainingRun(
+                self._trainer, Journal(self._folder, args.process_index), capture, self._log_interval
+            )
+            self._run.open()
+
+    def on_step_begin(self, *event: Any, **details: Any) -> None:
+        if self._run:
+            self._run.begin_step()
+
+    def on_pre_optimizer_step(self, *event: Any, **details: Any) -> None:
+        if self._run:
+            self._run.begin_optimizer()
+
+    def on_optimizer_step(self, *event: Any, **details: Any) -> None:
+        if self._run:
+            self._run.end_optimizer()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **details: Any) -> None:
+        if self._run:
+            self._run.end_step(control)
+
+    def on_train_end(self, *event: Any, **details: Any) -> None:
+        self._end_run()
+
+    def on_prediction_step(self, *event: Any, **details: Any) -> None:
+        self._attach()
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any = None, **details: Any) -> None:
+        if self._watch:
+            self._watch.finish(state.global_step, metrics or {})
+
+    on_predict = on_evaluate
+
+    def _attach(self) -> None:
+        with self._guard():
+            trainer = _calling_trainer(self)
+            if trainer is None or trainer is self._trainer:
+                return
+            self._patches.undo()
+            self._trainer, self._patches = trainer, Patches()
+            self._watch = PredictionWatch(trainer, Journal(self._folder, trainer.args.process_index))
+            self._patches.wrap(trainer, "evaluation_loop", self._around_evaluation)
+            self._patches.wrap(trainer, "prediction_step", self._watch.around_step)
+            self._patches.wrap(trainer, "train", self._around_training)
+
+    def _around_evaluation(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if self._watch and self in self._trainer.callback_handler.callbacks:
+            self._watch.reset()  # The evaluation before may have ended in an exception.
+        else:
+            self._patches.undo()
+            self._trainer = self._watch = None
+        return original(*args, **kwargs)
+
+    def _around_training(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        try:
+            return original(*args, **kwargs)
+        finally:  # No event tells a callback that training has raised.
+            self._end_run()
+
+    def _end_run(self) -> None:
+        run, self._run = self._run, None
+        if run:
+            run.close()
+
+
+def _calling_trainer(callback: object) -> Any:
+    """Events do not pass the Trainer along, so it is found among the callers."""
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_code.co_varnames[:1] == ("self",):
+            owner = frame.f_locals.get("self")
+            if callback in getattr(getattr(owner, "callback_handler", None), "callbacks", ()):
+                return owner
+    return None
