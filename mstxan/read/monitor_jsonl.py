@@ -7,6 +7,7 @@ import re
 from array import array
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,15 @@ import numpy as np
 
 from mstxan.errors import MstxanError
 from mstxan.model.events import Events, Kind, Recording, Tasks
-from mstxan.model.table import MISSING, Ints, Mask
+from mstxan.model.intervals import lookup, pick
+from mstxan.model.table import MISSING, Ints, encodable
+from mstxan.read.sheet_header import column_key
 from mstxan.read.text_file import decode_head, each_slice, json_lines
 from mstxan.text import Message, numbers_text
 
 _ACTIVITY = re.compile(r'"kind"\s*:\s*"(Marker|Kernel|Communication|(Acl|Node|Runtime)?API)"')
-_LAUNCH_KINDS = ("API", "NodeAPI")
+_LAUNCH_KINDS = ("api", "nodeapi")
+_keyword = lru_cache(maxsize=64)(column_key)
 
 
 def recognises(head: bytes) -> bool:
@@ -56,24 +60,25 @@ class _Reader:
             problems.append(Message("sheet.bad_rows", file=path.name, count=len(unusable), lines=lines))
 
     def _add(self, record: dict[str, Any]) -> None:
-        kind, code = record["kind"], self.recording.strings.code
-        if kind == "Marker" and str(record["sourceKind"]).lower() == "device":
+        kind, code = _keyword(record["kind"]), self.recording.strings.code
+        if kind == "marker" and _keyword(record["sourceKind"]) == "device":
             self._devices.extend((_whole(record["id"]), *_interval(record), _device(record)))
-        elif kind == "Marker":
+        elif kind == "marker":
             domain = code(_text(record["domain"])) if record.get("domain") else MISSING
             name = code(_text(record["name"]))
             self._hosts.extend((_whole(record["id"]), *_interval(record), _thread(record), name, domain))
             self.recording.process = self.recording.process or _thread(record) >> 32 or None
-        elif kind == "Communication":
+        elif kind == "communication":
             name, group = code(_text(record["name"])), code(_text(record.get("commName", "")))
             link, elements = _whole(record["correlationId"]), _whole(record.get("count", 0))
             self._collectives.extend((link, *_interval(record), _device(record), name, group, elements))
         elif kind in _LAUNCH_KINDS:
             self._launches.extend((_whole(record["correlationId"]), *_interval(record), _thread(record)))
-        elif kind == "parallel_group_info":
+        elif kind == "parallelgroupinfo":
             value = record["value"]
-            self.recording.metadata[kind] = json.loads(value) if isinstance(value, str) else value
-        elif kind == "rank_device_map":
+            groups = json.loads(value) if isinstance(value, str) else value
+            self.recording.metadata["parallel_group_info"] = groups
+        elif kind == "rankdevicemap":
             with suppress(ValueError):  # The rank is -1 when unknown.
                 self.recording.rank = _whole(record["rank"])
             if len(record["device"]) == 1:
@@ -84,8 +89,10 @@ class _Reader:
         kind = np.where(end > start, Kind.RANGE, Kind.MARK)
         markers = Events.of(kind=kind, name=name, domain=domain, thread=thread, start=start, end=end)
         task_ids, start, end, device = _columns(self._devices, 4)
-        event, found = _find(task_ids, ids)
-        marker_tasks = Tasks.of(event=event, start=start, end=end, device=device).take(found)
+        marker_tasks = Tasks.of(event=lookup(ids, task_ids), start=start, end=end, device=device)
+        if orphans := int((marker_tasks.event == MISSING).sum()):
+            self.recording.problems.append(Message("sheet.no_host_line", count=orphans))
+            marker_tasks = marker_tasks.take(marker_tasks.event != MISSING)
         # No field tells a mark from a range, so a length on either side does.
         markers.kind[marker_tasks.event[marker_tasks.end > marker_tasks.start]] = Kind.RANGE
 
@@ -94,9 +101,10 @@ class _Reader:
         event = len(markers) + np.arange(len(links))
         collective_tasks = Tasks.of(event=event, start=start, end=end, device=device)
         launch_links, start, end, thread = _columns(self._launches, 4)
-        launch, found = _find(links, launch_links)
-        for column, values in (("start", start), ("end", end), ("thread", thread)):
-            vars(collectives)[column][found] = values[launch[found]]
+        launch = lookup(launch_links, links)
+        collectives.start, collectives.end, collectives.thread = (
+            pick(c, launch) for c in (start, end, thread)
+        )
 
         self.recording.events = Events.concat([markers, collectives])
         self.recording.tasks = Tasks.concat([marker_tasks, collective_tasks])
@@ -105,15 +113,6 @@ class _Reader:
 
 def _columns(rows: array[int], width: int) -> Ints:
     return np.array(rows, np.int64).reshape(-1, width).T.copy()
-
-
-def _find(wanted: Ints, ids: Ints) -> tuple[Ints, Mask]:
-    """The row of `ids` that holds each wanted id, and whether there is one."""
-    if not len(ids):
-        return np.zeros(len(wanted), np.int64), np.zeros(len(wanted), bool)
-    order = np.argsort(ids, kind="stable")
-    rows = order[np.searchsorted(ids, wanted, sorter=order).clip(max=len(ids) - 1)]
-    return rows, ids[rows] == wanted
 
 
 def _whole(value: object) -> int:
@@ -126,7 +125,7 @@ def _whole(value: object) -> int:
 
 
 def _text(value: object) -> str:
-    return str(value).encode("utf-8", "backslashreplace").decode()
+    return "" if value is None else encodable(str(value))
 
 
 def _interval(record: dict[str, Any]) -> tuple[int, int]:

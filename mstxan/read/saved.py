@@ -100,7 +100,9 @@ def _totals(marks: pd.DataFrame) -> pd.DataFrame:
     rows = marks.groupby(keys, sort=False)
     layers = list(LAYERS)
     totals = rows[layers].sum().where(rows[layers].count().eq(rows.size(), axis=0))
-    return totals.assign(calls=rows["calls"].sum(), lag=np.nan, group=-1, elements=0).reset_index()
+    totals = totals.assign(calls=rows["calls"].sum(), lag=np.nan, group=-1, elements=0).reset_index()
+    # A row's time cannot be split among its several chains, so the cell is kept for writing it back.
+    return totals.assign(parent_cell=marks.drop_duplicates(keys)["parent"].array)
 
 
 def _steps(steps: pd.DataFrame) -> pd.DataFrame:

@@ -76,6 +76,8 @@ def _table(
             part[key] = np.rint(rows.floats(name) * nanoseconds)
         usable = ((part[counts] % 1 == 0) & (part[counts].abs() < _LARGEST_WHOLE)).all(axis=1)
         usable &= (part["rank"] >= 0) & ~(part[list(durations)].abs() >= _LARGEST_WHOLE).any(axis=1)
+        if "name" in texts:
+            usable &= part["name"] != strings["name"].code("")
         sheet.skipped.update(part.index[~usable].tolist())
         parts.append(part[usable])
     table = pd.concat(parts[1:] or parts).astype(dict.fromkeys([*counts, *texts], np.int64))

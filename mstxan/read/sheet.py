@@ -87,6 +87,8 @@ class Sheet:
         self.header = header
         self.skipped: set[int] = set()
         """Lines whose rows could not be read. Callers add those that they cannot use."""
+        self.blank: dict[int, bool] = {}
+        """Lines with nothing on them, and whether each is a row of empty cells rather than an empty line."""
         self._path = path
         self._file = file
         self._line = header.line
@@ -189,8 +191,8 @@ class Sheet:
             joined = "".join(cells).strip(_FILLER)
             width = len(self.header.cells)
             if not joined:
-                continue
-            if longest in joined and set(map(column_key, cells)) - {""} == set(self.header.keys) - {""}:
+                self.blank[line] = bool(cells)
+            elif longest in joined and set(map(column_key, cells)) - {""} == set(self.header.keys) - {""}:
                 self.header = Header(cells, self.header.delimiter, line)
                 places = self._places(names)
             elif len(cells) < width and joined.startswith(("#", "```")) and not "".join(cells[1:]).strip():
@@ -243,7 +245,7 @@ class Sheet:
 
     def _with_numbers(self, rows: Rows, names: Sequence[str]) -> Rows:
         rows.written = {name: rows.cells[name] for name in names}
-        columns = {name: sheet_numbers.tidied(cells) for name, cells in rows.written.items()}
+        columns = {name: sheet_numbers.tidied(cells, name) for name, cells in rows.written.items()}
         self._decimal_mark = self._decimal_mark or sheet_numbers.decimal_mark(columns.values())
         unreadable = np.zeros(len(rows), bool)
         for name, cells in columns.items():

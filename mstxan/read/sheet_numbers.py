@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -18,14 +19,16 @@ _SPACERS = "[ '_\u00a0\u2009\u2019\u202f]"
 _OTHER_MARK = {".": ",", ",": "."}
 
 
-def tidied(cells: pa.Array) -> pa.Array:
-    """The cells without padding, text guards and spaces between thousands; null where blank."""
+def tidied(cells: pa.Array, column: str) -> pa.Array:
+    """The cells without padding, the column's own unit and spaces between thousands; null where blank."""
     cells = pc.utf8_lower(pc.utf8_trim(cells, _PADDING))
     if not pc.all(pc.string_is_ascii(cells)).as_py():
         cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-")
     cells = pc.if_else(pc.is_in(cells, pa.array(_BLANKS)), None, pc.utf8_ltrim(cells, "+"))
     if _all(cells, r"^[-.,\de+]*$"):
         return cells
+    if unit := re.search(r"\(([a-z]+)\)$", column.lower()):
+        cells = pc.replace_substring_regex(cells, f" ?{unit[1].replace('u', '[uμ]')}$", "")
     grouped = pc.match_substring_regex(cells, rf"^-?\d{{1,3}}({_SPACERS}\d{{3}})+([.,]\d*)?$")
     return pc.if_else(grouped, pc.replace_substring_regex(cells, _SPACERS, ""), cells)
 

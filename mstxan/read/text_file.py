@@ -72,7 +72,7 @@ def json_lines(path: Path, problems: list[Message] | None = None) -> Iterator[tu
             if text := line.strip("\ufeff\0\x1a\x1e \t\n").removesuffix(","):
                 if isinstance(record := _json_value(text), dict):
                     yield number, record
-                elif text not in ("[", "]") and not text.startswith(("#", "//")):
+                elif text not in ("[", "]") and not text.startswith(("#", "//", "```")):
                     bad.append(number)
     if bad:
         _report(

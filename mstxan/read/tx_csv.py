@@ -86,7 +86,7 @@ def _read_slice(path: Path, recording: Recording) -> _Lines:
             np.max(ranges.end - ranges.start) if len(ranges) else np.ptp(lines.start) if len(lines) else 0
         )
         values = {"file": path.name, "step": duration_text(step)}
-        if longest < 10 * step:
+        if longest < (step if step <= _EXCEL_STEP else 10 * step):
             raise MstxanError(Message("sheet.digits_gone", **values))
         recording.problems.append(Message("sheet.digits_lost", **values))
     if sheet.skipped and not len(lines):
