@@ -1,4 +1,4 @@
-"""Fixtures that open a page in Chromium with the network off. Import `chromium` and `open_page` to use them."""
+"""Fixtures that open a page in Chromium with the network off."""
 
 import shutil
 

@@ -6,6 +6,7 @@ import { largest, measured, unitOf } from "./units.js";
 
 const waiting = [];
 const live = new Set();
+let scheduled = false;
 // Longer than this, and the remaining charts wait until the browser has painted.
 const PATIENCE_MS = 120;
 
@@ -61,30 +62,48 @@ export function timeScale(values) {
   };
 }
 
-/** `name` describes the chart to screen readers and names its PNG. `onClick` gets plotly's point. */
-export function chart({ name, traces, layout = {}, height = 320, onClick }) {
+/**
+ * `name` describes the chart to screen readers and names its PNG. `onClick` gets plotly's point.
+ * Traces and a layout that are costly to build can come from `plot()`, which runs when it is their turn.
+ */
+export function chart({ name, traces, layout, plot = () => ({ traces, layout }), height = 320, onClick }) {
   const node = el("div", { class: "chart", role: "figure", "aria-label": name });
   node.style.height = `${height}px`;
   waiting.push(() => {
     if (!node.isConnected) return;
-    Plotly.newPlot(node, traces, themed(layout), options(name));
+    const figure = plot();
+    Plotly.newPlot(node, figure.traces, themed(figure.layout), options(name));
     if (onClick) node.on("plotly_click", (event) => onClick(event.points[0]));
     live.add(node);
   });
+  drawCharts();
   return node;
 }
 
-/** Frees the charts that left the document and draws the new ones. The shell calls it after each redraw. */
-export function drawCharts(done) {
+/** Soon frees the charts that left the document and draws the new ones. The page is busy until then. */
+export function drawCharts() {
+  if (!scheduled) queueMicrotask(drawWaiting);
+  setBusy(true);
+}
+
+function setBusy(busy) {
+  scheduled = busy;
+  document.querySelector("main").setAttribute("aria-busy", busy);
+}
+
+function drawWaiting() {
   for (const node of live) {
     if (node.isConnected) continue;
     Plotly.purge(node);
     live.delete(node);
   }
   const deadline = performance.now() + PATIENCE_MS;
-  while (waiting.length && performance.now() < deadline) waiting.shift()();
-  if (waiting.length) setTimeout(() => drawCharts(done), 20);
-  else done();
+  try {
+    while (waiting.length && performance.now() < deadline) waiting.shift()();
+  } finally {
+    if (waiting.length) setTimeout(drawWaiting, 20);
+    else setBusy(false);
+  }
 }
 
 function themed(layout) {

@@ -8,10 +8,10 @@ import { measured, percent, ranges } from "./units.js";
 const MOST_BARS = 256;
 const MOST_SYMBOLS = 600;
 
-/** `finding` is a Python Finding. `links` are elements that lead to the matching views. */
+/** `finding` is a Python Finding, whose ranks may already be text. `links` are elements that lead to the matching views. */
 export function findingCard(finding, links = []) {
   const facts = [
-    ["page.ranks", ranges(finding.ranks)],
+    ["page.ranks", Array.isArray(finding.ranks) ? ranges(finding.ranks) : finding.ranks],
     ["page.role", finding.role],
     ["page.hosts", finding.hosts.slice(0, 6).join(", ") + (finding.hosts.length > 6 ? ", …" : "")],
     ["page.devices", ranges([...new Set(finding.devices)].sort((a, b) => a - b))],

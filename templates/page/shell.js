@@ -36,7 +36,6 @@ function draw(views) {
   document.title = `${t(`${shell.page}.title`)} · mstxan`;
   fill(header, masthead(views, view));
   fill(footer, t("page.footer", { version: shell.version }));
-  main.setAttribute("aria-busy", "true");
   if (view.needsBlocks && document.readyState === "loading") {
     document.addEventListener("DOMContentLoaded", () => draw(views), { once: true });
     return;
@@ -46,7 +45,7 @@ function draw(views) {
   shownView = view;
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
   scrollTo(0, scrolled);
-  drawCharts(() => main.setAttribute("aria-busy", "false"));
+  drawCharts();
 }
 
 function masthead(views, current) {

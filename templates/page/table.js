@@ -20,9 +20,9 @@ export const durationColumn = (label, value) => ({
 /**
  * `columns` are [{ label, value(row), format(value, row)?, tooltip(value)?, numeric? }]; `format` gives text
  * or an element. Rows start in the order given. A search finds any part of a text, or a whole number
- * in a column without `format`.
+ * in a column without `format`. `onRows` is told the rows in view whenever they change.
  */
-export function table({ id, label, columns, rows, pageSize = 15 }) {
+export function table({ id, label, columns, rows, pageSize = 15, onRows }) {
   if (!remembered.has(id)) remembered.set(id, { column: null, descending: false, query: "" });
   const view = remembered.get(id);
   const searchable = rows.length > 1;
@@ -70,7 +70,9 @@ export function table({ id, label, columns, rows, pageSize = 15 }) {
     page = number;
     const first = page * pageSize;
     const last = Math.min(first + pageSize, shown.length);
-    fill(body, shown.slice(first, last).map((row) => el("tr", columns.map((column) => cell(column, row)))));
+    const inView = shown.slice(first, last);
+    fill(body, inView.map((row) => el("tr", columns.map((column) => cell(column, row)))));
+    onRows?.(inView);
     const counts = { first: integer(first + 1), last: integer(last), total: integer(shown.length) };
     fill(status, shown.length ? t("page.rows", counts) : t("page.no_rows"));
     previous.disabled = page === 0;
@@ -102,7 +104,7 @@ function matches(column, row, query) {
 /** Blanks go last in either direction. */
 function sorted(rows, column, descending) {
   const keyed = rows.map((row) => [column.value(row), row]);
-  const compare = (a, b) => (typeof a === "string" ? collator.compare(a, b) : a - b);
+  const compare = (a, b) => (typeof a === "number" && typeof b === "number" ? a - b : collator.compare(a, b));
   const known = keyed.filter(([key]) => measured(key));
   known.sort(([a], [b]) => (descending ? compare(b, a) : compare(a, b)));
   return known.concat(keyed.filter(([key]) => !measured(key))).map(([, row]) => row);

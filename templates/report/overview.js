@@ -1,0 +1,120 @@
+// The opening view: the verdict, the findings, and where the time goes. It needs none of the bulk data.
+
+import { chart, colors, nameAxis, plain, shorten, timeScale } from "../page/chart.js";
+import { data } from "../page/data.js";
+import { el } from "../page/dom.js";
+import { findingCard } from "../page/finding.js";
+import { link, select } from "../page/state.js";
+import { durationColumn, table } from "../page/table.js";
+import { say, t } from "../page/text.js";
+import { duration, integer, measured, percent } from "../page/units.js";
+import { card, columns, hint, tiles, verdict } from "../page/widgets.js";
+import { lossCard } from "./training.js";
+import { loneMarks, notes, problemAlert, problems } from "./problems.js";
+import { layerName, markerLink, omission, thinning } from "./wording.js";
+
+const MOST_BARS = 12;
+
+export function overview() {
+  const { findings, unjudged, names, thinned } = data;
+  const tone = findings.rows.length ? "warning" : unjudged.rows.length ? "info" : "good";
+  const costs = names.filter(({ mean }) => measured(mean));
+  return [
+    verdict(say(data.verdict), tone, unjudged.rows.map((reason) => hint(say(reason))), omission(unjudged.omitted)),
+    figures(data.figures),
+    problemAlert(),
+    findings.rows.map((finding) => findingCard(finding, leads(finding))),
+    omission(findings.omitted, "report.omitted_findings"),
+    costs.length > 0 && columns(costChart(costs.slice(0, MOST_BARS)), costTable(costs)),
+    !costs.length && data.training && lossCard(),
+    thinning(thinned.whole_names >= names.length),
+    problems(),
+    notes(),
+    loneMarks(),
+  ];
+}
+
+function figures(run) {
+  const layout = ["tp", "pp", "dp", "cp", "ep"].filter((key) => run.layout[key] > 1);
+  const shape = [
+    run.roles > 1 && t("report.role_count", { count: run.roles }),
+    run.layout.world > run.ranks && t("report.of_world", { count: integer(run.layout.world) }),
+    ...layout.map((key) => `${key.toUpperCase()} ${run.layout[key]}`),
+  ];
+  const count = (value) => integer(value || null);
+  return tiles([
+    { label: t("page.ranks"), value: count(run.ranks), hint: shape.filter(Boolean).join(" · ") },
+    { label: t("page.hosts"), value: count(run.hosts) },
+    {
+      label: t("report.steps"),
+      value: count(run.steps),
+      hint: [t("report.step_numbers", run), run.cut_steps && ` · ${t("report.cut_steps", run)}`],
+    },
+    { label: t("report.step_time"), value: duration(run.step_time), hint: t("report.step_time.hint") },
+    {
+      label: t("report.slowdown"),
+      value: measured(run.slowdown) ? `${run.slowdown.toFixed(2)}×` : "",
+      hint: t("report.slowdown.hint"),
+    },
+    {
+      label: t("report.uncovered"),
+      value: measured(run.uncovered_percent) ? percent(run.uncovered_percent / 100) : "",
+      hint: t("report.uncovered.hint"),
+    },
+    { label: t("report.problems"), value: integer(run.problems) },
+  ]);
+}
+
+function leads({ marker, layer, role, kind, thinned }) {
+  const known = data.names.some(({ name }) => name === marker);
+  const group = kind === "stage_imbalance" ? "stage" : null;
+  const subject = { marker: known ? marker : null, layer: layer || null, role: role || null };
+  const lead = (key, selection) => el("a", { href: link({ ...subject, ...selection }) }, `${t(key)} →`);
+  return [
+    known && lead("report.see_marker", { view: "marker" }),
+    lead("report.see_heat", { view: "heat", measure: known ? "marker" : "work", group, part: null }),
+    lead("report.see_balance", { view: "balance" }),
+    thinned && el("span", { class: "hint" }, t("report.thinned_chart")),
+  ];
+}
+
+function costChart(costs) {
+  const { accent, quiet } = colors();
+  const time = timeScale(costs.map(({ mean }) => mean));
+  const bars = (waiting) => {
+    const own = costs.filter((cost) => cost.waiting === waiting);
+    return {
+      type: "bar",
+      orientation: "h",
+      name: t(waiting ? "report.measure_wait" : "report.measure_work"),
+      x: time.scale(own.map(({ mean }) => mean)),
+      y: own.map((cost) => costs.indexOf(cost)),
+      hovertext: own.map(({ name, layer }) => `${plain(shorten(name, 80))} (${layerName(layer)})`),
+      hovertemplate: `%{hovertext}<br>${time.hover("x")}<extra></extra>`,
+      marker: { color: waiting ? quiet : accent },
+    };
+  };
+  const traces = [false, true].map(bars).filter((trace) => trace.x.length);
+  const layout = {
+    xaxis: time.axis,
+    yaxis: { ...nameAxis(costs.map(({ name }) => name), 32), autorange: "reversed" },
+    barmode: "overlay",
+    bargap: 0.35,
+  };
+  const onClick = ({ y }) => select({ view: "marker", marker: costs[y].name });
+  const name = t("report.costliest");
+  return card(name, hint(t("report.costliest.hint")), chart({ name, traces, layout, height: 90 + 28 * costs.length, onClick }));
+}
+
+function costTable(rows) {
+  const label = t("report.all_markers");
+  const columns = [
+    { label: t("report.name"), value: ({ name }) => name, format: markerLink },
+    { label: t("report.layer"), value: ({ layer }) => layerName(layer) },
+    durationColumn(t("report.mean"), ({ mean }) => mean),
+    { label: t("report.share"), value: ({ share }) => share, format: percent, numeric: true },
+    durationColumn(t("report.max"), ({ max }) => max),
+    { label: t("report.max_rank"), value: ({ max_rank }) => max_rank, numeric: true },
+  ];
+  return card(label, table({ id: "costs", label, columns, rows, pageSize: 10 }));
+}

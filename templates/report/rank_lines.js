@@ -1,0 +1,70 @@
+// Lines over ranks, on which a missing rank leaves a gap.
+
+import { colors, plain, wholeAxis } from "../page/chart.js";
+import { data } from "../page/data.js";
+import { t } from "../page/text.js";
+
+const MOST_SYMBOLS = 700;
+const MOST_BANDS = 40;
+
+/**
+ * { x, y } for members in rank order. `valueOf(member)` is null where a member has no value, and undefined
+ * where the report left it out, which is no gap in the data.
+ */
+export function overRanks(members, valueOf) {
+  const line = { x: [], y: [] };
+  const add = (rank, value) => {
+    line.x.push(rank);
+    line.y.push(value);
+  };
+  members.forEach((member, place) => {
+    const expected = place ? members[place - 1].rank + 1 : member.rank;
+    if (member.rank > expected && !data.thinned.members) add(expected, null);
+    const value = valueOf(member);
+    if (value !== undefined) add(member.rank, value);
+  });
+  return line;
+}
+
+/** A line's traces. Among many `points` only those between two gaps get a symbol, as no line would show them. */
+export function lineTraces(line, style, points) {
+  const trace = { type: "scatter", legendgroup: style.name, ...style, ...line };
+  if (points <= MOST_SYMBOLS) return [{ ...trace, mode: "lines+markers" }];
+  const { x, y } = line;
+  const alone = x.map((_, at) => at).filter((at) => y[at] != null && y[at - 1] == null && y[at + 1] == null);
+  const dots = { mode: "markers", x: alone.map((at) => x[at]), y: alone.map((at) => y[at]), showlegend: false };
+  if (alone.length && y.filter((value) => value != null).length === alone.length) {
+    return [{ ...trace, mode: "markers" }];
+  }
+  return [{ ...trace, mode: "lines" }, ...(alone.length ? [{ ...trace, ...dots }] : [])];
+}
+
+/** The layout of an axis of ranks, with a band behind the ranks that findings name. */
+export function rankLayout(members) {
+  const ranks = members.map(({ rank }) => rank);
+  const [first, last] = [ranks[0], ranks[ranks.length - 1]];
+  const margin = Math.max(0.6, (last - first) / 100);
+  const bands = [];
+  members.forEach(({ rank, suspect }, place) => {
+    if (!suspect) return;
+    if (members[place - 1]?.suspect) bands[bands.length - 1].x1 = rank + 0.5;
+    else bands.push({ x0: rank - 0.5, x1: rank + 0.5 });
+  });
+  const { suspect } = colors();
+  const band = (extent, place) => ({
+    ...extent,
+    type: "rect",
+    yref: "paper",
+    y0: 0,
+    y1: 1,
+    layer: "below",
+    fillcolor: `${suspect}26`,
+    line: { color: `${suspect}55`, width: 1 },
+    name: plain(t("report.suspects")),
+    showlegend: place === 0,
+  });
+  return {
+    xaxis: { ...wholeAxis(t("report.rank"), ranks), range: [first - margin, last + margin] },
+    shapes: bands.length <= MOST_BANDS ? bands.map(band) : [],
+  };
+}

@@ -1,0 +1,69 @@
+// The run's tables, as the views ask for them. A cell is one name in one step.
+
+import { data } from "../page/data.js";
+import { column, rowsOf } from "./columns.js";
+
+export const LAYERS = ["framework", "cann", "device"];
+export const NO_STEP = -1;
+const STATISTICS = ["count", "mean", "std", "min", "q1", "median", "q3", "max", "sum", "min_rank", "max_rank"];
+let everyMember = null;
+
+/** A role's members in rank order, with their mean step time, work and waiting. */
+export const membersOf = (role) => members().filter((member) => member.role === role);
+
+function members() {
+  const labels = ["rank", "role", "host", "device", "stage", "suspect", "sampled"];
+  everyMember ??= rowsOf("members", [...labels, "duration", "work", "wait", "uncovered"]).map((member) =>
+    Object.assign(member, { role: data.roles[member.role], host: data.hosts[member.host] }),
+  );
+  return everyMember;
+}
+
+/** The statistics of each name that a layer measured in a step, costliest first. */
+export function statistics(layer, step) {
+  const [names, counts] = [column("totals.name"), column(`${layer}.count`)];
+  const rows = cellsWhere("totals.step", step)
+    .filter((cell) => counts.at(cell) > 0)
+    .map((cell) => ({
+      name: data.names[names.at(cell)].name,
+      ...Object.fromEntries(STATISTICS.map((key) => [key, column(`${layer}.${key}`).at(cell)])),
+    }));
+  return rows.sort((a, b) => b.sum - a.sum);
+}
+
+/** One of `data.names`: { rows: [{ member, step, row }], steps, value(field), members, whole }. */
+export function totalsOf(marker) {
+  const position = data.names.indexOf(marker);
+  return gather("totals", position, marker.role, position < data.thinned.whole_names);
+}
+
+/** The same for a role's steps, whose fields are duration, work, wait and cut. */
+export const timesOf = (role) => gather("times", 0, role, data.thinned.whole_names >= 0);
+
+function gather(table, name, role, whole) {
+  const [starts, skipped, stepOf] = ["start", "skipped", "step"].map((key) => column(`${table}.${key}`));
+  const all = members();
+  const rows = [];
+  const steps = new Set();
+  for (const cell of cellsWhere(`${table}.name`, name)) {
+    const [first, end, step] = [starts.at(cell), starts.at(cell + 1), stepOf.at(cell)];
+    for (let row = first; row < end; row++) {
+      const member = all[row - first + skipped.at(row)];
+      if (member.role !== role) continue;
+      rows.push({ member, step, row });
+      steps.add(step);
+    }
+  }
+  const value = (field) => {
+    const values = column(`${table}.${field}`);
+    return ({ row }) => values.at(row);
+  };
+  return { rows, steps: [...steps], value, members: membersOf(role), whole };
+}
+
+function cellsWhere(name, wanted) {
+  const values = column(name);
+  const cells = [];
+  for (let cell = 0; cell < values.length; cell++) if (values.at(cell) === wanted) cells.push(cell);
+  return cells;
+}
