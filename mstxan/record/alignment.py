@@ -73,7 +73,7 @@ class Aligner:
     def _per_token(self, batch: dict[str, Any], predicted: Any, logits: Any) -> Aligned | None:
         ids, labels = batch.get("input_ids"), batch.get("labels")
         has_labels = labels is not None
-        labels = labels.long() if has_labels else torch.full_like(predicted, IGNORED_LABEL)
+        labels = torch.full_like(predicted, IGNORED_LABEL) if labels is None else labels.long()
         if labels.ndim != 2:
             return None
         if self._encoder_decoder or ids is None or ids.shape != labels.shape:

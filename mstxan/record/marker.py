@@ -33,9 +33,13 @@ class span:
         self._opened: dict[int, list[_Opened]] = {}
 
     def __enter__(self) -> None:
-        self._opened.setdefault(get_ident(), []).append(_open(self._name))
+        torch = sys.modules.get("torch")
+        if not _is_compiling(torch):
+            self._opened.setdefault(get_ident(), []).append(_open(self._name, torch))
 
     def __exit__(self, *exception: object) -> None:
+        if not self._opened:
+            return
         thread = get_ident()
         if thread not in self._opened:  # A generator was resumed on another thread.
             thread = next(iter(self._opened))
@@ -55,9 +59,16 @@ class span:
         return wrapper
 
 
-def _open(name: str) -> _Opened:
+def _is_compiling(torch: Any) -> bool:
+    """A span does nothing in code that `torch.compile` traces, rather than split its graph."""
+    try:
+        return torch is not None and torch.compiler.is_dynamo_compiling()
+    except AttributeError:  # Before PyTorch 2.3.
+        return False
+
+
+def _open(name: str, torch: Any) -> _Opened:
     # A process that has loaded neither package has nothing that could record, and is spared their import.
-    torch = sys.modules.get("torch")
     if torch is None and "torch_npu" not in sys.modules:
         return None
     try:

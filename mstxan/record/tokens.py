@@ -26,7 +26,7 @@ def count_tokens(batch: object, pad_id: int | None) -> list[tuple[Any, int]]:
 def real_positions(batch: Mapping[str, Any], pad_id: int | None, prefix: str = "") -> Any:
     """True where the input is not padding; None if nothing says that any of it is."""
     ids = batch[f"{prefix}input_ids"]
-    mask = batch.get(f"{prefix}attention_mask")
+    mask: Any = batch.get(f"{prefix}attention_mask")
     if torch.is_tensor(mask) and mask.ndim == 4 and mask.shape[-2:] == (ids.shape[-1],) * 2:
         # A real token attends to itself. A mask of floats is added to the scores, so 0 lets through.
         own = mask[:, 0].diagonal(dim1=-2, dim2=-1)
@@ -34,7 +34,8 @@ def real_positions(batch: Mapping[str, Any], pad_id: int | None, prefix: str = "
     if _lines_up(mask, ids):
         return mask.ne(0)  # Packed batches number their sequences 1, 2, 3 here.
 
-    labels, positions = batch.get(f"{prefix}labels"), batch.get(f"{prefix}position_ids")
+    labels: Any = batch.get(f"{prefix}labels")
+    positions: Any = batch.get(f"{prefix}position_ids")
     if pad_id is not None:
         content = ids.ne(pad_id)
     elif _lines_up(positions, ids):
