@@ -1,0 +1,107 @@
+"""`mstxan packing`: what padding costs, and what packing would save."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mstxan.cli import options, terminal
+from mstxan.text import Message
+
+if TYPE_CHECKING:
+    from mstxan.packing.study import Study
+
+
+def _count(name: str, metavar: str, default: int | None, text: str) -> options.Decorator:
+    kind = click.IntRange(1, 1_000_000_000)
+    return click.option(name, metavar=metavar, type=kind, default=default, show_default=True, help=text)
+
+
+@click.command("packing", short_help="Show what padding costs and what packing would save.")
+@click.argument("data", type=click.Path(path_type=Path))
+@click.option(
+    "--tokenizer", metavar="NAME_OR_PATH", help="For text: a hub name, a folder or a tokenizer.json."
+)
+@click.option(
+    "--column",
+    "columns",
+    metavar="NAME",
+    multiple=True,
+    help="The column to measure. Repeat it to join several text columns.  [default: detected]",
+)
+@_count("--batch-size", "N", 8, "Samples in one rank's padded batch.")
+@_count("--pack-length", "L", 8192, "Tokens in a pack.")
+@click.option(
+    "--overlong",
+    type=click.Choice(["truncate", "drop", "split"]),
+    default="truncate",
+    show_default=True,
+    help="What happens to samples longer than L, in every strategy.",
+)
+@_count("--ranks", "R", None, "Data-parallel ranks: also estimate the slowdown from imbalance.")
+@_count("--hidden-size", "H", 4096, "The model's hidden size, which sets attention's share of the work.")
+@click.option("--write-plan", is_flag=True, help="Save each pack's sample indices and lengths.")
+@options.output("mstxan-packing")
+@options.language
+@options.open_report
+def command(
+    data: Path,
+    tokenizer: str | None,
+    columns: tuple[str, ...],
+    write_plan: bool,
+    out: Path,
+    lang: str,
+    open_report: bool,
+    **settings: Any,
+) -> None:
+    """Show what padding costs on a data set, and what packing would save.
+
+    DATA is a list of lengths, one per line, or a CSV, JSON, JSON Lines or Parquet file that holds a
+    length column, input_ids, a text column, or Alpaca, ShareGPT or OpenAI-style records.
+
+    \b
+    Examples:
+      mstxan packing lengths.txt --batch-size 4 --pack-length 4096
+      mstxan packing alpaca.json --tokenizer Qwen/Qwen2.5-7B
+      mstxan packing train.parquet --ranks 16 --write-plan
+    """
+    from mstxan.packing.dataset import read_dataset
+    from mstxan.packing.study import Settings, study_dataset
+    from mstxan.write.packing_files import PAGE, write_packing
+
+    with terminal.progress(Message("packing.reading")) as progress:
+        dataset = read_dataset(data, columns, tokenizer, progress)
+    terminal.show_problems(dataset.problems)
+    terminal.show_notes(dataset.notes)
+    study = study_dataset(dataset, Settings(**settings))
+    write_packing(study, out, lang, plan=write_plan)
+    _show(study)
+    terminal.show_report(out / PAGE, open_report)
+
+
+def _show(study: Study) -> None:
+    from mstxan.write import packing_text
+
+    terminal.say(packing_text.source_sentence(study))
+    for warning in packing_text.warnings(study):
+        terminal.say(warning)
+    terminal.say()
+    figures = ["cost", "mean_sample_cost", *(["slowdown"] if study.settings.ranks else [])]
+    rows: list[list[terminal.Text]] = [
+        [
+            name,
+            packing_text.strategy_name(study, name),
+            *(f"{getattr(outcome, figure):.3f}" for figure in figures),
+            f"{study.speedup(name):.2f}",
+        ]
+        for name, outcome in study.outcomes.items()
+    ]
+    header = [Message(f"packing.{name}") for name in ("key", "strategy", *figures, "speedup")]
+    terminal.show_table(header, rows, right=range(2, len(header)))
+    terminal.say(Message("packing.cost_meaning"))
+    terminal.say()
+    terminal.say(packing_text.recommendation(study), bold=True)
+    for step in packing_text.next_steps(study):
+        terminal.say(step, indent=2)
