@@ -7,10 +7,10 @@ import numpy as np
 from mstxan.model.table import Ints
 from mstxan.read.json_search import Needle, locate, numbers_after
 
-_ANY_TASK = Needle(b'Stream Id"', b"I")
-_ORDINARY_TASK = Needle(b'"Task Type":', b"y")
+_ANY_TASK = Needle(b'Stream Id"', b"S")
+_ORDINARY_TASK = Needle(b'"Task Type":', b"T")
 _WANTED = (
-    Needle(b'"event_type"', b"y"),
+    Needle(b'"event_type"', b"v"),
     Needle(b'"MsTx"', b"x"),
     Needle(b'"mstx_', b"x"),
     Needle(b"@mstx_", b"x"),
@@ -20,13 +20,15 @@ _WANTED = (
     Needle(b"ProfilerStep#", b"#"),
     Needle(b'"GC"', b"G"),
 )
+_SAME_EVENT_BYTES = 80
+"""Two keys in `args` that are this near belong to one event: its other fields alone take more room."""
 _CORRELATION = Needle(b'"correlation_id"', b"_")
 
 
 def marker_events(data: bytearray) -> Ints:
     tasks, ordinary, *hits = locate(data, (_ANY_TASK, _ORDINARY_TASK, *_WANTED))
-    if len(tasks):
-        # A marker's device slice has no text of its own. It is a task whose `args` lack a task type.
+    # A marker's device slice has no text of its own. It is a task whose `args` lack a task type.
+    if len(tasks) and not (len(tasks) == len(ordinary) and (abs(tasks - ordinary) < _SAME_EVENT_BYTES).all()):
         braces = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("{"))
         is_ordinary = np.zeros(len(braces) + 1, bool)
         is_ordinary[np.searchsorted(braces, ordinary)] = True

@@ -5,14 +5,16 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from mstxan.errors import MstxanError
 from mstxan.model.events import Events, Kind, Recording, Tasks
 from mstxan.model.table import MISSING, Ints
 from mstxan.read import ascend_flows, ascend_search, kineto
-from mstxan.read.json_stream import read_slices
+from mstxan.read.json_stream import EventStream, read_slices
 from mstxan.read.text_file import decode_head
 from mstxan.read.trace_columns import Columns, Slices
 from mstxan.read.trace_event import NO_ARGS, Args, Event, step_number
@@ -87,14 +89,15 @@ def _only(values: Ints) -> int | None:
 def _plain_enqueues(files: Sequence[Path], ids: Ints, columns: Columns) -> Slices:
     """Old releases name no op in an enqueue row. A second search finds them, as keeping all takes memory."""
     wanted = set(map(str, ids.tolist()))
-
-    def take(events: list[Event]) -> None:
-        rows = [(e, e.args.correlation_id) for e in events if e.name == "Enqueue" and e.ph == "X" and e.args]
-        rows = [row for row in rows if str(row[1]) in wanted]
-        columns.add("enqueue", [event for event, _ in rows], [number for _, number in rows])
-
-    if wanted:
-        read_slices(files, take, lambda data: ascend_search.queue_rows(data, ids))
+    for path in files if wanted else ():
+        with suppress(MstxanError):  # The first search reported it.
+            for events in EventStream(path).batches(lambda data: ascend_search.queue_rows(data, ids)):
+                rows = [(e, str(e.args.correlation_id)) for e in events if e.name == "Enqueue" and e.args]
+                rows = [row for row in rows if row[1] in wanted]
+                columns.add("enqueue", [event for event, _ in rows], [number for _, number in rows])
+                wanted.difference_update(number for _, number in rows)
+                if not wanted:
+                    return columns.pop("enqueue")
     return columns.pop("enqueue")
 
 

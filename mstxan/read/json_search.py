@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mstxan.model.table import Ints
 
 # Inside a string every quote is escaped, and no letter follows the closing one. So this is never text.
-_OBJECT = re.compile(rb'(?<!:)(?<!: )\{\s*"\w')
+_OBJECT = re.compile(rb'\{(?<!:.)(?<!: .)\s*"\w')
 _USUAL_EVENT_BYTES = 2048
 _scan = json.JSONDecoder(strict=False).raw_decode
 
@@ -24,28 +25,46 @@ class Needle(NamedTuple):
 
 
 def locate(data: bytearray, needles: Sequence[Needle]) -> list[Ints]:
-    """Where each needle starts. One pass for all anchors is several times faster than a `find` for each."""
-    found = [np.empty(0, np.int64)] * len(needles)
-    anchors = {needle.anchor[0] for needle in needles if needle.anchor in data}
-    if not anchors:
-        return found
+    """Where each needle starts. Comparing whole arrays is several times faster than `find` for a text."""
     array = np.frombuffer(data, np.uint8)
-    mask = array == next(iter(anchors))
-    for anchor in list(anchors)[1:]:
-        mask |= array == anchor
-    candidates = np.flatnonzero(mask)
-    letters = array[candidates]
-    places = {anchor: candidates[letters == anchor] for anchor in anchors}
-    for number, (text, anchor_text) in enumerate(needles):
-        if anchor_text[0] not in anchors:
-            continue
-        starts = places[anchor_text[0]] - text.index(anchor_text)
-        starts = starts[np.searchsorted(starts, 0) : np.searchsorted(starts, len(data) - len(text), "right")]
-        if len(starts):
-            windows = np.ndarray(len(data) - len(text) + 1, f"S{len(text)}", data, strides=(1,))
-            starts = starts[array[starts + len(text) - 1] == text[-1]]
-            found[number] = starts[windows[starts] == text]
-    return found
+    places: dict[bytes, Ints] = {}
+    common = []
+    for anchor in {needle.anchor for needle in needles}:
+        if (few := _few(data, anchor)) is None:
+            common.append(anchor)
+        else:
+            places[anchor] = np.array(few, np.int64)
+    if common:
+        mask = array == common[0][0]
+        for anchor in common[1:]:
+            mask |= array == anchor[0]
+        candidates = mask.nonzero()[0]
+        letters = array.take(candidates)
+        places |= {anchor: candidates.compress(letters == anchor[0]) for anchor in common}
+    return [_confirm(array, places[anchor], text, text.index(anchor)) for text, anchor in needles]
+
+
+def _few(data: bytearray, byte: bytes) -> list[int] | None:
+    """The places of a byte that is scarce, for which `find` is the fastest way, else None."""
+    places: list[int] = []
+    at = -1
+    while (at := data.find(byte, at + 1)) >= 0:
+        places.append(at)
+        if len(places) > 16 + (at >> 14):
+            return None
+    return places
+
+
+def _confirm(array: NDArray[np.uint8], anchors: Ints, text: bytes, offset: int) -> Ints:
+    if not len(anchors):
+        return anchors
+    starts = anchors - offset
+    room = len(array) - len(text)
+    starts = starts[starts.searchsorted(0) : starts.searchsorted(room, "right")]
+    starts = starts.compress(array[1:].take(starts) == text[1])
+    if not len(starts):
+        return starts
+    return starts.compress(np.ndarray(room + 1, f"S{len(text)}", array, strides=(1,))[starts] == text)
 
 
 def numbers_after(data: bytearray, places: Ints, within: int = 24) -> Ints:
@@ -70,8 +89,10 @@ def next_event(data: bytearray, start: int, stop: int) -> int:
 
 
 def last_event(data: bytearray, start: int, stop: int) -> int:
-    """Where the last whole event before `stop` begins, or `start` if none does after that."""
+    """Where a whole event begins, as shortly before `stop` as is cheap to find, else `start`."""
     reach = 256
+    # The very last event may be huge and unfinished, and is not worth parsing.
+    stop = min(stop, data.rfind(b'"ph"', 0, max(data.rfind(b'"ph"'), 0)))
     while stop > start:
         first = max(start, stop - reach)
         for at in reversed(list(_objects(data, first, stop))):
@@ -82,11 +103,8 @@ def last_event(data: bytearray, start: int, stop: int) -> int:
 
 
 def _objects(data: bytearray, start: int, stop: int) -> Iterator[int]:
-    at = data.find(b"{", start, stop)
-    while at >= 0:
-        if _OBJECT.match(data, at):
-            yield at
-        at = data.find(b"{", at + 1, stop)
+    matches = _OBJECT.finditer(data, start, stop + _USUAL_EVENT_BYTES)
+    return (match.start() for match in matches if match.start() < stop)
 
 
 def _is_event(data: bytearray, at: int) -> bool:

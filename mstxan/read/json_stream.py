@@ -32,7 +32,7 @@ FULLY_CHECKED_BYTES = 4 << 20
 Finder = Callable[[bytearray], Ints]
 """Gives a position inside each event that is wanted. Other events may be decoded along with those."""
 
-_NEAR_BYTES = 16 << 10
+_NEAR_BYTES = 4 << 10
 _BATCH_EVENTS = 4096
 _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
 _MEMBER = re.compile(r'"((?:[^"\\]|\\.){0,1000})"\s*:\s*')
@@ -72,6 +72,9 @@ class EventStream:
     def _batches(self, find: Finder | None) -> Iterator[list[Event]]:
         blocks = self._utf8_blocks()
         data = self._open_array(blocks)
+        # Once glibc has freed a block this large, it reuses smaller ones and stops mapping fresh pages for
+        # each, which took a third of the time.
+        np.empty(16 << 20, np.uint8)
         done = enough = 0
         for block in blocks:
             # A crash can leave long runs of NULs. One is enough to mark the hole.
@@ -196,11 +199,12 @@ def _closing_bracket(text: str, start: int, wrapped: bool) -> int:
 def _windows(data: bytearray, hits: Ints, limit: int) -> Iterator[tuple[int, int]]:
     """Stretches of whole events that cover the hits before `limit`, in order and without overlap."""
     hits = np.sort(hits[hits < limit])
-    firsts = np.flatnonzero(np.diff(hits, prepend=-_NEAR_BYTES) >= _NEAR_BYTES)
+    if not len(hits):
+        return
+    gaps = np.flatnonzero(np.diff(hits) >= _NEAR_BYTES)
+    firsts, lasts = [int(hits[0]), *hits[gaps + 1].tolist()], [*hits[gaps].tolist(), int(hits[-1])]
     stop = 0
-    for first, last in zip(
-        hits[firsts].tolist(), np.roll(hits, 1)[np.roll(firsts, -1)].tolist(), strict=True
-    ):
+    for first, last in zip(firsts, lasts, strict=True):
         if last >= stop:
             start, stop = last_event(data, stop, first + 1), next_event(data, last + 1, limit)
             yield start, stop

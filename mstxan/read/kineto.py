@@ -47,7 +47,8 @@ _BOOKKEEPING = {
 def is_foreign_timeline(head: str) -> bool:
     """Whether the text begins as Chrome trace events do, and not as the timeline that mstxan writes."""
     opens = re.match(r'\s*(\[\s*\{|\{.*"traceEvents"\s*:\s*\[)', head, re.S)
-    return bool(opens and re.search(r'"ph"\s*:\s*"\w"', head)) and "mstxan" not in head[:200]
+    is_ours = head.lstrip().startswith("{") and "mstxan" in head[:200]
+    return bool(opens and re.search(r'"ph"\s*:\s*"\w"', head)) and not is_ours
 
 
 def recognises(head: bytes) -> bool:
@@ -106,7 +107,8 @@ def read(files: Sequence[Path], operators: bool) -> Recording:
 
 
 def _whole(value: Any, limit: int = 1 << 31) -> int | None:
-    return int(value) if re.fullmatch("[0-9]{1,19}", str(value)) and int(value) < limit else None
+    text = str(value).removesuffix(".0")
+    return int(text) if re.fullmatch("[0-9]{1,19}", text) and int(text) < limit else None
 
 
 def _old_annotations(ops: Slices, texts: Sequence[str]) -> Mask:

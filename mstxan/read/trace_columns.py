@@ -17,8 +17,8 @@ from mstxan.read.text_file import decode_head
 from mstxan.read.trace_event import Event
 from mstxan.text import Message
 
-LATEST_NS = 1 << 61
-"""The year 2043. Any sum of three such times still fits an int64."""
+LATEST_NS = (1 << 63) // 3
+"""The year 2067. A base, a start and a duration below it add up within an int64."""
 _INVALID = -(1 << 63)
 _EXACT = Context(prec=40, Emax=20)
 
@@ -124,22 +124,23 @@ def _column(values: Sequence[Any], convert: Callable[[Any], int]) -> Ints:
 
 
 def _nanoseconds(microseconds: Any) -> int:
-    if type(microseconds) not in (str, int):
+    if type(microseconds) is int:
+        return microseconds * 1000
+    if type(microseconds) is not str:
         raise TypeError
     return round(Decimal(microseconds).scaleb(3, _EXACT))
 
 
 def _times(values: Sequence[Any]) -> Ints:
-    try:
-        times = [
-            int(value.replace(".", "", 1))
-            if type(value) is str and value[-4:-3] == "."
-            else _nanoseconds(value)
-            for value in values
-        ]
-        return np.array(times, np.int64)
-    except (ArithmeticError, TypeError, ValueError):
-        return _column(values, _nanoseconds)
+    if set(map(type, values)) == {str} and len(set(map(len, values))) == 1 and values[0][-4:-3] == ".":
+        # As exporters write them: all of one width, with three decimals.
+        text = np.frombuffer("".join(values).encode("ascii", "replace"), np.uint8).reshape(len(values), -1)
+        digits = np.delete(text, -4, axis=1) - np.uint8(ord("0"))
+        if digits.shape[1] <= 19 and (text[:, -4] == ord(".")).all() and (digits <= 9).all():
+            times = digits.astype(np.uint64) @ 10 ** np.arange(digits.shape[1], dtype=np.uint64)[::-1]
+            capped: Ints = np.minimum(times, np.uint64(LATEST_NS)).astype(np.int64)
+            return capped
+    return _column(values, _nanoseconds)
 
 
 def _durations(values: Sequence[Any]) -> Ints:
