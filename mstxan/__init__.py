@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mstxan.api.analysis import Analysis, analyze
+    from mstxan.api.analysis import analyze
     from mstxan.api.comparison import Comparison, compare
+    from mstxan.api.results import Analysis
     from mstxan.errors import MstxanError
     from mstxan.record.marker import span
     from mstxan.record.profiler import profile
@@ -15,7 +16,7 @@ __all__ = ["Analysis", "Comparison", "MstxanError", "analyze", "compare", "profi
 
 # Loaded on first use, so that a training job which only marks spans never imports pandas.
 _HOMES = {
-    "Analysis": "api.analysis",
+    "Analysis": "api.results",
     "analyze": "api.analysis",
     "Comparison": "api.comparison",
     "compare": "api.comparison",

@@ -5,6 +5,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.support import SHARED, require
 
+pytest_plugins = ["tests.browser"]
+
 settings.register_profile(
     "quick", max_examples=30, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )

@@ -10,8 +10,9 @@ from typing import Any
 
 import click
 
-from mstxan import __version__
+from mstxan.cli import options, terminal
 from mstxan.errors import MstxanError
+from mstxan.text import Message
 
 COMMANDS = ("analyze", "check", "compare", "packing", "demo", "mstx_sum")
 _INTERRUPTED = 130
@@ -27,9 +28,6 @@ class _Commands(click.Group):
         return import_module(f"mstxan.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
-        from mstxan.cli import terminal
-        from mstxan.text import Message
-
         try:
             return super().invoke(ctx)
         except MstxanError as error:
@@ -43,7 +41,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
 )
-@click.version_option(__version__, prog_name="mstxan")
+@options.version
 def cli() -> None:
     """Find who is slow, why, and what it costs, in MSTX profiles from Ascend NPU clusters.
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mstxan.text import LANGUAGES, default_language
+from mstxan import __version__
+from mstxan.cli import terminal
+from mstxan.errors import Problem
+from mstxan.text import LANGUAGES, Message, default_language
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -43,5 +46,52 @@ jobs = click.option(
     "-j",
     "--jobs",
     type=click.IntRange(min=1),
+    metavar="N",
     help="Worker processes.  [default: one per usable core, as memory allows]",
 )
+scheduler = click.option(
+    "--scheduler", metavar="tcp://HOST:PORT", help="Read the captures on a Dask cluster, where they lie."
+)
+paths = click.argument(
+    "paths", metavar="DIR...", nargs=-1, required=True, type=click.Path(readable=False, path_type=Path)
+)
+strict = click.option("--strict", is_flag=True, help="Exit with status 1 if there is any problem.")
+version = click.version_option(__version__, prog_name="mstxan")
+_NAMING = (
+    click.option("--include", metavar="REGEX", multiple=True, help="Only markers whose name matches."),
+    click.option("--exclude", metavar="REGEX", multiple=True, help="Leave out markers whose name matches."),
+    click.option("--domain", metavar="NAME", multiple=True, help="Only markers of this MSTX domain."),
+    click.option(
+        "--names",
+        type=click.Choice(["own", "path"]),
+        default="own",
+        show_default=True,
+        help="Name a marker by its own text, or as outer::inner.",
+    ),
+    click.option(
+        "--rename", metavar="REGEX=NAME", multiple=True, help="Call every marker that matches NAME."
+    ),
+    click.option(
+        "--step-marker", metavar="REGEX", help="The marker that defines steps, if a capture has none."
+    ),
+    click.option(
+        "--spans-from",
+        type=click.Choice(["auto", "markers", "annotations", "both"]),
+        default="auto",
+        show_default=True,
+        help="What to time; auto takes annotations if there are no markers.",
+    ),
+)
+
+
+def naming(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The options that decide which spans there are, and what they are called."""
+    for option in reversed(_NAMING):
+        command = option(command)
+    return command
+
+
+def end_if_strict(strict: bool, problems: Sequence[Problem]) -> None:
+    if strict and problems:
+        terminal.warn(Message("cli.strict"))
+        click.get_current_context().exit(1)

@@ -8,7 +8,11 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from mstxan.model.table import MISSING, encodable
+
 _LONGEST_DICT = 65_536
+_PROFILER_STEP = re.compile(r"ProfilerStep#([0-9]{1,18})")
+_PLUGIN_STEP = re.compile(r"step ([0-9]{1,18})")
 _EXPORTED_COLLECTIVE = re.compile(r"hcom_([A-Za-z]+)")
 _OPERATIONS = (
     "Allreduce AllGather AllGatherV AlltoAll AlltoAllV BatchSendRecv Broadcast Recv Reduce ReduceScatter "
@@ -36,7 +40,21 @@ def parse_message(message: str) -> Meaning:
         group_id = str(fields.get("groupName", ""))
         return Meaning(fields["opName"], True, group_id, _whole_number(fields.get("count")))
     name = fields.get("name")
-    return Meaning(_encodable(str(name)) if isinstance(name, str | int) and name != "" else message)
+    return Meaning(encodable(str(name)) if isinstance(name, str | int) and name != "" else message)
+
+
+def profiler_step(name: str) -> int:
+    """The N of `ProfilerStep#N`, or MISSING."""
+    return _number_after(_PROFILER_STEP, name)
+
+
+def plugin_step(name: str) -> int:
+    """The N of `step N`, which dynamic profiling writes, or MISSING."""
+    return _number_after(_PLUGIN_STEP, name)
+
+
+def _number_after(pattern: re.Pattern[str], name: str) -> int:
+    return int(match[1]) if (match := pattern.fullmatch(name)) else MISSING
 
 
 def collective_name(exported: str) -> str:
@@ -68,7 +86,3 @@ def _fields(message: str) -> dict[str, object]:
 def _whole_number(value: object) -> int:
     text = str(value).strip()
     return int(text) if text.isdecimal() and len(text) < 19 else 0
-
-
-def _encodable(text: str) -> str:
-    return text.encode("utf-8", "backslashreplace").decode()

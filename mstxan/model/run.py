@@ -6,6 +6,7 @@ A float64 holds any duration under 104 days exactly. Timestamps, which it would 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mstxan.errors import Problem
@@ -55,7 +56,8 @@ class Run:
 
     member, step (NO_STEP outside all steps), marker, calls, framework, cann, device, and as evidence:
     lag (the sum over calls of Device start minus CANN start), group (a code for a collective's HCCL group id,
-    the same on every member; -1 if none) and elements (moved by a collective). CSVs offer no evidence.
+    the same on every member; -1 if none) and elements (moved by a collective). CSVs offer no evidence,
+    but add parent_cell, as the tree cannot hold a row that has several parents.
     """
     steps: pd.DataFrame
     """A row per member and step: member, step, duration, cut (a last step cut short), and as evidence:
@@ -70,8 +72,14 @@ class Run:
     settings: list[Setting] = field(default_factory=list)
     layout: dict[str, int] = field(default_factory=dict)
     """Whichever of `tp`, `pp`, `dp`, `cp`, `ep` and `world` are known."""
+    highest_rank: int = 0
+    """Among all captures found, even those that were not read."""
+    inputs: list[Path] = field(default_factory=list)
+    """Capture folders, or the CSV that was read: places that output must stay out of."""
     platform: str = "ascend"
     simulated: bool = False
+    captures_as_steps: bool = False
+    """No capture had steps, so each one stands for a step."""
     problems: list[Problem] = field(default_factory=list)
     notes: list[Message] = field(default_factory=list)
     """Choices made for the user, such as numbering ranks, which cost no data."""
@@ -79,6 +87,9 @@ class Run:
     spans: pd.DataFrame | None = None
     """Every single call, kept only on request.
 
-    member, step, marker, thread, message (the raw text), repeat (nested in its own name); for each layer its
-    duration, and `<layer>_start` and `<layer>_end` as int64 with -1 for unmeasured.
+    member, step, marker, thread, message (the raw text), repeat (nested in its own name), paired (two marks,
+    with `X` as the message), start and end (its place on the caller's thread); for each layer its duration,
+    and `<layer>_start` and `<layer>_end` as int64 with -1 for unmeasured.
     """
+    derived: dict[object, pd.DataFrame] = field(default_factory=dict, init=False, repr=False)
+    """Tables computed from the others, kept so that each writer need not compute them again."""

@@ -8,27 +8,17 @@ from functools import lru_cache
 MASK = "••••••"
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _ALWAYS = re.compile(
-    r"secret|passw|passphrase|credential|(api|access|private|licen[sc]e)[-_. ]?key|密码|密钥|口令|令牌|凭证",
+    r"secret|passw|passphrase|credential|webhook|(api|access|private|licen[sc]e)[-_. ]?key"
+    "|密码|密钥|口令|令牌|凭证",
     re.IGNORECASE,
 )
-_SECRET_WORDS = {
-    "pwd",
-    "pass",
-    "auth",
-    "authorization",
-    "cookie",
-    "bearer",
-    "ak",
-    "sk",
-    "pat",
-    "dsn",
-    "webhook",
-}
+_SECRET_WORDS = {"pwd", "pass", "auth", "authorization", "cookie", "bearer", "ak", "sk", "pat", "dsn"}
 # In `eos_token` or `token_count`, a token is a piece of text.
 _LANGUAGE_WORDS = {"bos", "eos", "pad", "unk", "sep", "cls", "mask", "per", "count", "loss", "len", "length"}
 _LANGUAGE_WORDS |= {"num", "max", "min", "dispatcher", "drop", "ids"}
 _IN_TEXT = re.compile(
-    r"(?P<lead>://[^/\s:@]*:)[^/\s]+(?=@)|\b(?:hf_|ghp_|glpat-|sk-)[\w-]{16,}|(?P<scheme>\bBearer )[\w.~+/=-]+"
+    r"(?P<lead>://[^/\s:@]*:)[^/\s]+(?=@)"
+    r"|\b(?:hf_|ghp_|glpat-|sk-)[\w-]{16,}|(?P<scheme>\bBearer )[\w.~+/=-]+"
 )
 _ASSIGNMENT = re.compile(
     r"""(?P<lead>(?<![\w.-])(?P<key>[\w.-]{2,60})["']?\s?[=:]\s?["']?)(?!//)[^\s"'&,;=]+=*"""

@@ -58,3 +58,13 @@ class Strings:
 
     def codes(self, texts: Sequence[str]) -> Ints:
         return np.fromiter(map(self.code, texts), np.int64, len(texts))
+
+
+def encodable(text: str) -> str:
+    """The text with undecodable bytes spelled out, as surrogates cannot be written to any file."""
+    if text.isascii():
+        return text
+    try:
+        return text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+    except UnicodeEncodeError:
+        return text.encode("utf-8", "backslashreplace").decode()

@@ -11,7 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+from mstxan.model.formula_guard import guarded
+
 _ROWS_PER_CHUNK = 100_000
 
 
@@ -54,9 +55,7 @@ def _three_decimals(values: pa.Array) -> pa.Array:
 
 def _cells(texts: Iterable[object]) -> list[str]:
     cells = []
-    for text in map(str, texts):
-        # Guarding text that already starts with quote marks lets a reader undo the guard exactly.
-        cell = f"'{text}" if text.lstrip("'").startswith(FORMULA_STARTS) else text
+    for cell in (guarded(str(text)) for text in texts):
         needs_quotes = any(special in cell for special in ',"\n\r;\t')
         cells.append('"' + cell.replace('"', '""') + '"' if needs_quotes else cell)
     return cells

@@ -1,0 +1,102 @@
+"""`mstxan.analyze`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from mstxan.api import arguments
+from mstxan.api.arguments import PathLike, Selection, Several
+from mstxan.collect.load import Source, load_run
+from mstxan.collect.outcome import Request
+from mstxan.collect.stages import apply_layout
+from mstxan.errors import MstxanError
+from mstxan.spans.table import SpanOptions
+from mstxan.text import Message
+
+if TYPE_CHECKING:
+    from mstxan.api.results import Analysis
+
+
+def analyze(
+    path: PathLike | Iterable[PathLike],
+    *more_paths: PathLike,
+    ranks: Selection = None,
+    steps: Selection = None,
+    include: Several = None,
+    exclude: Several = None,
+    domain: Several = None,
+    names: str = "own",
+    rename: Several = None,
+    step_marker: str | None = None,
+    spans_from: str = "auto",
+    work: Several = None,
+    wait: Several = None,
+    tp: int | None = None,
+    pp: int | None = None,
+    dp: int | None = None,
+    trainer_log: PathLike | Iterable[PathLike] | None = None,
+    predictions: bool = False,
+    spans: bool = False,
+    timeline: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Callable[[int, int | None], None] | None = None,
+) -> Analysis:
+    """Analyse the captures under one or more folders, files or archives.
+
+    The options are those of `mstxan analyze`. `progress(done, total)` is called as captures are read.
+    Raises MstxanError on wrong usage, or if nothing is readable; lesser faults become `problems`.
+    """
+    paths = [*arguments.as_paths(path), *arguments.as_paths(more_paths)]
+    if not paths:
+        raise MstxanError(Message("options.no_paths"))
+    lists = {
+        "include": include,
+        "exclude": exclude,
+        "domain": domain,
+        "rename": rename,
+        "work": work,
+        "wait": wait,
+    }
+    texts = {name: arguments.as_texts(given) for name, given in lists.items()}
+    includes, excludes = (
+        [arguments.as_pattern(text, f"--{name}") for text in texts[name]] for name in ("include", "exclude")
+    )
+    working, waiting = (arguments.as_one_pattern(texts[name], f"--{name}") for name in ("work", "wait"))
+    chosen_ranks, chosen_steps = (
+        arguments.as_numbers(ranks, "--ranks"),
+        arguments.as_numbers(steps, "--steps"),
+    )
+    sizes = {"tp": tp, "pp": pp, "dp": dp}
+    layout = {key: size for key, given in sizes.items() if (size := arguments.positive(given, f"--{key}"))}
+    logs = arguments.as_paths(trainer_log)
+    options = SpanOptions(
+        names=arguments.one_of(names, ("own", "path"), "--names"),
+        spans_from=arguments.one_of(spans_from, ("auto", "markers", "annotations", "both"), "--spans-from"),
+        step_marker=arguments.as_pattern(step_marker, "--step-marker") if step_marker else None,
+        renames=tuple(map(arguments.as_rename, texts["rename"])),
+    )
+    source = Source(paths, arguments.positive(jobs, "--jobs"), scheduler, logs, predictions)
+    run = load_run(
+        source, Request(options, chosen_ranks, spans or timeline), progress or (lambda done, total: None)
+    )
+
+    # These need pandas, which has been loading while the workers read.
+    from mstxan.analysis import soundness
+    from mstxan.analysis.diagnosis import diagnose
+    from mstxan.analysis.filters import Filters, narrow
+    from mstxan.api.results import Analysis
+    from mstxan.write.analysis_folder import Extras
+
+    apply_layout(run, layout)
+    soundness.flag_cut_steps(run)
+    run = narrow(
+        run, Filters(chosen_ranks, chosen_steps, includes, excludes, texts["domain"], working, waiting)
+    )
+    soundness.report(run)
+    spelled = {"ranks": chosen_ranks, "steps": chosen_steps, **texts, **layout, "step_marker": step_marker}
+    spelled |= {"names": names != "own" and names, "spans_from": spans_from != "auto" and spans_from}
+    spelled |= {"trainer_log": logs, "predictions": predictions, "spans": spans, "timeline": timeline}
+    command = arguments.command_line(paths, {**spelled, "scheduler": scheduler})
+    return Analysis(run, diagnose(run, work=working, wait=waiting), Extras(command, spans, timeline))

@@ -1,0 +1,87 @@
+"""Checking the arguments of `analyze`, and spelling them as a command line."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from mstxan.errors import MstxanError
+from mstxan.model.selection import Numbers
+from mstxan.model.table import encodable
+from mstxan.text import Message
+
+PathLike = str | os.PathLike[str]
+Several = str | Iterable[str] | None
+Selection = str | int | Iterable[int] | None
+
+
+def as_paths(given: PathLike | Iterable[PathLike] | None) -> list[Path]:
+    one_or_more = [given] if isinstance(given, str | os.PathLike) else given or ()
+    return [Path(os.path.expanduser(path)) for path in one_or_more]  # noqa: PTH111 (never raises)
+
+
+def as_texts(given: Several) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
+
+
+def as_numbers(given: Selection, option: str) -> Numbers | None:
+    return None if given is None else Numbers.parse(given, option)
+
+
+def as_pattern(text: str, option: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise MstxanError(Message("options.regex", option=option, given=text, cause=error)) from None
+
+
+def as_one_pattern(texts: Sequence[str], option: str) -> re.Pattern[str] | None:
+    """A pattern that matches wherever any of them does."""
+    patterns = [as_pattern(text, option) for text in texts]
+    if len(patterns) > 1:
+        return as_pattern("|".join(f"(?:{text})" for text in texts), option)
+    return patterns[0] if patterns else None
+
+
+def as_rename(rule: str) -> tuple[re.Pattern[str], str]:
+    regex, _, name = rule.rpartition("=")
+    if not regex or not name:
+        raise MstxanError(Message("options.rename", given=rule))
+    pattern = as_pattern(regex, "--rename")
+    try:
+        pattern.sub(name, "")
+    except (re.error, IndexError):
+        raise MstxanError(Message("options.rename", given=rule)) from None
+    return pattern, name
+
+
+def one_of(value: str, choices: Sequence[str], option: str) -> str:
+    if value not in choices:
+        raise MstxanError(Message("options.choice", option=option, given=value, choices=", ".join(choices)))
+    return value
+
+
+def positive(value: int | None, option: str) -> int | None:
+    if value is not None and value < 1:
+        raise MstxanError(Message("options.positive", option=option, given=value))
+    return value
+
+
+def command_line(paths: Sequence[Path], options: Mapping[str, object]) -> str:
+    words = [
+        "mstxan",
+        "analyze",
+        *(f"./{path}" if str(path).startswith("-") else str(path) for path in paths),
+    ]
+    for name, value in options.items():
+        flag = "--" + name.replace("_", "-")
+        if value is True:
+            words.append(flag)
+        elif value:
+            words += [
+                word for item in (value if isinstance(value, list) else [value]) for word in (flag, str(item))
+            ]
+    return encodable(shlex.join(words))

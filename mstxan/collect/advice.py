@@ -1,0 +1,76 @@
+"""Why a capture offers less than it could, and what to change."""
+
+from __future__ import annotations
+
+import json
+import shlex
+
+from mstxan.read.captures import Capture
+from mstxan.read.side_files import SideFiles
+from mstxan.spans.assemble import Assembly
+from mstxan.spans.steps import Numbering
+from mstxan.spans.table import Origin
+from mstxan.text import Message, names_text
+
+
+def markers_are_off(side: SideFiles) -> bool:
+    switches = [side.setting("experimental_config", key) for key in ("_mstx", "_msprof_tx")]
+    level = side.setting("experimental_config", "_profiler_level")
+    return False in switches and not any(switches) and level != "Level_none"
+
+
+def why_no_markers(side: SideFiles) -> Message:
+    activities = side.setting("common_config", "activities")
+    if isinstance(activities, list) and activities and not any("NPU" in str(entry) for entry in activities):
+        return Message("advice.no_npu_activity")
+    if markers_are_off(side):
+        return Message("advice.markers_off")
+    return domain_filter(side) or Message("advice.no_markers")
+
+
+def domain_filter(side: SideFiles) -> Message | None:
+    for setting in ("mstx_domain_include", "mstx_domain_exclude"):
+        domains = side.setting("experimental_config", f"_{setting}")
+        if isinstance(domains, list) and domains:
+            return Message("advice.domain_filter", setting=setting, domains=names_text(map(str, domains)))
+    return None
+
+
+def why_no_export(capture: Capture, side: SideFiles) -> Message:
+    root = side.root
+    # A path in our temporary folder would be gone by the time the user ran the command.
+    where = capture.root.shown if capture.root.archived else str(root)
+    quoted = json.dumps(where, ensure_ascii=False)
+    if root.name.endswith("_ascend_ms") and any(root.glob("PROF_*")):
+        command = _python(f"from mindspore.profiler.profiler import analyse; analyse({quoted})")
+    elif (root / "FRAMEWORK").is_dir() or any(root.glob("PROF_*")):
+        command = _python(
+            f'from torch_npu.profiler.profiler import analyse; analyse({quoted}, export_type="db")'
+        )
+    elif (root / "host").is_dir() or any(root.glob("device_*")):
+        command = f"msprof --export=on --type=db --output={shlex.quote(where)}"
+    else:
+        return Message("advice.no_export")
+    return Message("advice.unparsed", command=command)
+
+
+def _python(code: str) -> str:
+    return f"python -c {shlex.quote(code)}"
+
+
+def what_is_lacking(side: SideFiles, platform: str, assembly: Assembly) -> list[Message]:
+    lacking = []
+    if platform == "ascend":
+        spans = assembly.spans
+        streamed = spans.origin == Origin.STREAMED
+        if not assembly.has_own_markers:
+            lacking.append(why_no_markers(side))
+        elif filtered := domain_filter(side):
+            lacking.append(filtered)
+        if streamed.any() and (spans.framework_start[streamed] < 0).all() and assembly.has_own_markers:
+            lacking.append(Message("advice.no_framework"))
+        if (spans.origin == Origin.HOST_ONLY).all():
+            lacking.append(Message("advice.host_only"))
+    if assembly.numbering is Numbering.NONE:
+        lacking.append(Message("advice.no_steps"))
+    return lacking

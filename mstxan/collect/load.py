@@ -1,0 +1,113 @@
+"""From paths to a run: find, read and merge, wherever the files are."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mstxan.collect.machine import default_jobs
+from mstxan.collect.outcome import Outcome, Request
+from mstxan.collect.pool import Progress, read_locally
+from mstxan.collect.settings import entries
+from mstxan.errors import MstxanError
+from mstxan.model.run import Run, Setting
+from mstxan.read.discover import Discovery, discover
+from mstxan.read.training_log import read_training
+from mstxan.spans.table import SpanOptions
+from mstxan.text import Message, names_text
+
+
+@dataclass(frozen=True)
+class Source:
+    paths: Sequence[Path]
+    jobs: int | None = None
+    scheduler: str | None = None
+    trainer_logs: Sequence[Path] = ()
+    predictions: bool = False
+
+
+@contextmanager
+def read_captures(
+    source: Source, request: Request, progress: Progress
+) -> Iterator[tuple[Discovery, list[Outcome]]]:
+    """What was unpacked from archives lasts as long as the context."""
+    for path in (*(() if source.scheduler else source.paths), *source.trainer_logs):
+        if not os.path.exists(path):  # noqa: PTH110 (never raises)
+            raise MstxanError(Message("collect.no_such_path", path=path))
+    try:
+        folder = tempfile.TemporaryDirectory(prefix="mstxan-", ignore_cleanup_errors=True)
+    except OSError as error:
+        raise MstxanError(Message("read.no_scratch_space", cause=error.strerror)) from None
+    with folder as scratch:
+        if source.scheduler:
+            from mstxan.collect.cluster import read_on_cluster
+
+            found, outcomes = read_on_cluster(
+                source.scheduler, source.paths, request, Path(scratch), progress
+            )
+        else:
+            found = discover(source.paths, Path(scratch))
+            jobs = source.jobs or default_jobs(found.captures)
+            in_process = source.jobs == 1
+            outcomes = read_locally(
+                found.captures, request, 0 if in_process else jobs, Path(scratch), progress
+            )
+        if not outcomes and not found.saved:
+            key = "collect.only_logs" if found.logs or source.trainer_logs else "collect.no_captures"
+            raise MstxanError(Message(key, paths=names_text(map(str, source.paths))), found.problems)
+        yield found, outcomes
+
+
+def load_run(source: Source, request: Request, progress: Progress) -> Run:
+    with read_captures(source, request, progress) as (found, outcomes):
+        if outcomes:
+            # Imported late, so that pandas loads while the workers read.
+            from mstxan.collect.merge import merge
+
+            run = merge(outcomes, request, found.problems)
+            run.inputs = [outcome.capture.root.path for outcome in outcomes if outcome.capture.owns_root]
+        else:
+            run = saved_run(found, request)
+        _add_training(run, source, found)
+        return run
+
+
+def saved_run(found: Discovery, request: Request) -> Run:
+    from mstxan.read.saved import read_saved
+
+    nearest = min(len(place.parts) for place in found.saved)
+    chosen, *rivals = (place for place in found.saved if len(place.parts) == nearest)
+    if rivals:
+        raise MstxanError(
+            Message("collect.several_saved", paths=names_text(place.shown for place in found.saved))
+        )
+    if request.keep_spans or request.options != SpanOptions():
+        raise MstxanError(Message("collect.needs_captures"))
+    run = read_saved(chosen.path)
+    run.problems += found.problems
+    run.notes.insert(0, Message("collect.from_saved", path=chosen.shown))
+    run.highest_rank = int(run.members["rank"].max())
+    run.inputs = [chosen.path]
+    return run
+
+
+def _add_training(run: Run, source: Source, found: Discovery) -> None:
+    paths = source.trainer_logs or [place.path for place in found.logs]
+    if not paths:
+        return
+    training, problems = read_training(paths, predictions=source.predictions)
+    shown = {str(place.path): place.shown for place in found.logs}
+    run.problems += [replace(problem, path=shown.get(problem.path, problem.path)) for problem in problems]
+    if training:
+        run.training = training
+        ranks = sorted(set(run.members["rank"].tolist()))
+        run.settings = [
+            setting for setting in run.settings if setting.section != "training" or not training.arguments
+        ]
+        run.settings += [
+            Setting(s, key, {value: ranks}) for s, key, value in entries("training", training.arguments)
+        ]

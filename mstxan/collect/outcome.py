@@ -1,0 +1,79 @@
+"""What is asked of a worker, and what it sends back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from mstxan.collect.settings import Entry, Parallel
+from mstxan.errors import Problem
+from mstxan.model.selection import Numbers
+from mstxan.read.captures import Capture
+from mstxan.spans.nesting import Node
+from mstxan.spans.steps import Numbering
+from mstxan.spans.table import SpanOptions
+from mstxan.spans.totals import Columns
+from mstxan.text import Message
+
+
+@dataclass(frozen=True)
+class Request:
+    options: SpanOptions = field(default_factory=SpanOptions)
+    ranks: Numbers | None = None
+    """Captures that are known to hold another rank are not read."""
+    keep_spans: bool = False
+    quick: bool = False
+    """Leave out the search for stand-ins in very large files."""
+
+
+@dataclass
+class Part:
+    """One rank's share of a capture: all of it, unless one process drove several devices."""
+
+    rank: int | None
+    device: int | None
+    markers: int
+    """How many of its spans are markers rather than stand-ins."""
+    totals: Columns
+    steps: Columns
+    spans: Columns | None
+
+
+@dataclass
+class Outcome:
+    capture: Capture
+    rank: int | None = None
+    path: str = ""
+    """The export that was used."""
+    format: str = ""
+    parts: list[Part] = field(default_factory=list)
+    """Empty if the capture was unreadable or not asked for."""
+    skipped: bool = False
+    host: str = ""
+    host_id: str = ""
+    process: int | None = None
+    platform: str = "ascend"
+    simulated: bool = False
+    extent: tuple[int, int] = (0, 0)
+    """When its first span starts and its last one ends."""
+    fingerprint: tuple[int, ...] = ()
+    """Equal for two copies or exports of one capture."""
+    numbering: Numbering = Numbering.NONE
+    used_step_marker: bool = False
+    has_own_markers: bool = False
+    layers: tuple[str, ...] = ()
+    """Those that it measures. A host-only span's Framework time counts only if there is no other kind."""
+    nodes: tuple[Node, ...] = ()
+    groups: list[str] = field(default_factory=list)
+    """The texts of the `group` codes in its totals."""
+    messages: list[str] = field(default_factory=list)
+    """The texts of the `message` codes in its spans."""
+    lone_marks: dict[str, int] = field(default_factory=dict)
+    parallel: Parallel = field(default_factory=Parallel)
+    settings: tuple[Entry, ...] = ()
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[Message] = field(default_factory=list)
+    advice: list[Message] = field(default_factory=list)
+    """What it lacks; each `remedy` says how to capture that."""
+
+    def report(self, message: Message, path: str = "") -> None:
+        self.problems.append(Problem(message, path or self.path or self.capture.shown, self.rank))

@@ -1,0 +1,125 @@
+"""A capture's configuration: its parallel layout, and every setting as masked text."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from mstxan.model.run import Setting
+from mstxan.model.secrets import MASK, is_secret, masked
+from mstxan.model.table import encodable
+from mstxan.read.side_files import whole_number
+
+SECTIONS = ("versions", "profiler", "parallel", "environment", "training", "metadata")
+Entry = tuple[str, str, str]
+_SIZES = {
+    "tp": "tensor_model_parallel_size",
+    "pp": "pipeline_model_parallel_size",
+    "dp": "data_parallel_size",
+    "cp": "context_parallel_size",
+    "ep": "expert_model_parallel_size",
+    "world": "world_size",
+}
+_GROUP_SIZES = {"tp": "tp", "pp": "pp", "dp": "dp", "cp": "cp", "default_group": "world"}
+# These differ between ranks by their nature, so they would bury the differences that matter.
+_PER_RANK = ("rank", "local_rank", "trace_id", "RANK", "LOCAL_RANK")
+_LONGEST_VALUE = 4_096
+_DEEPEST_KEY = 6
+
+
+@dataclass
+class Parallel:
+    sizes: dict[str, int] = field(default_factory=dict)
+    stage: int | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    """HCCL group id -> `tp` and the like."""
+    peers: list[tuple[str, int]] = field(default_factory=list)
+    """Each named group, and a number that stands for its set of ranks."""
+
+
+def parallel_layout(metadata: Mapping[str, object]) -> Parallel:
+    parallel = Parallel()
+    for group_id, group in _object(metadata.get("parallel_group_info")).items():
+        details = _object(group)
+        label, ranks = details.get("group_name"), details.get("global_ranks")
+        if not label or not isinstance(label, str):
+            continue
+        parallel.labels[group_id] = label = encodable(label)
+        if label == "pp":
+            parallel.stage = whole_number(details.get("group_rank"))
+        if isinstance(ranks, list) and ranks and set(map(type, ranks)) == {int}:
+            parallel.peers.append((label, hash(tuple(sorted(ranks)))))
+            if label in _GROUP_SIZES:
+                parallel.sizes[_GROUP_SIZES[label]] = len(ranks)
+    arguments = _object(metadata.get("distributed_args"))
+    parallel.sizes |= {
+        short: size for short, key in _SIZES.items() if (size := whole_number(arguments.get(key)))
+    }
+    return parallel
+
+
+def capture_entries(
+    info: Mapping[str, object],
+    metadata: Mapping[str, object],
+    versions: Mapping[str, str],
+    parallel: Parallel,
+) -> Iterator[Entry]:
+    named = {key.removesuffix("_version"): value for key, value in info.items() if key.endswith("_version")}
+    yield from entries("versions", {**named, **versions})
+    for part in _object(info.get("config")).values():
+        yield from entries("profiler", {key.lstrip("_"): value for key, value in _object(part).items()})
+    arguments = _object(metadata.get("distributed_args"))
+    yield from entries(
+        "parallel", {_SIZES[short]: size for short, size in parallel.sizes.items()} | arguments
+    )
+    yield from entries("environment", _object(metadata.get("ENV_VARIABLES")))
+    shown_above = ("distributed_args", "parallel_group_info", "ENV_VARIABLES")
+    yield from entries("metadata", {key: value for key, value in metadata.items() if key not in shown_above})
+
+
+def entries(section: str, values: Mapping[str, object], prefix: str = "") -> Iterator[Entry]:
+    """Nested objects become dotted keys, so that each secret is masked and each difference shows."""
+    for key, value in values.items():
+        if key in _PER_RANK and not prefix:
+            continue
+        name = encodable(f"{prefix}{key}")
+        if is_secret(str(key)) and value not in (None, "", True, False):
+            yield section, name, MASK
+        elif (inner := _object(value)) and name.count(".") < _DEEPEST_KEY:
+            yield from entries(section, inner, f"{name}.")
+        else:
+            text = encodable(
+                value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+            )
+            yield section, name, masked("", text[:_LONGEST_VALUE]) + "…" * (len(text) > _LONGEST_VALUE)
+
+
+def merge_settings(per_rank: Iterable[tuple[int, tuple[Entry, ...]]]) -> list[Setting]:
+    """An environment variable that only some ranks have is blank on the others."""
+    alike: dict[tuple[Entry, ...], set[int]] = {}
+    for rank, rank_entries in per_rank:
+        alike.setdefault(rank_entries, set()).add(rank)
+    found: dict[tuple[str, str], dict[str, set[int]]] = {}
+    with_section: dict[str, set[int]] = {}
+    for rank_entries, ranks in alike.items():
+        for section, key, value in rank_entries:
+            found.setdefault((section, key), {}).setdefault(value, set()).update(ranks)
+            with_section.setdefault(section, set()).update(ranks)
+    settings = []
+    for (section, key), values in sorted(found.items(), key=lambda item: SECTIONS.index(item[0][0])):
+        if section == "environment" and (unset := with_section[section].difference(*values.values())):
+            values.setdefault("", set()).update(unset)
+        commonest = sorted(values.items(), key=lambda item: (-len(item[1]), min(item[1])))
+        settings.append(Setting(section, key, {value: sorted(ranks) for value, ranks in commonest}))
+    return settings
+
+
+def _object(value: object) -> dict[str, object]:
+    """The value if it is a JSON object, or text that holds one, as `add_metadata` makes of it."""
+    if isinstance(value, str) and value.startswith("{"):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            return {}
+    return value if isinstance(value, dict) else {}

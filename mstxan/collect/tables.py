@@ -1,0 +1,137 @@
+"""Joining the placed captures' tables into those of one run."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from mstxan.collect.placement import Placed
+from mstxan.collect.settings import merge_settings
+from mstxan.collect.stages import ranks_per_stage
+from mstxan.model.intervals import pick
+from mstxan.model.run import Run
+from mstxan.model.table import MISSING, Ints, Strings
+from mstxan.spans.nesting import Node
+from mstxan.spans.steps import Numbering
+from mstxan.spans.totals import Columns
+
+
+def joined(parts: Sequence[Placed]) -> Run:
+    members: dict[tuple[str, int], Placed] = {}
+    numbers: dict[tuple[str, int], int] = {}
+    markers, groups, messages = _Markers(), Strings(), Strings()
+    totals, steps, spans = [], [], []
+    for placed in parts:
+        outcome, part = placed.outcome, placed.part
+        members.setdefault((placed.role, placed.rank), placed)
+        member = numbers.setdefault((placed.role, placed.rank), len(numbers))
+        nodes = markers.number(placed.role, outcome.nodes)
+        part.totals["marker"] = nodes[part.totals["marker"]].astype(np.int32)
+        part.totals["group"] = pick(groups.codes(outcome.groups) - 1, part.totals["group"]).astype(np.int32)
+        totals.append((member, part.totals))
+        steps.append((member, part.steps))
+        if part.spans is not None:
+            part.spans["marker"] = nodes[part.spans["marker"]]
+            part.spans["message"] = messages.codes(outcome.messages)[part.spans["message"]]
+            spans.append((member, part.spans))
+    firsts = list(members.values())
+    platforms = {placed.outcome.platform for placed in parts}
+    run = Run(
+        members=_members(firsts),
+        markers=pd.DataFrame(list(markers.rows), columns=["name", "parent", "domain", "role"]),
+        totals=_stacked(totals),
+        steps=_stacked(steps).assign(cut=False),
+        groups=pd.DataFrame(
+            [
+                (member, *peers)
+                for member, placed in enumerate(firsts)
+                for peers in placed.outcome.parallel.peers
+            ],
+            columns=["member", "label", "peers"],
+        ),
+        lone_marks=_lone_marks(parts),
+        settings=merge_settings((placed.rank, placed.outcome.settings) for placed in parts),
+        layout={
+            key: size for placed in reversed(firsts) for key, size in placed.outcome.parallel.sizes.items()
+        },
+        platform=next(platform for platform in ("ascend", "gpu", "cpu") if platform in platforms),
+        captures_as_steps=all(placed.outcome.numbering is Numbering.NONE for placed in parts),
+        simulated=any(placed.outcome.simulated for placed in parts),
+    )
+    if spans:
+        run.spans = _stacked(spans)
+        run.spans["message"] = pd.Categorical.from_codes(
+            run.spans["message"], pd.Index(messages.texts, dtype=object)
+        )
+    return run
+
+
+class _Markers:
+    def __init__(self) -> None:
+        self.rows: dict[tuple[str, int, str, str], int] = {}
+        self._trees: dict[tuple[str, tuple[Node, ...]], Ints] = {}
+
+    def number(self, role: str, nodes: tuple[Node, ...]) -> Ints:
+        """Each node's row in the run's tree. Most ranks have the same tree."""
+        if (role, nodes) not in self._trees:
+            numbers: list[int] = []
+            for name, parent, domain in nodes:
+                row = (
+                    f"{role}/{name}" if role else name,
+                    numbers[parent] if parent >= 0 else MISSING,
+                    domain,
+                    role,
+                )
+                numbers.append(self.rows.setdefault(row, len(self.rows)))
+            self._trees[role, nodes] = np.array(numbers)
+        return self._trees[role, nodes]
+
+
+def _stacked(tables: Sequence[tuple[int, Columns]]) -> pd.DataFrame:
+    sizes = [len(table["step"]) for _, table in tables]
+    columns = {"member": np.repeat(np.array([member for member, _ in tables], np.int32), sizes)}
+    for name in list(tables[0][1]):
+        columns[name] = np.concatenate([table.pop(name) for _, table in tables])
+    return pd.DataFrame(columns, copy=False)
+
+
+def _members(firsts: Sequence[Placed]) -> pd.DataFrame:
+    # Containers and cloned images give many hosts one name, so their ids tell them apart.
+    ids: dict[str, dict[str, None]] = defaultdict(dict)
+    for placed in firsts:
+        if placed.outcome.host_id:
+            ids[placed.outcome.host][placed.outcome.host_id] = None
+    rows = []
+    for placed in firsts:
+        outcome, device = placed.outcome, placed.part.device
+        host = outcome.host
+        if outcome.host_id and len(ids[host]) > 1:
+            host = f"{host}#{outcome.host_id[-6:]}"
+        rows.append((placed.rank, placed.role, host, MISSING if device is None else device, _stage(placed)))
+    return pd.DataFrame(rows, columns=["rank", "role", "host", "device", "stage"])
+
+
+def _stage(placed: Placed) -> int:
+    parallel = placed.outcome.parallel
+    if parallel.stage is not None:
+        return parallel.stage
+    per_stage = ranks_per_stage(parallel.sizes)
+    return placed.rank // per_stage if per_stage else MISSING
+
+
+def _lone_marks(parts: Sequence[Placed]) -> pd.DataFrame:
+    counts: Counter[str] = Counter()
+    ranks: dict[str, set[int]] = defaultdict(set)
+    for placed in {id(placed.outcome): placed for placed in parts}.values():
+        for name, count in placed.outcome.lone_marks.items():
+            name = f"{placed.role}/{name}" if placed.role else name
+            counts[name] += count
+            ranks[name].add(placed.rank)
+    rows = [
+        (name, count, len(ranks[name]))
+        for name, count in sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    ]
+    return pd.DataFrame(rows, columns=["name", "count", "ranks"])

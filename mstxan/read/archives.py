@@ -1,0 +1,134 @@
+"""Unpacking the useful part of a zip or tar archive, never outside the target folder."""
+
+from __future__ import annotations
+
+import errno
+import lzma
+import shutil
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from mstxan.errors import MstxanError
+from mstxan.text import Message, names_text
+
+MAX_UNPACKED = 2**40
+MAX_EXPANSION = 500
+"""Profiles shrink 5 to 30 times. The first GiB is exempt, as tiny databases are mostly zeros."""
+MAX_MEMBERS = 5_000_000
+_EXEMPT = 2**30
+_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_DAMAGE = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    OSError,
+    ValueError,
+    RuntimeError,
+)
+_UTF8_NAMES = 0x800
+
+
+@dataclass(frozen=True)
+class _Member:
+    name: str
+    size: int = 0
+    open: Callable[[], IO[bytes] | None] | None = None
+    is_link: bool = False
+
+
+def is_archive(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
+
+
+def without_suffix(name: str) -> str:
+    return next((name[: -len(suffix)] for suffix in _SUFFIXES if name.lower().endswith(suffix)), name)
+
+
+def unpack(archive: Path, target: Path, wanted: Callable[[str], bool]) -> list[Message]:
+    """Write the folders, and the files whose names are `wanted`. Returns what went wrong."""
+    problems: list[Message] = []
+    refused: list[str] = []
+    unpacked = 0
+    try:
+        limit = min(MAX_UNPACKED, _EXEMPT + MAX_EXPANSION * archive.stat().st_size)
+        for count, member in enumerate(_members(archive)):
+            path = PurePosixPath(member.name.replace("\\", "/").lstrip("/"))
+            is_wanted = wanted(path.name)
+            unpacked += member.size
+            if unpacked > limit or count >= MAX_MEMBERS:
+                problems.append(
+                    Message("read.archive_too_large", gigabytes=round(limit / 2**30), members=MAX_MEMBERS)
+                )
+                break
+            if ".." in path.parts or (member.is_link and is_wanted):
+                refused.append(member.name)
+            elif member.open and is_wanted:
+                problems += _extract(member, target / path)
+            elif not member.is_link:
+                (target / (path.parent if member.open else path)).mkdir(parents=True, exist_ok=True)
+    except _DAMAGE as error:
+        problems.append(_damage(error))
+    if refused:
+        problems.append(Message("read.archive_refused", names=names_text(refused, 5)))
+    return problems[:20]
+
+
+def _extract(member: _Member, file: Path) -> list[Message]:
+    """A cut file is kept: its reader knows what can be saved."""
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        if member.open and (source := member.open()):
+            with source, file.open("wb") as copy:
+                shutil.copyfileobj(source, copy, 2**16)
+    except zipfile.BadZipFile as error:
+        # A checksum failed, so the numbers in it cannot be trusted.
+        file.unlink(missing_ok=True)
+        return [_damage(error)]
+    except (zlib.error, KeyError, RuntimeError, NotImplementedError) as error:
+        return [_damage(error)]
+    return []
+
+
+def _damage(error: Exception) -> Message:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        raise MstxanError(Message("read.no_scratch_space", cause=error.strerror)) from None
+    cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error).partition("\n")[0]
+    return Message("read.archive_damaged", cause=cause.rstrip(".:"))
+
+
+def _members(archive: Path) -> Iterator[_Member]:
+    with archive.open("rb") as file:
+        is_zip = file.read(2) == b"PK"
+    if is_zip:
+        with zipfile.ZipFile(archive) as zipped:
+            for info in zipped.infolist():
+                is_link = stat.S_ISLNK(info.external_attr >> 16)
+                opener = None if info.is_dir() or is_link else partial(zipped.open, info)
+                yield _Member(_zip_name(info), info.file_size, opener, is_link)
+        return
+    with tarfile.open(archive) as tar:
+        for entry in tar:
+            opener = partial(tar.extractfile, entry) if entry.isfile() else None
+            yield _Member(entry.name, entry.size, opener, entry.issym() or entry.islnk())
+        # tarfile takes an archive that is cut between two members for a whole one.
+        if tar.fileobj and tar.fileobj.tell() < tar.offset + tarfile.BLOCKSIZE:
+            raise EOFError("unexpected end of data")
+
+
+def _zip_name(info: zipfile.ZipInfo) -> str:
+    """Chinese Windows writes names in GBK, and some Linux tools in UTF-8, without saying so."""
+    if not info.flag_bits & _UTF8_NAMES:
+        for encoding in ("utf-8", "gb18030"):
+            with suppress(UnicodeError):
+                return info.filename.encode("cp437").decode(encoding)
+    return info.filename

@@ -1,0 +1,231 @@
+"""Walking folders and archives to find captures, earlier outputs and training logs."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mstxan.errors import Problem
+from mstxan.read import archives, formats
+from mstxan.read.captures import Capture, Found, Place, captures_of_folder, loose_captures
+from mstxan.read.training_log import is_log
+from mstxan.text import Message
+
+SAVED = "mark_stats.csv"
+_TORCH_OUTPUT, _MSPROF_OUTPUT = "ASCEND_PROFILER_OUTPUT", "mindstudio_profiler_output"
+_RAW_DATA = re.compile(r"FRAMEWORK|logs|host|device_\d+|mindstudio_profiler_log")
+_SIDE_FILE = re.compile(r"profiler_(info(_\d+)?|metadata)\.json|info\.json(\.\d+)?|(cluster_)?analysis\.db")
+_NEVER_INPUT = (".git", "__MACOSX", ".ipynb_checkpoints")
+_DEEPEST_ARCHIVE = 4
+
+
+@dataclass
+class Discovery:
+    captures: list[Capture] = field(default_factory=list)
+    saved: list[Place] = field(default_factory=list)
+    """Each `mark_stats.csv`."""
+    logs: list[Place] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def discover(paths: Sequence[Path], scratch: Path) -> Discovery:
+    """Archives are unpacked into `scratch`. Paths that do not exist are the caller's to report."""
+    walk = _Walk(scratch)
+    for place in _starting_places(paths):
+        walk.start(place)
+    walk.finish()
+    walk.found.captures.sort(key=lambda capture: capture.shown)
+    return walk.found
+
+
+def _starting_places(paths: Sequence[Path]) -> list[Place]:
+    """With several paths, what tells them apart leads every path shown, and may name a role."""
+    absolute = list(dict.fromkeys(Path(os.path.abspath(path)) for path in paths))  # noqa: PTH100 (keeps links)
+    if len(absolute) == 1:
+        return [Place(absolute[0], ())]
+    shared = len(Path(os.path.commonpath(absolute)).parts)
+    return [Place(path, path.parts[shared:]) for path in sorted(absolute)]
+
+
+@dataclass
+class _Listing:
+    files: list[str] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
+    links: set[str] = field(default_factory=set)
+
+    @property
+    def is_torch(self) -> bool:
+        named = any(name.startswith(("profiler_info", "trace_view.json")) for name in self.files)
+        return _TORCH_OUTPUT in self.folders or (
+            (named or "FRAMEWORK" in self.folders) and len(self.profs) <= 1
+        )
+
+    @property
+    def profs(self) -> list[str]:
+        return [name for name in self.folders if name.startswith("PROF_")]
+
+
+class _Walk:
+    def __init__(self, scratch: Path) -> None:
+        self.found = Discovery()
+        self._scratch = scratch
+        self._seen: set[tuple[int, int]] = set()
+        self._folders: deque[Place] = deque()
+        # Links wait until every real folder is known, so that `latest -> run3` is shown as run3.
+        self._links: deque[Place] = deque()
+        self._given: dict[Place, list[Found]] = {}
+
+    def start(self, place: Place) -> None:
+        if os.path.isdir(place.path):  # noqa: PTH112 (never raises)
+            self._folders.append(place)
+        elif os.path.lexists(place.path):
+            self._given_file(place)
+
+    def finish(self) -> None:
+        while self._folders or self._links:
+            self._visit((self._folders or self._links).popleft())
+        for folder, files in self._given.items():
+            files = [file for file in files if self._first_time(file[0].path)]
+            self._add(
+                folder, files, whole=folder.path.name in (_TORCH_OUTPUT, _MSPROF_OUTPUT) and bool(files)
+            )
+
+    def _given_file(self, place: Place) -> None:
+        try:
+            if archives.is_archive(place.path.name):
+                self._unpack(place)
+            elif is_log(place.path.name):
+                self.found.logs.append(place)
+            elif match := formats.by_name(place.path.name) or formats.by_contents(
+                place.path, any_suffix=True
+            ):
+                self._given.setdefault(Place(place.path.parent, place.parts[:-1]), []).append((place, match))
+            elif place.path.name == SAVED or _is_saved(place.path):
+                self.found.saved.append(place)
+            else:
+                self._report(
+                    Message("read.unknown_file" if place.path.stat().st_size else "read.empty"), place
+                )
+        except OSError as error:
+            self._report(Message("read.unreadable", cause=error.strerror), place)
+
+    def _visit(self, folder: Place) -> None:
+        listing = self._list(folder)
+        if listing is None:
+            return
+        is_msprof = _MSPROF_OUTPUT in listing.folders or (
+            folder.path.name.startswith("PROF_") and any(map(_RAW_DATA.fullmatch, listing.folders))
+        )
+        whole = listing.is_torch or is_msprof or folder.path.name in (_TORCH_OUTPUT, _MSPROF_OUTPUT)
+        known: list[Found] = []
+        unknown: list[Place] = []
+        self._gather(folder, listing, whole, known, unknown)
+        if not (whole and known):
+            known += self._recognised(unknown)
+        fresh = [file for file in known if self._first_time(file[0].path)]
+        # A folder that merely has a capture-like name or a stray side file is no unparsed capture.
+        expected = is_msprof or bool(listing.profs) or _TORCH_OUTPUT in listing.folders or not listing.folders
+        if fresh or (whole and not known and (expected or "FRAMEWORK" in listing.folders)):
+            self._add(folder, fresh, whole)
+
+    def _gather(
+        self, folder: Place, listing: _Listing, whole: bool, known: list[Found], unknown: list[Place]
+    ) -> None:
+        """Sort one folder's entries. A capture takes in its own sub-folders; the others are walked later."""
+        for name in listing.files:
+            if match := formats.by_name(name):
+                known.append((folder / name, match))
+            elif name.lower() == SAVED:
+                self.found.saved.append(folder / name)
+            elif is_log(name):
+                self.found.logs.append(folder / name)
+            elif archives.is_archive(name):
+                self._unpack(folder / name)
+            elif _may_be_export(name) and not _SIDE_FILE.fullmatch(name):
+                unknown.append(folder / name)
+        for name in listing.folders:
+            if whole and (name in (_TORCH_OUTPUT, _MSPROF_OUTPUT) or name.startswith("PROF_")):
+                if inner := self._list(folder / name):
+                    self._gather(folder / name, inner, whole, known, unknown)
+            elif not (whole and _RAW_DATA.fullmatch(name)):
+                (self._links if name in listing.links else self._folders).append(folder / name)
+
+    def _add(self, folder: Place, files: Sequence[Found], whole: bool) -> None:
+        self.found.captures += (captures_of_folder if whole else loose_captures)(folder, files)
+
+    def _recognised(self, files: Sequence[Place]) -> list[Found]:
+        found = []
+        for file in files:
+            try:
+                if match := formats.by_contents(file.path):
+                    found.append((file, match))
+            except OSError as error:
+                self._report(Message("read.unreadable", cause=error.strerror), file)
+        return found
+
+    def _list(self, folder: Place) -> _Listing | None:
+        if not self._first_time(folder.path):
+            return None
+        listing = _Listing()
+        try:
+            with os.scandir(folder.path) as entries:
+                for entry in sorted(entries, key=lambda entry: entry.name):
+                    if entry.name in _NEVER_INPUT or entry.name.startswith(("._", ".mstxan-")):
+                        continue
+                    if entry.is_symlink():
+                        listing.links.add(entry.name)
+                    if entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110 (never raises)
+                        if formats.by_name(entry.name) or "_ascend_" in entry.name:
+                            self._report(Message("read.broken_link"), folder / entry.name)
+                    elif entry.is_dir():
+                        listing.folders.append(entry.name)
+                    elif entry.is_file():
+                        listing.files.append(entry.name)
+        except OSError as error:
+            self._report(Message("read.unreadable", cause=error.strerror), folder)
+        return listing
+
+    def _unpack(self, archive: Place) -> None:
+        if not self._first_time(archive.path):
+            return
+        if sum(map(archives.is_archive, archive.parts[:-1])) >= _DEEPEST_ARCHIVE:
+            self._report(Message("read.archive_too_deep", limit=_DEEPEST_ARCHIVE), archive)
+            return
+        target = Path(tempfile.mkdtemp(dir=self._scratch)) / archive.path.name
+        for problem in archives.unpack(archive.path, target, _is_wanted):
+            self._report(problem, archive)
+        if target.is_dir():
+            self._links.append(Place(target, archive.parts, archived=True))
+
+    def _first_time(self, path: Path) -> bool:
+        try:
+            status = path.stat()
+        except OSError:
+            return True
+        key = (status.st_dev, status.st_ino)
+        # Some network filesystems give every file inode 0.
+        fresh = key not in self._seen or not status.st_ino
+        self._seen.add(key)
+        return fresh
+
+    def _report(self, message: Message, place: Place) -> None:
+        self.found.problems.append(Problem(message, place.shown))
+
+
+def _may_be_export(name: str) -> bool:
+    return name.lower().removesuffix(".gz").endswith(formats.SUFFIXES)
+
+
+def _is_wanted(name: str) -> bool:
+    return _may_be_export(name) or archives.is_archive(name) or bool(_SIDE_FILE.fullmatch(name))
+
+
+def _is_saved(file: Path) -> bool:
+    from mstxan.read.saved import recognises
+
+    return recognises(formats.read_head(file))

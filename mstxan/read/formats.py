@@ -1,0 +1,100 @@
+"""The export formats, best first. To add one, write its module and give it a line in FORMATS.
+
+A module offers `read(files, operators) -> Recording` and `recognises(head) -> bool`.
+"""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol, cast
+
+from mstxan.model.events import Recording
+
+_HEAD_SIZE = 65_536
+
+
+class Reader(Protocol):
+    def read(self, files: Sequence[Path], operators: bool) -> Recording:
+        """One export, from its slices. Without `operators`, only what markers need has to be read."""
+
+    def recognises(self, head: bytes) -> bool:
+        """Whether a file that starts with these bytes is in this format."""
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    module: str
+    suffixes: tuple[str, ...]
+    """Files of any name with one of these endings are recognised by their contents."""
+    pattern: str
+    """Its usual file name. The groups `rank`, `stamp` (one per export) and `slice` are optional."""
+
+    @property
+    def reader(self) -> Reader:
+        return cast(Reader, import_module(f"mstxan.read.{self.module}"))
+
+
+_RANK = r"(?:_(?P<rank>\d{1,9})|_-1)?"
+_SLICED = r"(?:_slice_(?P<slice>\d+))?_(?P<stamp>\d+)"
+FORMATS = (
+    Format("torch_npu db", "database", (), rf"ascend_pytorch_profiler(?:{_RANK}|.*)\.db"),
+    Format("trace_view.json", "ascend_trace", (), r"trace_view\.json"),
+    Format("MindSpore db", "database", (), rf"ascend_mindspore_profiler{_RANK}\.db"),
+    Format("msprof db", "database", (".db", ".sqlite", ".sqlite3"), r"msprof_(?P<stamp>\d+)\.db"),
+    Format("msmonitor db", "database", (), rf"msmonitor_\d+_\d+{_RANK}\.db"),
+    Format("Kineto json", "kineto", (".json",), r".*\.pt\.trace\.json"),
+    Format("msprof json", "ascend_trace", (".json",), rf"msprof{_SLICED}\.json"),
+    Format("msprof_tx json", "ascend_trace", (), rf"msprof_tx{_SLICED}\.json"),
+    Format("msprof_tx csv", "tx_csv", (".csv", ".tsv"), rf"msprof_tx{_SLICED}\.csv"),
+    Format(
+        "msmonitor jsonl",
+        "monitor_jsonl",
+        (".jsonl",),
+        rf"msmonitor_(?P<stamp>\d+)_(?P<slice>\d+){_RANK}\.jsonl",
+    ),
+)
+SUFFIXES = tuple({suffix for entry in FORMATS for suffix in entry.suffixes})
+_PATTERNS = [(entry, re.compile(rf"(?:{entry.pattern})(?:\.gz)?", re.IGNORECASE)) for entry in FORMATS]
+
+
+@dataclass(frozen=True)
+class Match:
+    format: Format
+    rank: int | None = None
+    stamp: str = ""
+    slice: int = -1
+
+
+def by_name(name: str) -> Match | None:
+    for entry, pattern in _PATTERNS:
+        if match := pattern.fullmatch(name):
+            parts = match.groupdict()
+            rank = int(parts["rank"]) if parts.get("rank") else None
+            return Match(entry, rank, parts.get("stamp") or "", int(parts.get("slice") or -1))
+    return None
+
+
+def by_contents(file: Path, any_suffix: bool = False) -> Match | None:
+    name = file.name.lower().removesuffix(".gz")
+    candidates = [
+        entry for entry in FORMATS if entry.suffixes and (any_suffix or name.endswith(entry.suffixes))
+    ]
+    head = read_head(file) if candidates else b""
+    return next((Match(entry) for entry in candidates if head and entry.reader.recognises(head)), None)
+
+
+def read_head(file: Path) -> bytes:
+    with file.open("rb") as stream:
+        head = stream.read(_HEAD_SIZE)
+    if not head.startswith(b"\x1f\x8b"):
+        return head
+    try:
+        return zlib.decompressobj(wbits=31).decompress(head, _HEAD_SIZE)
+    except zlib.error:
+        return b""

@@ -1,0 +1,100 @@
+"""The tree of markers: which span encloses which."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mstxan.errors import MstxanError
+from mstxan.model.intervals import pick, previous_cover, thread_keys
+from mstxan.model.table import MISSING, Ints, Mask, Strings
+from mstxan.spans.table import Spans
+from mstxan.text import Message
+
+MAX_DEPTH = 2_000
+
+
+class Node(NamedTuple):
+    name: str
+    parent: int
+    domain: str
+
+
+@dataclass
+class Tree:
+    nodes: tuple[Node, ...]
+    """Parents first, and siblings in the order in which they first start."""
+    node: Ints
+    """Each span's node."""
+    repeat: Mask
+    """Spans nested in their own name, whose time an outer span already holds."""
+
+
+def build_tree(strings: Strings, spans: Spans, by_path: bool) -> Tree:
+    parents = _parents(strings, spans)
+    builder = _Builder(by_path)
+    node = np.full(len(spans), MISSING)
+    kinds, kind = np.unique(spans.name * len(strings.texts) + spans.domain, return_inverse=True)
+    labels = [[strings.texts[code] for code in divmod(both, len(strings.texts))] for both in kinds.tolist()]
+    for rows in _levels(parents, spans.start):
+        places = pick(node, parents[rows]) * len(kinds) + kind[rows]
+        keys, firsts, key = np.unique(places, return_index=True, return_inverse=True)
+        order, made = np.argsort(firsts), np.empty_like(keys)
+        made[order] = [builder.child(k // len(kinds), *labels[k % len(kinds)]) for k in keys[order].tolist()]
+        node[rows] = made[key]
+    return Tree(tuple(builder.nodes), node, np.array(builder.repeats, bool)[node])
+
+
+def _parents(strings: Strings, spans: Spans) -> Ints:
+    starts, ends = thread_keys(spans.thread, spans.start, spans.end)
+    order = np.lexsort((-ends, starts))
+    if ((np.diff(starts[order]) == 0) & (np.diff(ends[order]) == 0)).any():
+        # Equal intervals must nest the same way in every format, whatever order their rows came in.
+        alphabetical = np.argsort(sorted(range(len(strings.texts)), key=strings.texts.__getitem__))
+        order = np.lexsort((alphabetical[spans.name], -spans.device_time, -ends, starts))
+    parents = np.empty_like(order)
+    parents[order] = pick(order, previous_cover(ends[order]))
+    return parents
+
+
+def _levels(parents: Ints, starts: Ints) -> list[Ints]:
+    """The rows at each depth, outermost first, in time order."""
+    depth, above = (parents >= 0).astype(np.int64), parents.copy()
+    while len(rows := np.flatnonzero(above >= 0)):
+        depth[rows] += depth[above[rows]]
+        above[rows] = above[above[rows]]
+    if depth.max(initial=0) >= MAX_DEPTH:
+        raise MstxanError(Message("spans.too_deep", limit=MAX_DEPTH))
+    return np.split(np.lexsort((starts, depth)), np.cumsum(np.bincount(depth))[:-1]) if len(depth) else []
+
+
+class _Builder:
+    def __init__(self, by_path: bool) -> None:
+        self._by_path = by_path
+        self._names: set[str] = set()
+        self.nodes: dict[Node, int] = {}
+        self._by_number: list[Node] = []
+        self.repeats: list[bool] = []
+
+    def child(self, parent: int, name: str, domain: str) -> int:
+        if parent >= 0 and self.repeats[parent]:
+            parent = self._by_number[parent].parent
+        if self._by_path:
+            # Each domain is a stack of its own, so a path never leads through another domain.
+            outer = next((node for node in self._chain(parent) if node.domain == domain), None)
+            name = f"{outer.name}::{name}" if outer else name
+        node = Node(name, parent, domain)
+        if node not in self.nodes:
+            self.nodes[node] = len(self.nodes)
+            self._by_number.append(node)
+            self.repeats.append(name in self._names and any(n.name == name for n in self._chain(parent)))
+            self._names.add(name)
+        return self.nodes[node]
+
+    def _chain(self, number: int) -> Iterator[Node]:
+        while number >= 0:
+            yield self._by_number[number]
+            number = self._by_number[number].parent

@@ -1,0 +1,122 @@
+"""Spans for a job without markers: its annotations, its backward passes, or the steps themselves."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from mstxan.model.events import Events, Kind, Launches, Recording
+from mstxan.model.intervals import extents, innermost, thread_keys
+from mstxan.model.messages import profiler_step
+from mstxan.model.table import MISSING, Ints
+from mstxan.spans.steps import Steps
+from mstxan.spans.table import Origin, Spans, per_text
+
+_RUNTIME_HELPER = re.compile(
+    r"ProfilerStep#|(wait|record|destroy|reset)_event$|mstx_|aclnn|acl_|aclrt|Hccl|empty_tensor$"
+)
+_AUTOGRAD = "autograd::engine::evaluate_function"
+
+
+class StandIns:
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self._strings = recording.strings
+        self._operators = recording.events.take(recording.events.kind == Kind.OPERATOR)
+        is_autograd = per_text(self._strings, self._operators.name, lambda n: n.startswith(_AUTOGRAD)) == 1
+        self._autograd = self._operators.take(is_autograd)
+        self._main = self._main_thread()
+        self._autograd_threads = np.unique(self._autograd.thread)
+
+    def on_main(self, threads: Ints) -> Ints:
+        """The main thread waits while autograd's threads work, so their work counts as its own."""
+        return np.where(np.isin(threads, self._autograd_threads), self._main, threads)
+
+    def annotations(self) -> Spans:
+        events = self._recording.events
+        rows = events.take(events.kind == Kind.ANNOTATION)
+        if self._recording.platform == "ascend":
+            rows = Events.concat([rows, self._annotations_among_operators()])
+        return self._projected(rows)
+
+    def backward(self, steps: Steps) -> Spans:
+        """A span over each run of autograd work that neither a new step nor the main thread interrupts."""
+        work = self._autograd.take(np.argsort(self._autograd.start))
+        if not len(work):
+            return Spans.of()
+        reach = np.maximum.accumulate(work.end)
+        events = self._recording.events
+        on_main = np.isin(events.kind, (Kind.OPERATOR, Kind.ANNOTATION)) & (events.thread == self._main)
+        breaks = np.sort(events.start[on_main])
+        interrupted = np.searchsorted(breaks, work.start[1:]) > np.searchsorted(breaks, reach[:-1], "right")
+        interrupted |= np.diff(np.searchsorted(steps.start, work.start, "right")) > 0
+        first = np.flatnonzero(np.append(True, interrupted))
+        last = np.append(first[1:], len(work)) - 1
+        name = self._strings.code("backward")
+        return self._projected(
+            Events.of(name=name, thread=self._main, start=work.start[first], end=reach[last])
+        )
+
+    def whole_steps(self, steps: Steps) -> Spans:
+        rows = Events.of(name=self._strings.code("step"), thread=self._main, start=steps.start, end=steps.end)
+        launches = self._recording.launches
+        return self._projected(rows, replace(launches, thread=np.full(len(launches), self._main)))
+
+    def _main_thread(self) -> int:
+        events, operators = self._recording.events, self._operators
+        is_step = per_text(self._strings, operators.name, profiler_step) >= 0
+        callers = events.thread[np.isin(events.kind, (Kind.OPERATOR, Kind.ANNOTATION))]
+        for threads in (
+            events.thread[(events.kind == Kind.STEP) & (events.thread != MISSING)],
+            operators.thread[is_step],
+            callers[~np.isin(callers, self._autograd.thread)],
+            callers,
+        ):
+            if len(threads):
+                distinct, counts = np.unique(threads, return_counts=True)
+                return int(distinct[counts.argmax()])
+        return MISSING
+
+    def _annotations_among_operators(self) -> Events:
+        """No field tells them apart, but operators have `::` in their own name or in an enclosing one."""
+        rows = self._operators
+        qualified = per_text(self._strings, rows.name, lambda name: "::" in name) == 1
+        helper = per_text(self._strings, rows.name, lambda name: bool(_RUNTIME_HELPER.match(name))) == 1
+        operators, plain = rows.take(qualified), rows.take(~qualified & ~helper)
+        around = innermost(operators.thread, operators.start, operators.end, plain.thread, plain.start)
+        # An annotation can start in the very nanosecond of its first operator, yet outlasts it.
+        inside = (around >= 0) & (np.append(operators.end, MISSING)[around] >= plain.end)
+        return plain.take(~inside)
+
+    def _projected(self, rows: Events, launches: Launches | None = None) -> Spans:
+        launches = self._recording.launches if launches is None else launches
+        rows = rows.take(rows.end >= rows.start)
+        size, thread = len(rows), self.on_main(rows.thread)
+        starts, ends = thread_keys(
+            np.concatenate([thread, self.on_main(launches.thread)]),
+            np.concatenate([rows.start, launches.at]),
+            np.concatenate([rows.end, launches.at]),
+        )
+        order = np.argsort(starts[size:])
+        moments, launches = starts[size:][order], launches.take(order)
+        low, high = np.searchsorted(moments, starts[:size]), np.searchsorted(moments, ends[:size])
+        cann_start, cann_end = extents(low, high, launches.cann_start, launches.cann_end)
+        device_start, device_end = extents(low, high, launches.device_start, launches.device_end)
+        return Spans.of(
+            message=rows.name,
+            domain=rows.domain,
+            origin=Origin.STAND_IN,
+            thread=thread,
+            start=rows.start,
+            end=rows.end,
+            placed=rows.start,
+            framework_start=rows.start,
+            framework_end=rows.end,
+            cann_start=cann_start,
+            cann_end=cann_end,
+            device_start=device_start,
+            device_end=device_end,
+            device_time=np.where(device_start >= 0, device_end - device_start, MISSING),
+        )

@@ -1,0 +1,113 @@
+"""Finding a capture's steps, and the step that each span belongs to."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from mstxan.model.events import Kind, Recording
+from mstxan.model.intervals import innermost, pick, previous_cover
+from mstxan.model.messages import parse_message, plugin_step, profiler_step
+from mstxan.model.table import MISSING, Ints, Mask, Strings, Table
+from mstxan.spans.table import Spans, per_text
+
+_NUMBER = re.compile(r"\d{1,18}")
+
+
+class Numbering(Enum):
+    RECORDED = "recorded"
+    COUNTED = "counted"
+    """The step markers carry no numbers, so they are counted from 0."""
+    NONE = "none"
+
+
+@dataclass
+class Steps(Table):
+    """In time order, none inside another."""
+
+    number: Ints
+    start: Ints
+    end: Ints
+
+    def holding(self, moments: Ints) -> Ints:
+        """The row of the step that holds each moment, or MISSING."""
+        return innermost(np.zeros_like(self.start), self.start, self.end - 1, np.zeros_like(moments), moments)
+
+    def numbers_at(self, moments: Ints) -> Ints:
+        return pick(self.number, self.holding(moments))
+
+
+@dataclass
+class Stepped:
+    steps: Steps
+    numbering: Numbering
+    spans: Spans
+    """Without those that define steps, as are `marks`."""
+    marks: Spans
+    used_marker: bool = False
+
+
+def find_steps(recording: Recording, spans: Spans, marks: Spans, marker: re.Pattern[str] | None) -> Stepped:
+    events, strings = recording.events, recording.strings
+    recorded = events.take(events.kind == Kind.STEP)
+    sources = [Steps(recorded.value, recorded.start, recorded.end)]
+    for number_of in (profiler_step, plugin_step):
+        numbers = per_text(strings, spans.message, number_of)
+        if (numbers >= 0).any():
+            sources.append(_steps_of(spans.take(numbers >= 0), numbers[numbers >= 0]))
+            spans = spans.take(numbers < 0)
+    for steps in map(_outermost, sources):
+        if len(steps):
+            return Stepped(steps, Numbering.RECORDED, spans, marks)
+    return (
+        _marked_steps(strings, spans, marks, marker)
+        if marker
+        else Stepped(Steps.of(), Numbering.NONE, spans, marks)
+    )
+
+
+def _marked_steps(strings: Strings, spans: Spans, marks: Spans, marker: re.Pattern[str]) -> Stepped:
+    def matching(rows: Spans) -> Mask:
+        return (
+            per_text(strings, rows.message, lambda text: bool(marker.search(parse_message(text).name))) == 1
+        )
+
+    def numbers(rows: Spans) -> Ints:
+        return per_text(strings, rows.message, lambda text: _number_in(parse_message(text).name, marker))
+
+    if (chosen := matching(spans)).any():
+        ranges, spans = spans.take(chosen), spans.take(~chosen)
+        steps = _outermost(_steps_of(ranges, numbers(ranges)))
+    elif (chosen := matching(marks)).any():
+        # A mark opens a step that lasts until the next one, or until the capture's last event.
+        last = np.concatenate([spans.end, spans.cann_end, marks.placed]).max()
+        opening, marks = marks.take(chosen), marks.take(~chosen)
+        opening = opening.take(np.argsort(opening.placed))
+        steps = _outermost(Steps(numbers(opening), opening.placed, np.append(opening.placed[1:], last)))
+    else:
+        steps = Steps.of()
+    if not len(steps):
+        return Stepped(steps, Numbering.NONE, spans, marks)
+    if (steps.number >= 0).all() and len(np.unique(steps.number)) == len(steps):
+        return Stepped(steps, Numbering.RECORDED, spans, marks, used_marker=True)
+    steps.number = np.arange(len(steps))
+    return Stepped(steps, Numbering.COUNTED, spans, marks, used_marker=True)
+
+
+def _number_in(name: str, marker: re.Pattern[str]) -> int:
+    match = marker.search(name)
+    found = _NUMBER.findall((match[1] or "") if match and marker.groups else "") or _NUMBER.findall(name)
+    return int(found[-1]) if found else MISSING
+
+
+def _steps_of(ranges: Spans, numbers: Ints) -> Steps:
+    return Steps(numbers, ranges.start, ranges.end)
+
+
+def _outermost(steps: Steps) -> Steps:
+    steps = steps.take((steps.start >= 0) & (steps.end > steps.start))
+    steps = steps.take(np.lexsort((-steps.end, steps.start)))
+    return steps.take(previous_cover(steps.end) < 0)

@@ -1,0 +1,72 @@
+"""The output folder of `mstxan analyze`."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from mstxan.errors import MstxanError
+from mstxan.model.diagnosis import Diagnosis
+from mstxan.model.run import Run
+from mstxan.text import Message
+from mstxan.write import tables
+from mstxan.write.csv_file import write_csv
+from mstxan.write.folder import staged
+from mstxan.write.report import write_report
+from mstxan.write.summary import write_summary
+from mstxan.write.ticket import write_ticket
+from mstxan.write.training_csv import write_training_csv
+
+_OPTIONAL_FILES = ("spans.parquet", "timeline.json", "training.csv")
+
+
+@dataclass(frozen=True)
+class Extras:
+    command: str
+    """The command line that reproduces the analysis."""
+    spans: bool
+    timeline: bool
+
+
+def write_analysis(out: Path, run: Run, diagnosis: Diagnosis, extras: Extras, lang: str) -> Path:
+    refuse_inputs(out, run)
+    with staged(out, replaces=_written_earlier(out)) as folder:
+        write_csv(tables.mark_table(run), folder / "mark_stats.csv")
+        write_csv(tables.step_table(run), folder / "steps.csv")
+        for layer, name in tables.STATISTICS_FILES.items():
+            write_csv(tables.statistics_table(run, layer), folder / name)
+        if run.training:
+            write_training_csv(folder / "training.csv", run.training)
+        if extras.spans and run.spans is not None:
+            tables.write_parquet(tables.span_table(run, run.spans), folder / "spans.parquet")
+        if extras.timeline:
+            from mstxan.write.timeline import write_timeline
+
+            write_timeline(folder / "timeline.json", run)
+        write_ticket(folder / "ticket.md", run, diagnosis, extras.command, lang)
+        write_report(folder / "report.html", run, diagnosis, lang)
+        write_summary(
+            folder / "summary.json", run, diagnosis, lang, sorted(file.name for file in folder.iterdir())
+        )
+    return out / "report.html"
+
+
+def refuse_inputs(out: Path, run: Run) -> None:
+    """Nothing is written into a capture, nor over the CSV that was read."""
+    target = out.resolve()
+    reached = {target / "mark_stats.csv", target, *target.parents}
+    # Only those that could be it are resolved, as 10,000 captures would take a while.
+    names = {path.name for path in reached} | {path.name for path in out.absolute().parents}
+    for path in run.inputs:
+        if path.name in names and path.resolve() in reached:
+            raise MstxanError(Message("write.into_input", out=out, path=path))
+
+
+def _written_earlier(out: Path) -> list[str]:
+    """A file of the same name that no earlier run wrote is the user's own."""
+    try:
+        earlier = json.loads((out / "summary.json").read_bytes())["files"]
+        return [name for name in _OPTIONAL_FILES if name in earlier]
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
