@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -37,9 +38,7 @@ def read_saved(mark_stats: Path) -> Run:
     if is_ours:
         summary = read_summary(mark_stats.with_name("summary.json"), problems)
         steps = _steps_beside(mark_stats, problems)
-        notes = (
-            [Message("sheet.saved_problems", count=summary.problem_count)] if summary.problem_count else []
-        )
+        notes = [Message("sheet.saved_problems", count=len(summary.problems))] if summary.problems else []
         if (log := mark_stats.with_name("training.csv")).is_file():
             training, more = read_training([log])
             problems += more
@@ -58,13 +57,14 @@ def read_saved(mark_stats: Path) -> Run:
         totals=_totals(marks.assign(member=_member_of(marks, members), marker=marker)),
         steps=_steps(steps.assign(member=_member_of(steps, members))),
         groups=pd.DataFrame({"member": 0, "label": "", "peers": 0}, index=pd.RangeIndex(0)),
-        lone_marks=pd.DataFrame({"name": "", "count": 0, "ranks": 0}, index=pd.RangeIndex(0)),
-        settings=summary.settings,
+        lone_marks=pd.DataFrame(map(astuple, summary.lone_marks), columns=["name", "count", "ranks"]),
+        settings=[setting.restored() for setting in summary.settings],
         layout=summary.layout,
         platform=summary.platform,
         simulated=summary.simulated,
+        captures_as_steps=summary.captures_as_steps,
         problems=problems,
-        notes=[Message("sheet.saved", file=mark_stats.name), *notes],
+        notes=notes,
         training=training,
     )
 

@@ -35,11 +35,10 @@ def marker_tree(marks: pd.DataFrame) -> tuple[pd.DataFrame, Ints]:
 class _Chains:
     def __init__(self, rows: list[tuple[str, str]]) -> None:
         self._names = {name for name, _ in rows}
-        self._last_link = {
-            f"{chain}::{name}" if chain else name: (chain, name)
-            for name, cell in rows
-            for chain in (*cell.split(" | "), cell)
-        }
+        links = [(chain, name) for name, cell in rows for chain in (*cell.split(" | "), cell)]
+        # With `--names path`, a name already spells out its chain.
+        self._last_link = {name: (chain, name) for chain, name in links if name.startswith(f"{chain}::")}
+        self._last_link |= {f"{chain}::{name}" if chain else name: (chain, name) for chain, name in links}
 
     def first(self, cell: str) -> list[str]:
         """The names of a cell's first chain, outermost first."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -14,7 +15,6 @@ from mstxan.read.text_file import read_text
 from mstxan.text import Message
 
 _NEWEST_FORMAT = 1
-_MOST_RANKS = 1 << 24
 
 
 class _Version(msgspec.Struct):
@@ -24,24 +24,27 @@ class _Version(msgspec.Struct):
 class _SavedSetting(msgspec.Struct):
     section: str
     key: str
-    values: dict[str, str]
+    values: dict[str, Annotated[str, msgspec.Meta(pattern=r"^(\d{1,7}([-,]|$))*$")]]
 
-
-class _Saved(msgspec.Struct):
-    simulated: bool = False
-    platform: str = "ascend"
-    layout: dict[str, int] = {}
-    settings: list[_SavedSetting] = []
-    problems: list[msgspec.Raw] = []
+    def restored(self) -> Setting:
+        return Setting(self.section, self.key, {value: _ranks(text) for value, text in self.values.items()})
 
 
 @dataclass
-class Summary:
+class _LoneMark:
+    name: str
+    count: int
+    ranks: int
+
+
+class Summary(msgspec.Struct):
     simulated: bool = False
-    platform: str = "ascend"
-    layout: dict[str, int] = field(default_factory=dict)
-    settings: list[Setting] = field(default_factory=list)
-    problem_count: int = 0
+    platform: Literal["ascend", "gpu", "cpu"] = "ascend"
+    captures_as_steps: bool = False
+    layout: dict[str, int] = {}
+    settings: list[_SavedSetting] = []
+    lone_marks: list[_LoneMark] = []
+    problems: list[msgspec.Raw] = []
 
 
 def read_summary(path: Path, problems: list[Problem]) -> Summary:
@@ -52,12 +55,7 @@ def read_summary(path: Path, problems: list[Problem]) -> Summary:
         text = read_text(path)
         version = msgspec.json.decode(text, type=_Version, strict=False).format
         if version <= _NEWEST_FORMAT:
-            saved = msgspec.json.decode(text, type=_Saved, strict=False)
-            settings = [
-                Setting(setting.section, setting.key, {k: _ranks(v) for k, v in setting.values.items()})
-                for setting in saved.settings
-            ]
-            return Summary(saved.simulated, saved.platform, saved.layout, settings, len(saved.problems))
+            return msgspec.json.decode(text, type=Summary, strict=False)
     except (MstxanError, msgspec.DecodeError, ValueError, RecursionError) as error:
         cause = error.message if isinstance(error, MstxanError) else f"{error}."
         problems.append(Problem(Message("sheet.bad_summary", file=path.name, cause=cause), str(path)))
@@ -66,9 +64,5 @@ def read_summary(path: Path, problems: list[Problem]) -> Summary:
 
 
 def _ranks(text: str) -> list[int]:
-    ranks: list[int] = []
-    for first, last in re.findall(r"(\d+)(?:-(\d+))?", text):
-        if int(last or first) > _MOST_RANKS:
-            raise ValueError(f"{first}-{last}")
-        ranks += range(int(first), int(last or first) + 1)
-    return ranks
+    runs = re.findall(r"(\d+)(?:-(\d+))?", text)
+    return [rank for first, last in runs for rank in range(int(first), int(last or first) + 1)]

@@ -70,7 +70,7 @@ def json_lines(path: Path, problems: list[Message] | None = None) -> Iterator[tu
         for number, line in enumerate(iter(lambda: read_line(file, path), ""), 1):
             # Joined files carry byte-order marks inside, and a killed job leaves NULs.
             if text := line.strip("\ufeff\0\x1a\x1e \t\n").removesuffix(","):
-                if isinstance(record := _json_value(text), dict):
+                if isinstance(record := json_value(text), dict):
                     yield number, record
                 elif text not in ("[", "]") and not text.startswith(("#", "//", "```")):
                     bad.append(number)
@@ -94,7 +94,7 @@ def each_slice(files: Sequence[Path], read: Callable[[Path], T], problems: list[
     return results
 
 
-def _json_value(text: str) -> object:
+def json_value(text: str) -> object:
     try:
         return msgspec.json.decode(text)
     except (ValueError, msgspec.DecodeError, RecursionError):

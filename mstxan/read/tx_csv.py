@@ -69,7 +69,8 @@ def _read_slice(path: Path, recording: Recording) -> _Lines:
         for batch in sheet.batches(texts=texts, numbers=_TIMES):
             rows = sheet.without_cut_end(batch)
             times = {name: rows.integers(name, places=3) for name in _TIMES}
-            steps.append(max(_rounding_step(rows.written[name], times[name]) for name in _TIMES))
+            by_column = {_rounding_step(rows.written[name], times[name]) for name in _TIMES}
+            steps.append(min(by_column - {1}, default=1))
             lines = _lines(rows, times, recording.strings)
             # Where the other cells are whole, one that a spreadsheet shortened is the damage.
             shortened = np.any([_shortened(rows.cells[name]) for name in _TIMES], axis=0)

@@ -1,0 +1,76 @@
+"""`mstxan mstx_sum`."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+
+import click
+
+from mstxan.cli import options, terminal
+from mstxan.text import Message, numbers_text
+
+_EVERY_STEP = -1
+_PATH = click.Path(path_type=Path)
+
+
+@click.command("mstx_sum", short_help="Write the files of msprof-analyze's mstx_sum, with its flags.")
+@click.argument("word", type=click.Choice(["cluster"]), required=False, expose_value=False, metavar="")
+@click.option("-d", "--profiling_path", "path", type=_PATH, required=True, help="Folder of captures.")
+@click.option("-o", "--output_path", "out", type=_PATH, help="Folder for the results.  [default: as -d]")
+@click.option("--rank_list", metavar="LIST", default="all", show_default=True, help="Such as 0,1,2 or 0-7.")
+@click.option("--step_id", type=int, default=_EVERY_STEP, help="Only this step.  [default: all]")
+@click.option(
+    "--export_type",
+    type=click.Choice(["db", "text", "notebook"]),
+    default="db",
+    show_default=True,
+    help="Four tables in cluster_analysis.db, four CSVs, or the CSVs and report.html.",
+)
+@click.option("-m", "--mode", type=click.Choice(["mstx_sum"]), expose_value=False, help="Has no effect.")
+@click.option("--parallel_mode", type=click.Choice(["concurrent"]), expose_value=False, help="Has no effect.")
+@click.option("--force", is_flag=True, expose_value=False, help="Has no effect.")
+@options.jobs
+@options.strict
+@options.language
+def command(
+    path: Path,
+    out: Path | None,
+    rank_list: str,
+    step_id: int,
+    export_type: str,
+    jobs: int | None,
+    strict: bool,
+    lang: str,
+) -> None:
+    """Stand in for `msprof-analyze cluster -m mstx_sum`: its flags, files, columns, units and names.
+
+    The results go to cluster_analysis_output in the output folder.
+
+    \b
+    Examples:
+      mstxan mstx_sum -d ./prof
+      mstxan mstx_sum -d ./prof -o ./out --export_type text --rank_list 0-7 --step_id 12
+    """
+    from mstxan.api.analysis import analyze
+
+    ranks = None if rank_list.strip().lower() == "all" else rank_list
+    steps = None if step_id == _EVERY_STEP else step_id
+    with terminal.progress(Message("cli.reading")) as progress:
+        analysis = analyze(
+            path, ranks=ranks, steps=steps, spans=True, spans_from="markers", jobs=jobs, progress=progress
+        )
+
+    from mstxan.write.report import write_report
+    from mstxan.write.vendor import write_vendor_files
+
+    run, path = analysis._run, path.expanduser()
+    out = out.expanduser() if out else path if path.is_dir() else path.parent
+    report = partial(write_report, run=run, diagnosis=analysis._diagnosis, lang=lang)
+    written = write_vendor_files(run, out, export_type, report)
+    terminal.show_notes(run.notes)
+    terminal.show_problems(run.problems)
+    if run.simulated:
+        terminal.say(Message("cli.simulated"))
+    terminal.say(Message("vendor.written", ranks=numbers_text(run.members["rank"].tolist()), path=written))
+    options.end_if_strict(strict, run.problems)
