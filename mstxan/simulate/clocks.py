@@ -89,7 +89,7 @@ class Clocks:
         self.queue = self.queue + DEQUEUE_NS
         yield
         self.hold_device(self.queue + _LAUNCH_NS)
-        end = np.stack([self.host - 1, start[1] + DEQUEUE_NS, self.device])
+        end = np.stack([self.host, start[1] + DEQUEUE_NS, self.device])
         self._record(Call(name, self.step, Form.COLLECTIVE, group, peer), start, end)
         if self._host_only:
             self.wait_for_device()

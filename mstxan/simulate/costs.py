@@ -22,9 +22,10 @@ class Costs:
     def __init__(self, job: Job) -> None:
         self._job = job
         random = np.random.default_rng([job.seed, 0])
+        shared = np.random.default_rng([job.seed, 4]).lognormal(0, job.shared_noise, (job.steps, 1))
 
         def noisy(share: float) -> Floats:
-            return job.work * share * random.lognormal(0, job.noise, (job.steps, job.ranks))
+            return job.work * share * shared * random.lognormal(0, job.noise, (job.steps, job.ranks))
 
         card = 1 + job.spread * random.random(job.ranks)
         self.device = {phase: noisy(share) * card for phase, share in _DEVICE_SHARES.items()}

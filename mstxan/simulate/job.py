@@ -5,16 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Literal
 
-FAULT_KINDS = (
-    "slow_device",
-    "slow_host",
-    "slow_rank",
-    "dataloader_stall",
-    "stage_imbalance",
-    "data_imbalance",
-    "gc_pause",
-    "slow_collective",
-)
+from mstxan.model.kinds import FAULT_KINDS
 
 
 @dataclass(frozen=True)
@@ -73,6 +64,8 @@ class Job:
     """A healthy rank's device work in one step, in ns."""
     noise: float = 0.01
     """The relative standard deviation of a rank's time in one phase, from step to step."""
+    shared_noise: float = 0.0
+    """The same for what all ranks have in common in a step, which no number of ranks averages out."""
     spread: float = 0.0
     """Healthy cards differ persistently by up to this share."""
     clock_offset: int = 2_000_000_000

@@ -50,6 +50,7 @@ class Simulation:
             durations = (stage.spans[:, 1] - stage.spans[:, 0]).astype(float)
             streamed = stage.spans[0, 0, 2] != MISSING
             durations[:, 2, ~streamed] = np.nan
+            durations[:, 0, [call.form == Form.COLLECTIVE for call in stage.calls]] = np.nan
             if format == "csv":
                 durations[:, 0, streamed] = np.nan
             calls = pd.DataFrame([(self._name(c), c.step) for c in stage.calls], columns=["name", "step"])

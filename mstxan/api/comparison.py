@@ -1,0 +1,115 @@
+"""`mstxan.compare`."""
+
+from __future__ import annotations
+
+import math
+import shlex
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from mstxan.analysis.comparison import compare_sides
+from mstxan.analysis.comparison_steps import reduce_run
+from mstxan.api import arguments
+from mstxan.api.analysis import analyze
+from mstxan.api.arguments import PathLike
+from mstxan.api.results import Analysis
+from mstxan.errors import MstxanError
+from mstxan.model.comparison import MIN_EFFECT, Difference
+from mstxan.text import LANGUAGES, Message
+from mstxan.write import compare_tables
+from mstxan.write.compare_folder import write_comparison
+
+
+class Comparison:
+    """The results of `compare`."""
+
+    def __init__(self, difference: Difference, command: str) -> None:
+        self._difference = difference
+        self._command = command
+
+    @property
+    def headline(self) -> str:
+        """The change in step time, and in tokens per second if known, in English."""
+        return self._difference.headline.render()
+
+    @property
+    def gate(self) -> str | None:
+        """`pass`, `fail` or `unknown`; None without `fail_above`."""
+        return self._difference.gate.outcome if self._difference.gate else None
+
+    @cached_property
+    def markers(self) -> pd.DataFrame:
+        """What `compare.csv` holds: a row per marker and layer."""
+        return compare_tables.marker_table(self._difference)
+
+    @cached_property
+    def account(self) -> pd.DataFrame:
+        """The parts of a step, whose changes add up to the change in step time."""
+        return compare_tables.account_table(self._difference)
+
+    @cached_property
+    def settings(self) -> pd.DataFrame:
+        """The configuration keys that differ."""
+        return compare_tables.settings_table(self._difference)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """What `compare.json` holds, in English."""
+        return compare_tables.summary(self._difference, "en")
+
+    def write(self, out: PathLike = "mstxan-compare", *, lang: str = "en") -> Path:
+        """Write every output file into the folder `out`, and return the page's path."""
+        lang = arguments.one_of(lang, LANGUAGES, "--lang")
+        return write_comparison(arguments.as_paths(out)[0], self._difference, self._command, lang)
+
+    def __repr__(self) -> str:
+        return f"<Comparison: {self.headline}>"
+
+
+def compare(
+    base: PathLike | Analysis,
+    new: PathLike | Analysis,
+    *,
+    fail_above: float | None = None,
+    min_effect: float = MIN_EFFECT,
+    jobs: int | None = None,
+) -> Comparison:
+    """Compare two runs, each a path that `analyze` reads, or what `analyze` returned.
+
+    `fail_above` and `min_effect` are percentages. Raises MstxanError as `analyze` does.
+    """
+    limits = checked_limits(fail_above, min_effect)
+    analyses = [side if isinstance(side, Analysis) else analyze(side, jobs=jobs) for side in (base, new)]
+    # What an Analysis was filtered by cannot always be said in one command.
+    from_paths = not any(isinstance(side, Analysis) for side in (base, new))
+    return compare_analyses(analyses, fail_above, min_effect, limits if from_paths else None)
+
+
+def checked_limits(fail_above: float | None, min_effect: float) -> dict[str, object]:
+    """The two as options of a command line."""
+    if fail_above is not None and not 0 <= fail_above < math.inf:
+        raise MstxanError(Message("compare.bad_percent", option="--fail-above", value=fail_above))
+    if not 0 < min_effect < math.inf:
+        raise MstxanError(Message("compare.bad_percent", option="--min-effect", value=min_effect))
+    return {
+        "fail_above": fail_above is not None and f"{fail_above:g}",
+        "min_effect": min_effect != MIN_EFFECT and f"{min_effect:g}",
+    }
+
+
+def compare_analyses(
+    analyses: list[Analysis],
+    fail_above: float | None,
+    min_effect: float,
+    options: Mapping[str, object] | None,
+) -> Comparison:
+    """`options` go into the command that reproduces the comparison; with None there is no such command."""
+    paths = [shlex.split(analysis._extras.command)[2] for analysis in analyses]
+    base, new = (reduce_run(path, a._run, a._diagnosis) for path, a in zip(paths, analyses, strict=True))
+    command = "" if options is None else arguments.command_line(list(map(Path, paths)), options)
+    command = command.replace("mstxan analyze", "mstxan compare", 1)
+    return Comparison(compare_sides(base, new, min_effect, fail_above), command)

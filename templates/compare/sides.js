@@ -1,0 +1,54 @@
+// How the two runs and their differences look, wherever they appear.
+
+import { chart, colors, nameAxis, timeScale } from "../page/chart.js";
+import { data } from "../page/data.js";
+import { t } from "../page/text.js";
+import { duration, measured } from "../page/units.js";
+
+/** The runs, told apart by dash and symbol as well as colour. */
+export function sides() {
+  const { muted, accent } = colors();
+  return [
+    { run: data.base, label: t("compare.base"), color: muted, dash: "dot", symbol: "circle-open" },
+    { run: data.new, label: t("compare.new"), color: accent, dash: "solid", symbol: "circle" },
+  ];
+}
+
+const plus = (value) => (value > 0 ? "+" : "");
+export const signedPercent = (value) => (measured(value) ? `${plus(value)}${value.toFixed(1)}%` : "");
+export const signedDuration = (ns) => plus(ns) + duration(ns);
+export const interval = ({ low, high }) =>
+  measured(low) ? t("compare.interval", { low: signedPercent(low), high: signedPercent(high) }) : "";
+
+/** One run's { steps, ranks } for a marker's layer, if it has them. */
+export const details = (run, name, layer) => run.markers[data.charted.indexOf(name)]?.[layer];
+
+export function sideLine({ label, color, dash, symbol }, points) {
+  const mode = points > 300 ? "lines" : "lines+markers";
+  return { type: "scatter", mode, name: label, line: { color, dash, width: 1.5 }, marker: { color, symbol, size: 6 } };
+}
+
+/** A box for each run at each of `rows`, which are { name, layer, label }. */
+export function pairedBoxes({ name, rows, height, onClick }) {
+  const samples = (run) => rows.map((row) => details(run, row.name, row.layer)?.steps ?? []);
+  const time = timeScale([data.base, data.new].flatMap(samples).flat());
+  const traces = sides().map(({ run, label, color }) => ({
+    type: "box",
+    name: label,
+    x: samples(run).flatMap((steps, position) => steps.map(() => position)),
+    y: time.scale(samples(run).flat()),
+    marker: { color, size: 4 },
+    line: { width: 1.5 },
+    boxpoints: rows.length === 1 ? "all" : "outliers",
+    pointpos: 0,
+    offsetgroup: label,
+    hoverinfo: "y+name",
+  }));
+  const layout = {
+    boxmode: "group",
+    showlegend: true,
+    xaxis: { ...nameAxis(rows.map((row) => row.label), 24), range: [-0.5, rows.length - 0.5] },
+    yaxis: { ...time.axis, hoverformat: ".3f" },
+  };
+  return chart({ name, traces, layout, height, onClick: onClick && ((point) => onClick(rows[Math.round(point.x)])) });
+}

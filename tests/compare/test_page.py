@@ -1,0 +1,75 @@
+"""compare.html in Chromium, with the network off."""
+
+import numpy as np
+import pytest
+
+from mstxan import compare
+from mstxan.simulate import Job, Names, simulate
+from tests.browser import plotted, settled
+from tests.compare.runs import JITTER, captures, saved
+
+HOSTILE = "</script><b>前向|*x*"
+BASE = Job(names=Names(backward=HOSTILE))
+NEW = Job(names=Names(backward=HOSTILE), ranks=12, seed=1).with_fault("slow_device", 5)
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("compare")
+    compare(captures(folder / "a", BASE), captures(folder / "b", NEW), fail_above=5).write(folder / "out")
+    return folder / "out"
+
+
+def test_the_opening_view_gives_the_verdict_in_both_languages(out, open_page):
+    page = open_page(out / "compare.html")
+    assert "Steps got slower" in page.inner_text(".verdict")
+    assert "Simulated" in page.inner_text("main")
+    assert len(plotted(page)) == 3
+    assert HOSTILE in page.locator(".chart .ytick").all_text_contents()
+    page.click("#switch-lang")
+    assert "step 变慢了" in settled(page).inner_text(".verdict")
+    assert "<b>" not in (out / "ticket.md").read_text(encoding="utf-8")
+
+
+def test_a_marker_is_drawn_with_its_true_values(out, open_page):
+    page = open_page(out / "compare.html", "view=markers")
+    page.select_option("#pick-marker", HOSTILE)
+    settled(page).select_option("#pick-layer", "device")
+    boxes, lines = plotted(page)
+    for job, box, line in zip((BASE, NEW), boxes["traces"], lines["traces"], strict=True):
+        rows = simulate(job).expected().query("Name == @HOSTILE")
+        assert box["y"] == pytest.approx((rows.groupby("StepId")["Device"].max() / 1e6).tolist())
+        assert line["y"][: job.ranks] == pytest.approx((rows.groupby("Rank")["Device"].mean() / 1e6).tolist())
+    assert lines["traces"][0]["y"][8:] == [None] * 4
+    assert HOSTILE in page.inner_text("#table-markers")
+
+
+def test_findings_and_settings(out, open_page):
+    page = open_page(out / "compare.html", "view=findings&theme=dark")
+    assert page.get_attribute(".finding", "data-kind") == "slow_device"
+    page.click("#tab-settings")
+    assert "0-11" in settled(page).inner_text("#table-settings")
+
+
+def test_every_view_copes_with_little_data(tmp_path, open_page):
+    base, new = saved(tmp_path / "a", [1000], {"old": [5.0]}), saved(tmp_path / "b", [1000], {"new": [5.0]})
+    (base / "steps.csv").unlink()
+    compare(base, new, fail_above=5).write(tmp_path / "out", lang="zh")
+    page = open_page(tmp_path / "out" / "compare.html")
+    for view in ("markers", "findings", "settings", "summary"):
+        page.click(f"#tab-{view}")
+        text = settled(page).inner_text("main")
+        assert text
+        assert not any(word in text for word in ("NaN", "null", "undefined"))
+
+
+def test_many_ranks_are_thinned_to_their_slowest(tmp_path, open_page):
+    steps = 1000 * JITTER[:3]
+    runs = [saved(tmp_path / side, steps, ranks=5000) for side in "ab"]
+    with (runs[1] / "mark_stats.csv").open("a") as file:
+        file.writelines(f"forward,990,990,990,5000,{step},1,\n" for step in (1, 2, 3))
+    compare(*runs).write(tmp_path / "out")
+    page = open_page(tmp_path / "out" / "compare.html", "view=markers")
+    line = plotted(page)[1]["traces"][1]["y"]
+    assert (len(line), np.max(line)) == (1667, 990)
+    assert "slowest of 3 neighbouring ranks" in page.inner_text("main")
