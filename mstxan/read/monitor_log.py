@@ -11,6 +11,8 @@ from mstxan.read.text_file import json_lines
 from mstxan.read.training_history import Evaluation, History, Step, logged_loss, number, whole_number
 from mstxan.text import Message, numbers_text
 
+_KINDS = ("start", "step", "evaluation", "predictions")
+
 
 @dataclass
 class MonitorLog:
@@ -31,7 +33,7 @@ def read_monitor_log(path: Path, problems: list[Message]) -> MonitorLog:
         rank, step = whole_number(record.get("rank")), whole_number(record.get("step"))
         if number(record.get("format")) > LOG_FORMAT:
             newer.append(line)
-        elif rank is None or step is None:
+        elif rank is None or step is None or record.get("kind") not in _KINDS:
             unusable.append(line)
         else:
             if rank not in ranks:

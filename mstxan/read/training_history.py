@@ -102,7 +102,8 @@ def number(value: object) -> float:
 
 
 def logged_loss(value: object) -> float | None:
-    return None if value in (None, "") else number(value)
+    loss = number(value)
+    return None if math.isnan(loss) and str(value).strip().lower() != "nan" else loss
 
 
 def whole_number(value: object) -> int | None:

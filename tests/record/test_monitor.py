@@ -29,7 +29,8 @@ def test_spans_are_right_under_accumulation_evaluation_and_saving(any_npu, tmp_p
     tiny.trainer(tmp_path, [tiny.monitor(tmp_path, skip_first=2, active=3)], arguments=BUSY).train()
     step = ["dataloader", "dataloader", "forward", "backward", "forward", "backward", "optimizer"]
     assert any_npu.names(3) == [*step, "evaluate", "save_checkpoint"]
-    assert any_npu.names(5) == step  # The first of an epoch.
+    # The first of an epoch, in which some releases also try the loader that has run out.
+    assert any_npu.names(5) in (step, ["dataloader", *step])
     assert {found[0] for found in any_npu.ranges} == {3, 4, 5}
     assert not any_npu.open
     assert [row["step"] for row in tiny.records(tmp_path, "step") if row["profiled"]] == [3, 4, 5]
