@@ -36,6 +36,9 @@ _NEAR_BYTES = 4 << 10
 _BATCH_EVENTS = 4096
 _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
 _MEMBER = re.compile(r'"((?:[^"\\]|\\.){0,1000})"\s*:\s*')
+_KINETO_NAME = re.compile(
+    rb'\{\s*"ph": "X",\s*"cat": "(\w+)",\s*"name": "((?:(?!"ph")[^\n\0]){0,4096}?)",\s*(?="pid":)'
+)
 _BETWEEN = re.compile(r"[\s,]*")
 _NULS = re.compile(rb"\0\0*")
 # Fractions stay text: a float cannot hold today's time to the nanosecond.
@@ -146,6 +149,10 @@ class EventStream:
                 if text[at] != "{" or piece.find(0, at, end) >= 0:
                     raise ValueError
             except ValueError:
+                if repaired := _with_bare_quotes(piece, at):
+                    events.append(repaired[0])
+                    end = repaired[1]
+                    continue
                 end = next_event(piece, at + 1, len(piece))
                 if last and end == len(piece):
                     end = _closing_bracket(text, at, self._wrapped)
@@ -188,6 +195,20 @@ class EventStream:
 
     def _message(self, name: str, **values: object) -> Message:
         return Message(f"trace.{name}", file=self.path.name, **values)
+
+
+def _with_bare_quotes(piece: bytearray, at: int) -> tuple[Event, int] | None:
+    """An event and its end, if all that is wrong with it is that Kineto does not escape quotes in names."""
+    if not (match := _KINETO_NAME.match(piece, at)):
+        return None
+    rest = piece[match.end() : match.end() + 4096].decode("latin-1")
+    try:
+        fields, end = _scan_event("{" + rest)
+        name = match[2].decode(errors="surrogateescape")
+        event = msgspec.convert(fields | {"ph": "X", "cat": match[1].decode(), "name": name}, Event)
+    except (msgspec.ValidationError, ValueError):
+        return None
+    return event, match.end() + end - 1
 
 
 def _closing_bracket(text: str, start: int, wrapped: bool) -> int:

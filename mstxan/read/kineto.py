@@ -8,15 +8,17 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
 from mstxan.model.events import Events, Kind, Launches, Recording
-from mstxan.model.table import MISSING, Mask
+from mstxan.model.table import MISSING, Mask, Strings
 from mstxan.read.json_stream import read_slices
 from mstxan.read.text_file import decode_head
 from mstxan.read.trace_columns import LATEST_NS, Columns, Slices, match_rows, pick
 from mstxan.read.trace_event import NO_ARGS, Event, step_number
+from mstxan.text import Message
 
 _HEADER = re.compile(
     r'\s*\{\s*"schemaVersion"\s*:.*"(deviceProperties|distributedInfo|traceEvents)"\s*:', re.S
@@ -25,6 +27,7 @@ _SIGNS = re.compile(
     r'"(schemaVersion|distributedInfo|baseTimeNanoseconds|External id|Ev Idx)"\s*:'
     r'|"cat"\s*:\s*"(user_annotation|cuda_runtime|Operator)"'
 )
+_ENCODED = "utf8:"
 _OPERATORS = ("cpu_op", "operator")
 _DEVICE_WORK = ("kernel", "gpu_memcpy", "gpu_memset", "memcpy", "memset")
 _COMMUNICATION = ("nccl:", "gloo:", "xccl:", "hccl:", "ucc:", "mpi:")
@@ -65,6 +68,7 @@ def read(files: Sequence[Path], operators: bool) -> Recording:
     if not len(annotations) and "baseTimeNanoseconds" not in members:
         annotated = _old_annotations(ops, columns.strings.texts)
         annotations, ops = ops.take(annotated), ops.take(~annotated)
+    _restore_names(annotations, columns.strings, problems)
     communicates = np.array([text.startswith(_COMMUNICATION) for text in columns.strings.texts])
     annotations.domain[communicates[annotations.name]] = columns.strings.code("communication")
     events = Events.concat(
@@ -109,6 +113,16 @@ def read(files: Sequence[Path], operators: bool) -> Recording:
 def _whole(value: Any, limit: int = 1 << 31) -> int | None:
     text = str(value).removesuffix(".0")
     return int(text) if re.fullmatch("[0-9]{1,19}", text) and int(text) < limit else None
+
+
+def _restore_names(annotations: Slices, strings: Strings, problems: list[Message]) -> None:
+    """Kineto writes `unknown` for a name that is not ASCII, unless it was percent-encoded to get through."""
+    codes, rows = np.unique(annotations.name, return_inverse=True)
+    names = [strings.texts[code] for code in codes.tolist()]
+    if "unknown" in names:
+        problems.append(Message("trace.names_lost"))
+    names = [unquote(name.removeprefix(_ENCODED)) if name.startswith(_ENCODED) else name for name in names]
+    annotations.name = strings.codes(names)[rows]
 
 
 def _old_annotations(ops: Slices, texts: Sequence[str]) -> Mask:

@@ -97,3 +97,13 @@ def test_broken_metadata_costs_only_itself(tmp_path):
     recording = read(tmp_path, text, reader=kineto)
     assert rows(recording) == rows(read(tmp_path, TRACE, reader=kineto))
     assert (recording.host, problems(recording)) == ("node1", ["bad_metadata"])
+
+
+@pytest.mark.parametrize("block", [64, 1 << 20])
+def test_names_that_kineto_mangles(tmp_path, block):
+    names = ['a"b', '{"x": "y"}', "utf8:%E5%89%8D", "unknown", '"']
+    events = [event("user_annotation", name, start, 1) for start, name in enumerate(names)]
+    text = json.dumps({"traceEvents": events}, indent=1).replace('\\"', '"')
+    recording = read(tmp_path, text, block=block, reader=kineto)
+    assert [row[1] for row in rows(recording)] == ['a"b', '{"x": "y"}', "前", "unknown", '"']
+    assert problems(recording) == ["names_lost"]
