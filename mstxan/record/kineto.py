@@ -9,9 +9,12 @@ import tempfile
 import time
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 # Some releases write names without escaping, so these characters would make the trace invalid JSON.
 _UNESCAPED = {ord('"'): "'", ord("\\"): "/", **dict.fromkeys([*range(32), *range(0xD800, 0xE000)], "_")}
+own_profilers: set[Any] = set()
+"""Those of `profile`. Under any other, names must stay readable in PyTorch's own tables."""
 
 
 def is_recording(torch: Any) -> bool:
@@ -22,7 +25,11 @@ def is_recording(torch: Any) -> bool:
 
 
 def start_annotation(torch: Any, name: str) -> Any:
-    annotation = torch.profiler.record_function(name.translate(_UNESCAPED))
+    safe = name.translate(_UNESCAPED)
+    if own_profilers and not (safe == name and name.isascii()):
+        # An export calls any name outside ASCII "unknown". The reader of traces decodes this form.
+        safe = "utf8:" + quote(name, errors="replace")
+    annotation = torch.profiler.record_function(safe)
     annotation.__enter__()
     return annotation
 

@@ -79,6 +79,7 @@ class profile:
         profiler, self._profiler = self._profiler, None
         if profiler is not None:
             atexit.unregister(self.stop)
+            kineto.own_profilers.discard(profiler)
             with self._guard():
                 profiler.stop()
 
@@ -113,6 +114,7 @@ class profile:
             self._profiler = ascend.new_profiler(self._folder, schedule, self._metadata)
         else:
             self._profiler = kineto.new_profiler(self._folder, schedule, self._metadata, current_rank())
+            kineto.own_profilers.add(self._profiler)
         atexit.register(self.stop)
         # Both profilers name steps by this counter. Passing through one idle step puts it in phase.
         self._profiler.step_num = max(self._step - 1, 0)

@@ -4,6 +4,7 @@ import pytest
 
 from mstxan import MstxanError, profile, span
 from tests.record.conftest import read_trace
+from tests.support import mstxan, read_csv
 
 
 def train(folder, steps, **options):
@@ -49,13 +50,15 @@ def test_the_pytorch_trace_has_the_rank_and_any_text_intact(torch, tmp_path, mon
     metadata = {"note": 'a "b"\\c\n中', "traceEvents": 1, "argv": ["--api-key", "k", "--lr", "1"]}
     with profile(tmp_path, skip_first=1, active=1, ranks=[3], metadata=metadata) as capture:
         capture.step()
-        with span('say "hi"\\\n'):
+        with span('前向 "a"\\b'):
             pass
-    trace, names = read_trace(tmp_path)
+    trace, _ = read_trace(tmp_path)
     assert trace["distributedInfo"] == {"rank": 3}
     assert trace["metadata"] == metadata | {"argv": ["--api-key", "--lr", "1"]}
-    assert names == ["ProfilerStep#1", "say 'hi'/_"]
     assert len(list(tmp_path.iterdir())) == 1
+    mstxan("analyze", tmp_path, "-o", tmp_path.with_name(f"{tmp_path.name}-out"), "--strict")
+    marks = read_csv(tmp_path.with_name(f"{tmp_path.name}-out") / "mark_stats.csv")
+    assert marks[["Name", "Rank", "StepId"]].to_numpy().tolist() == [['前向 "a"\\b', 3, 1]]
 
 
 @pytest.mark.filterwarnings("error")
