@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 
+from mstxan.model.intervals import run_starts
 from mstxan.model.run import LAYERS, NO_STEP, Run
 from mstxan.model.table import Floats, Ints
 
@@ -35,7 +36,7 @@ def rows_by_name(run: Run) -> tuple[pd.Index, Ints, Ints, Ints]:
     step, steps = pd.factorize(totals["step"].to_numpy(), sort=True)
     key = (codes[marker] * len(run.members) + totals["member"].to_numpy()) * len(steps) + step
     order = np.argsort(key, kind="stable")
-    return names, codes, order, _firsts(key[order])
+    return names, codes, order, run_starts(key[order])
 
 
 @_kept_on_run
@@ -69,7 +70,7 @@ def statistics(run: Run, layer: str) -> pd.DataFrame:
     # Complex numbers sort by both parts at once, and the stable sort leaves ties in rank order.
     order = np.argsort(group + 1j * values, kind="stable")
     group, values, rows = group[order], values[order], measured[order]
-    first = _firsts(group)
+    first = run_starts(group)
     count = np.diff(first, append=len(group))
     total = np.add.reduceat(values, first)
     mean, highest = total / count, values[first + count - 1]
@@ -126,7 +127,7 @@ def costliest(run: Run) -> pd.DataFrame:
         np.copyto(values, column, where=chosen[code] & counts)
     measured = ~np.isnan(values)
 
-    pairs = _firsts(code * len(run.members) + member)
+    pairs = run_starts(code * len(run.members) + member)
     steps = np.bincount(run.steps["member"].to_numpy(np.int64), minlength=len(run.members))
     step_time = np.bincount(run.steps["member"].to_numpy(np.int64), run.steps["duration"], len(run.members))
     rows, unmeasured = (
@@ -139,7 +140,7 @@ def costliest(run: Run) -> pd.DataFrame:
         stepped & (steps[member[pairs]] > 0), steps[member[pairs]], np.nan
     )
     total = np.bincount(code, np.where(measured, values, 0), len(names))
-    first = _firsts(code)
+    first = run_starts(code)
     highest = np.fmax.reduceat(values, first)
     at_highest = np.minimum.reduceat(np.where(values == highest[code], member, len(run.members) - 1), first)
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -156,8 +157,6 @@ def costliest(run: Run) -> pd.DataFrame:
             "max_rank": run.members["rank"].to_numpy()[at_highest],
         }
     )
-    return table[layer != ""].sort_values("mean", ascending=False, kind="stable", ignore_index=True)
-
-
-def _firsts(sorted_keys: Ints) -> Ints:
-    return np.flatnonzero(np.diff(sorted_keys, prepend=-1))
+    return table.take(np.flatnonzero(layer != "")).sort_values(
+        "mean", ascending=False, kind="stable", ignore_index=True
+    )

@@ -95,7 +95,13 @@ def analyze(
         run, Filters(chosen_ranks, chosen_steps, includes, excludes, texts["domain"], working, waiting)
     )
     soundness.report(run)
-    spelled = {"ranks": chosen_ranks, "steps": chosen_steps, **texts, **layout, "step_marker": step_marker}
+    spelled: dict[str, object] = {
+        "ranks": chosen_ranks,
+        "steps": chosen_steps,
+        **texts,
+        **layout,
+        "step_marker": step_marker,
+    }
     spelled |= {"names": names != "own" and names, "spans_from": spans_from != "auto" and spans_from}
     spelled |= {"trainer_log": logs, "predictions": predictions, "spans": spans, "timeline": timeline}
     command = arguments.command_line(paths, {**spelled, "scheduler": scheduler})

@@ -84,9 +84,9 @@ def _unread_item(outcome: Outcome) -> Item:
 
 
 def _of_saved(run: Run) -> Inventory:
-    items = []
+    items, members = [], run.members.to_dict("index")
     for member, totals in run.totals.groupby("member"):
-        about, calls = run.members.loc[member], int(totals["calls"].sum())
+        about, calls = members[member], int(totals["calls"].sum())
         steps = len(np.setdiff1d(totals["step"], [NO_STEP]))
         layers = tuple(layer for layer in LAYERS if totals[layer].notna().any())
         items.append(

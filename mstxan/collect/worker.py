@@ -95,7 +95,7 @@ def _reduce(outcome: Outcome, side: SideFiles, reading: Reading, request: Reques
         mine = devices == device if split else np.ones(len(spans), bool)
         counted = mine & ~tree.repeat
         part = Part(
-            rank=side.device_ranks.get(device) if split else outcome.rank,
+            rank=side.device_ranks.get(device or 0) if split else outcome.rank,
             device=device,
             markers=int((spans.origin[counted] != Origin.STAND_IN).sum()),
             totals=span_totals(

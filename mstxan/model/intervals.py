@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from mstxan.model.table import MISSING, Ints
 
@@ -57,6 +60,11 @@ def lookup(keys: Ints, wanted: Ints) -> Ints:
     order = np.argsort(keys, kind="stable")
     rows = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
     return np.where((keys[rows] == wanted) & (wanted != MISSING), rows, MISSING)
+
+
+def run_starts(sorted_keys: NDArray[np.integer[Any]]) -> Ints:
+    """Where each run of equal, non-negative keys begins."""
+    return np.flatnonzero(np.diff(sorted_keys, prepend=-1))
 
 
 def pick(column: Ints, rows: Ints) -> Ints:

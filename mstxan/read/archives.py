@@ -118,8 +118,8 @@ def _members(archive: Path) -> Iterator[_Member]:
         return
     with tarfile.open(archive) as tar:
         for entry in tar:
-            opener = partial(tar.extractfile, entry) if entry.isfile() else None
-            yield _Member(entry.name, entry.size, opener, entry.issym() or entry.islnk())
+            extractor = partial(tar.extractfile, entry) if entry.isfile() else None
+            yield _Member(entry.name, entry.size, extractor, entry.issym() or entry.islnk())
         # tarfile takes an archive that is cut between two members for a whole one.
         if tar.fileobj and tar.fileobj.tell() < tar.offset + tarfile.BLOCKSIZE:
             raise EOFError("unexpected end of data")

@@ -53,7 +53,7 @@ class Names:
     def join_pieces(self, events: Events, messages: Ints, ids: Ints) -> Mask:
         """Rejoin long messages that were cut over several rows. Returns the rows that were only pieces."""
         owner = lookup(ids, ids)
-        piece = (owner >= 0) & (owner != np.arange(len(ids)))
+        piece: Mask = (owner >= 0) & (owner != np.arange(len(ids)))
         piece &= (events.start[owner] == events.start) & (events.end[owner] == events.end)
         tails = {row: self._raw.get(messages[row], "") for row in np.flatnonzero(piece)}
         continued = np.flatnonzero(np.isin(messages, self.ids_where(_CONTINUATION.match)))
@@ -67,6 +67,6 @@ class Names:
             head = whole.get(owner[row], self._raw.get(messages[owner[row]], ""))
             whole[owner[row]] = head if messages[row] == messages[owner[row]] else head + tail
             piece[row] = True
-        for row, text in whole.items():
-            events.name[row] = self._strings.code(encodable(text))
+        for first, text in whole.items():
+            events.name[first] = self._strings.code(encodable(text))
         return piece

@@ -71,9 +71,7 @@ def find_steps(recording: Recording, spans: Spans, marks: Spans, marker: re.Patt
 
 def _marked_steps(strings: Strings, spans: Spans, marks: Spans, marker: re.Pattern[str]) -> Stepped:
     def matching(rows: Spans) -> Mask:
-        return (
-            per_text(strings, rows.message, lambda text: bool(marker.search(parse_message(text).name))) == 1
-        )
+        return per_text(strings, rows.message, lambda text: bool(marker.search(parse_message(text).name))) > 0
 
     def numbers(rows: Spans) -> Ints:
         return per_text(strings, rows.message, lambda text: _number_in(parse_message(text).name, marker))

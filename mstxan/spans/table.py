@@ -66,7 +66,7 @@ def elapsed(start: Ints, end: Ints) -> Floats:
     return np.where((start >= 0) & (end >= start), end - start, np.nan)
 
 
-def per_text(strings: Strings, codes: Ints, judge: Callable[[str], object]) -> Ints:
+def per_text(strings: Strings, codes: Ints, judge: Callable[[str], int]) -> Ints:
     """`judge(text)` for every row, called once per distinct text."""
     distinct = np.flatnonzero(np.bincount(codes))
     answers = np.zeros(len(strings.texts), np.int64)

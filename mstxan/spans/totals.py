@@ -64,7 +64,7 @@ def single_calls(spans: Spans, step: Ints, marker: Ints, repeat: Mask) -> Column
     ends = {
         f"{layer}_{end}": getattr(spans, f"{layer}_{end}") for layer in LAYERS for end in ("start", "end")
     }
-    columns = {
+    columns: Columns = {
         "step": step,
         "marker": marker,
         "thread": spans.thread,

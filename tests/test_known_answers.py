@@ -1,0 +1,65 @@
+"""Captures that others wrote, with answers that others worked out."""
+
+import pandas as pd
+import pytest
+
+from tests.captures import LAYER_COLUMNS
+from tests.support import mstxan, read_csv
+
+KEYS = ["Name", "Rank", "StepId"]
+KNOWN = {
+    "ddp-db": [(19753920, 15436890, 15467169, 102108100), (19785740, 16435110, 16456528, 98590190)],
+    "ddp-db-2024": [(2886256, 2949720, 2919279, 38522184), (3994021, 3581815, 3556296, 28452345)],
+}
+
+
+def test_every_cell_of_the_marked_job(shared, analyze):
+    output = analyze(shared / "cases/marked/db")
+    got = output.marks.set_index(KEYS)[LAYER_COLUMNS]
+    pd.testing.assert_frame_equal(
+        got, read_csv(shared / "cases/marked/expected.csv").set_index(KEYS), check_exact=True
+    )
+    assert output.problems == []
+    assert output.marks.groupby("Name")["Calls"].max().to_dict()["layer"] == 4
+    assert set(output.marks.query("Name == 'layer'")["Parent"]) == {"forward"}
+
+
+@pytest.mark.parametrize("sample", KNOWN)
+def test_real_databases_without_markers(shared, analyze, sample):
+    output = analyze(shared / "samples" / sample)
+    times = output.times("Name", "Rank")
+    for rank, (*forward, communication) in enumerate(KNOWN[sample]):
+        assert times["DistributedDataParallel.forward", rank] == tuple(forward)
+        assert times["HcclAllreduce", rank][2] == communication
+    assert set(output.marks["Name"]) == {
+        "DistributedDataParallel.forward",
+        "HcclAllreduce",
+        "Optimizer.step#SGD.step",
+        "Optimizer.zero_grad#SGD.zero_grad",
+        "backward",
+        "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__",
+    }
+    assert set(output.marks.query("Name == 'backward'")["Calls"]) == {1}
+    assert "stand in" in output.notes
+    assert "msprof_tx" in output.notes
+
+
+def test_a_single_card_without_rank_or_annotations(shared, analyze):
+    output = analyze(shared / "samples/single-card")
+    assert output.summary["ranks"] == [0]
+    assert len(output.summary["steps"]) == 5
+    assert output.marks[LAYER_COLUMNS].notna().all().all()
+    assert "numbered 0" in output.notes
+
+
+@pytest.mark.parametrize(
+    ("sample", "explanation"),
+    [("qwen-side-files", "no readable export"), ("verl-layout", "no markers, annotations")],
+)
+@pytest.mark.parametrize("command", ["analyze", "check"])
+def test_samples_with_nothing_to_time_are_explained(
+    shared, tmp_path, monkeypatch, command, sample, explanation
+):
+    monkeypatch.chdir(tmp_path)
+    assert explanation in mstxan(command, shared / "samples" / sample, status=2).stderr
+    assert list(tmp_path.iterdir()) == []
