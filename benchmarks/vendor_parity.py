@@ -28,13 +28,15 @@ DEVICE_ROUNDING_NS = 256
 def differences(ours, vendors, pairs=()):
     """What differs between two output folders without being a listed difference; empty if nothing does."""
     own_pair = re.compile(rf"({'|'.join(map(re.escape, pairs))})(_\d+)?")
-    found = []
+    found, tied = [], _tied(read_table(Path(vendors), "mark_stats.csv"))
     for file in TABLES:
         mine, theirs = read_table(Path(ours), file), read_table(Path(vendors), file)
         if list(mine) != list(theirs):
             found.append(f"{file}: columns {list(mine)}, where the vendor has {list(theirs)}")
             continue
         mine = mine[mine["Name"].isin(theirs["Name"]) | ~mine["Name"].str.fullmatch(own_pair)]
+        if "MinRank" in mine:
+            mine, theirs = (_without_tied_ranks(table, tied) for table in (mine, theirs))
         found += [f"{file}: {text}" for text in _compare(file, mine, theirs)]
     return found
 
@@ -50,6 +52,21 @@ def read_table(out, file):
     with closing(sqlite3.connect(path)) as database:
         table = pd.read_sql(f"SELECT * FROM {TABLES[file]}", database)
     return table.drop(columns="index", errors="ignore")
+
+
+def _tied(spans):
+    """For MinRank and MaxRank, the names and steps in which several ranks share that CANN time."""
+    times = spans.set_index(["Name", "StepId"])["CannDurationNs"]
+    tied = {}
+    for column, extreme in (("MinRank", "min"), ("MaxRank", "max")):
+        holders = times.index[times == times.groupby(level=[0, 1]).transform(extreme)]
+        tied[column] = holders[holders.duplicated()]
+    return tied
+
+
+def _without_tied_ranks(table, tied):
+    keys = pd.MultiIndex.from_frame(table[["Name", "StepId"]])
+    return table.assign(**{column: table[column].mask(keys.isin(rows)) for column, rows in tied.items()})
 
 
 def _compare(file, mine, theirs):

@@ -7,51 +7,9 @@ from hypothesis import strategies as st
 from mstxan.errors import MstxanError
 from mstxan.read import tx_csv
 from tests.support import mstxan, read_csv, read_summary
+from tests.tx_files import COLUMNS, line, tx_table, write_capture
 
-EPOCH = 1_778_000_000_000_000_123
-COLUMNS = [
-    "Device_id",
-    "pid",
-    "tid",
-    "category",
-    "event_type",
-    "payload_type",
-    "payload_value",
-    "Start_time(us)",
-    "End_time(us)",
-    "message_type",
-    "message",
-    "domain",
-    "Device Start_time(us)",
-    "Device End_time(us)",
-]
 TIMESTAMP = re.compile(r"\d{16}\.\d{3}\t")
-
-
-def line(message, start, end, device=None, kind="start/end"):
-    def stamp(offset):
-        return f"{(EPOCH + offset) // 1000}.{(EPOCH + offset) % 1000:03}\t"
-
-    times = [
-        stamp(start),
-        stamp(end),
-        "N/A",
-        message,
-        "default",
-        *(map(stamp, device) if device else ["N/A"] * 2),
-    ]
-    return [
-        "3" if device else "host",
-        "4000",
-        "4077" if device else "4000",
-        "N/A",
-        kind,
-        "N/A",
-        "N/A",
-        *times,
-    ]
-
-
 LINES = [
     line("step 5", 0, 9_000_000),
     line("数据加载", 1_001, 2_000_004),
@@ -66,16 +24,11 @@ DEVICE = {"forward": 1000.011, "graph": 500.001, "adam": 700.002}
 
 
 def table(lines=LINES, columns=COLUMNS, between=","):
-    rows = [",".join(cells[COLUMNS.index(name)] for name in columns) for cells in lines]
-    return "\n".join([between.join(columns), *rows, ""])
+    return tx_table(lines, columns, between)
 
 
 def analyse(tmp_path, *slices, status=0):
-    folder = tmp_path / "in" / "PROF_000001_20260505101500123_AB" / "mindstudio_profiler_output"
-    folder.mkdir(parents=True)
-    for number, text in enumerate(slices):
-        name = f"msprof_tx_{f'slice_{number}_' if number else ''}20260505101600.csv"
-        (folder / name).write_bytes(text.encode() if isinstance(text, str) else text)
+    write_capture(tmp_path / "in", *slices)
     result = mstxan("analyze", tmp_path / "in", "-o", tmp_path / "out", status=status)
     if status:
         return result.stderr

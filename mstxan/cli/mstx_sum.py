@@ -4,12 +4,23 @@ from __future__ import annotations
 
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from mstxan.cli import options, terminal
+from mstxan.errors import MstxanError
 from mstxan.text import Message, numbers_text
 
+if TYPE_CHECKING:
+    from mstxan.api.results import Analysis
+
+# These errors of `analyze` name flags that this command lacks.
+_IN_OWN_TERMS = {
+    "options.no_ranks": "vendor.no_ranks",
+    "options.no_steps": "vendor.no_steps",
+    "collect.needs_captures": "vendor.needs_captures",
+}
 _EVERY_STEP = -1
 _PATH = click.Path(path_type=Path)
 
@@ -52,14 +63,7 @@ def command(
       mstxan mstx_sum -d ./prof
       mstxan mstx_sum -d ./prof -o ./out --export_type text --rank_list 0-7 --step_id 12
     """
-    from mstxan.api.analysis import analyze
-
-    ranks = None if rank_list.strip().lower() == "all" else rank_list
-    steps = None if step_id == _EVERY_STEP else step_id
-    with terminal.progress(Message("cli.reading")) as progress:
-        analysis = analyze(
-            path, ranks=ranks, steps=steps, spans=True, spans_from="markers", jobs=jobs, progress=progress
-        )
+    analysis = _analysed(path, rank_list, step_id, jobs)
 
     from mstxan.write.report import write_report
     from mstxan.write.vendor import write_vendor_files
@@ -74,3 +78,20 @@ def command(
         terminal.say(Message("cli.simulated"))
     terminal.say(Message("vendor.written", ranks=numbers_text(run.members["rank"].tolist()), path=written))
     options.end_if_strict(strict, run.problems)
+
+
+def _analysed(path: Path, rank_list: str, step_id: int, jobs: int | None) -> Analysis:
+    from mstxan.api.analysis import analyze
+    from mstxan.model.selection import Numbers
+
+    ranks = None if rank_list.strip().lower() == "all" else str(Numbers.parse(rank_list, "--rank_list"))
+    steps = None if step_id == _EVERY_STEP else step_id
+    try:
+        with terminal.progress(Message("cli.reading")) as progress:
+            return analyze(
+                path, ranks=ranks, steps=steps, spans=True, spans_from="markers", jobs=jobs, progress=progress
+            )
+    except MstxanError as error:
+        if key := _IN_OWN_TERMS.get(error.message.key):
+            raise MstxanError(Message(key, **error.message.values), error.problems) from error
+        raise

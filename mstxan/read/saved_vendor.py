@@ -12,11 +12,10 @@ from collections import Counter, defaultdict
 import numpy as np
 import pandas as pd
 
-from mstxan.model.messages import parse_message
+from mstxan.model.messages import parse_message, plugin_step, profiler_step
 from mstxan.model.run import COMMUNICATION, LAYERS
 from mstxan.text import Message
 
-_STEP = re.compile(r"(?:ProfilerStep#|step )(\d{1,15})(?:::|$)")
 _REPEAT = re.compile(r"(.*)_(0|[1-9]\d{0,8})", re.DOTALL)
 # A `::` inside a dict is part of one message.
 _SEGMENT = re.compile(r"(\{.*?\}(?:_\d+)?|.*?)(?:::|\Z)", re.DOTALL)
@@ -43,9 +42,9 @@ def from_vendor(marks: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame | None,
 def _without_steps(marks: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     """Take step ranges out of the rows and of the names, where they would keep steps from comparing."""
     codes = marks["name"].cat.codes.to_numpy()
-    matches = [(name, _STEP.match(name)) for name in marks["name"].cat.categories]
-    number = np.array([int(match[1]) if match else -1 for _, match in matches])[codes]
-    inner = pd.Categorical([name[match.end() :] if match else name for name, match in matches]).take(codes)
+    parts = [_split_step(name) for name in marks["name"].cat.categories]
+    number = np.array([number for number, _ in parts])[codes]
+    inner = pd.Categorical([name for _, name in parts]).take(codes)
     is_step = (number >= 0) & np.asarray(inner == "")
     if not is_step.any() or is_step.all():
         return marks, None
@@ -54,6 +53,12 @@ def _without_steps(marks: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame | No
     marks = marks.assign(name=inner, step=step)
     steps = marks.assign(step=number, duration=marks["cann"], stage=-1, device=-1)
     return marks[~is_step], steps[is_step]
+
+
+def _split_step(name: str) -> tuple[int, str]:
+    outermost, _, inner = name.partition("::")
+    number = max(profiler_step(outermost), plugin_step(outermost))
+    return number, inner if number >= 0 else name
 
 
 class _Tree:

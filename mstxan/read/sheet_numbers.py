@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from mstxan.model.table import Ints, Mask
 
 _BLANKS = ["", "-", "--", "n/a", "#n/a", "na", "nan", "null", "none", "<na>", "\\n", "\u2013", "\u2014"]
-_PADDING = " \t\r\n\0\x1a\ufeff\u00a0\u200b\u3000'\"="
+_PADDING = " \t\r\n\0\x1a'\"="
 _PLAIN = r"^-?(\d{1,40}\.?\d{0,40}|\.\d{1,40})(e[-+]?\d{1,2})?$"
 _SPACERS = "[ '_\u00a0\u2009\u2019\u202f]"
 _OTHER_MARK = {".": ",", ",": "."}
@@ -21,11 +21,12 @@ _OTHER_MARK = {".": ",", ",": "."}
 
 def tidied(cells: pa.Array, column: str) -> pa.Array:
     """The cells without padding, the column's own unit and spaces between thousands; null where blank."""
-    cells = pc.utf8_lower(pc.utf8_trim(cells, _PADDING))
     if not pc.all(pc.string_is_ascii(cells)).as_py():
-        cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-")
-    cells = pc.if_else(pc.is_in(cells, pa.array(_BLANKS)), None, pc.utf8_ltrim(cells, "+"))
-    if _all(cells, r"^[-.,\de+]*$"):
+        cells = pc.utf8_normalize(pc.utf8_trim(cells, _PADDING + "\ufeff\u200b"), "NFKC")
+        cells = pc.replace_substring(cells, "\u2212", "-")
+    cells = pc.ascii_lower(pc.ascii_trim(cells, _PADDING))
+    cells = pc.if_else(pc.is_in(cells, pa.array(_BLANKS)), None, pc.ascii_ltrim(cells, "+"))
+    if not pc.max(pc.binary_length(pc.ascii_ltrim(cells, "0123456789-.,e+"))).as_py():
         return cells
     if unit := re.search(r"\(([a-z]+)\)$", column.lower()):
         cells = pc.replace_substring_regex(cells, f" ?{unit[1].replace('u', '[uμ]')}$", "")
@@ -56,7 +57,7 @@ def first_in_doubt(cells: pa.Array, marks: str) -> int | None:
 
 def plain(cells: pa.Array, mark: str) -> tuple[pa.Array, Mask]:
     """The cells as a program writes numbers, and which of them are no numbers. Those become null."""
-    if mark == "." and _all(cells, _PLAIN):
+    if mark == "." and pc.all(pc.match_substring_regex(cells, _PLAIN), min_count=0).as_py():
         return cells, np.zeros(len(cells), bool)
     other = _OTHER_MARK[mark]
     grouped = pc.match_substring_regex(cells, rf"^-?[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d*)?$")
@@ -82,7 +83,3 @@ def as_mask(flags: pa.Array) -> Mask:
     """Null counts as false."""
     mask: Mask = flags.fill_null(False).to_numpy(zero_copy_only=False)
     return mask
-
-
-def _all(cells: pa.Array, pattern: str) -> bool:
-    return bool(pc.all(pc.match_substring_regex(cells, pattern), min_count=0).as_py())

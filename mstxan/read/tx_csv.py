@@ -131,10 +131,12 @@ def _rounding_step(written: pa.Array, times: Ints) -> int:
     # The exporter ends each time with a tab so that Excel takes it for text and leaves it alone.
     if not len(written) or pc.any(pc.ends_with(written, "\t")).as_py():
         return 1
-    common = int(np.gcd.reduce(times[times >= 10**17]))
-    step: int = 10 ** (len(str(common)) - len(str(common).rstrip("0")))
-    if pc.all(pc.match_substring(written, "e", ignore_case=True)).as_py():
-        return step if step >= 100 else 1
+    mantissas = pc.extract_regex(written, r"(?P<digits>\d[.,]?\d*)[eE]")
+    if not mantissas.null_count:
+        decimals = max(pc.max(pc.utf8_length(mantissas.field(0))).as_py() - 2, 0)
+        return int(10 ** (18 - decimals)) if decimals <= 16 else 1
+    common = str(np.gcd.reduce(times[times >= 10**17]))
+    step: int = 10 ** (len(common) - len(common.rstrip("0")))
     has_decimals = pc.any(pc.match_substring_regex(written, r"[.,]\d{3}\D*$")).as_py()
     return min(step, _EXCEL_STEP) if step >= (_EXCEL_STEP if has_decimals else 100) else 1
 

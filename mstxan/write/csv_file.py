@@ -16,11 +16,15 @@ from mstxan.model.formula_guard import guarded
 _ROWS_PER_CHUNK = 100_000
 
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Floats get three decimals, missing values stay blank, and text is never taken for a formula."""
-    columns = [_Column(table[name]) for name in table]
+def write_csv(table: pd.DataFrame, path: Path, *, plain: bool = False) -> None:
+    """Floats get three decimals, missing values stay blank, and text is never taken for a formula.
+
+    A `plain` file, for scripts, has no byte-order mark and unrounded floats.
+    """
+    columns = [_Column(table[name], rounded=not plain) for name in table]
     with path.open("wb") as file:
-        file.write(codecs.BOM_UTF8 + ",".join(_cells(table.columns)).encode() + b"\n")
+        file.write(b"" if plain else codecs.BOM_UTF8)
+        file.write(",".join(_cells(table.columns)).encode() + b"\n")
         for start in range(0, len(table), _ROWS_PER_CHUNK):
             cells = [column.cells(slice(start, start + _ROWS_PER_CHUNK)) for column in columns]
             rows = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
@@ -30,7 +34,8 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 
 class _Column:
-    def __init__(self, values: pd.Series) -> None:
+    def __init__(self, values: pd.Series, rounded: bool) -> None:
+        self._rounded = rounded
         self._labels = None
         if pd.api.types.is_numeric_dtype(values):
             self._values = pa.array(values, from_pandas=True)
@@ -43,7 +48,9 @@ class _Column:
         values = self._values[rows]
         if self._labels is not None:
             return self._labels.take(values)
-        return _three_decimals(values) if pa.types.is_floating(values.type) else values.cast(pa.string())
+        if self._rounded and pa.types.is_floating(values.type):
+            return _three_decimals(values)
+        return values.cast(pa.string())
 
 
 def _three_decimals(values: pa.Array) -> pa.Array:

@@ -10,9 +10,9 @@ from pathlib import Path
 import pandas as pd
 
 from mstxan.errors import MstxanError
-from mstxan.model.formula_guard import guarded
 from mstxan.model.run import Run
 from mstxan.text import Message
+from mstxan.write.csv_file import write_csv
 from mstxan.write.folder import staged
 from mstxan.write.vendor_tables import VendorTable, vendor_tables
 
@@ -31,7 +31,7 @@ def write_vendor_files(run: Run, out: Path, export_type: str, report: Callable[[
     folder = out / _FOLDER / "MstxSum"
     with staged(folder, replaces=[_REPORT]) as scratch:
         for table in tables:
-            _in_milliseconds(table.rows).to_csv(scratch / table.file, index=False, lineterminator="\n")
+            write_csv(_in_milliseconds(table.rows), scratch / table.file, plain=True)
         if export_type == "notebook":
             report(scratch / _REPORT)
     return folder
@@ -54,8 +54,7 @@ def _write_database(tables: Sequence[VendorTable], path: Path) -> Path:
 
 def _in_milliseconds(rows: pd.DataFrame) -> pd.DataFrame:
     times = {name: f"{name.removesuffix('Ns')}(Ms)" for name in rows.columns if name.endswith("Ns")}
-    rows = rows.assign(Name=rows["Name"].cat.rename_categories(guarded), **{t: rows[t] / 1e6 for t in times})
-    return rows.rename(columns=times)
+    return rows.assign(**{name: rows[name] / 1e6 for name in times}).rename(columns=times)
 
 
 def _replace_table(database: sqlite3.Connection, table: VendorTable) -> None:

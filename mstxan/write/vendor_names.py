@@ -26,7 +26,7 @@ def _parents(spans: pd.DataFrame, domain: Ints) -> Ints:
     """The range that encloses each range on its own thread and in its own domain. Pairs never nest."""
     rows = np.flatnonzero(~spans["paired"].to_numpy())
     ranges = spans.iloc[rows]
-    stack = ranges.groupby(["member", "thread", domain[rows]], sort=False).ngroup().to_numpy(np.int64)
+    stack = np.asarray(ranges.groupby(["member", "thread", domain[rows]], sort=False).ngroup(), np.int64)
     starts, ends = thread_keys(stack, ranges["start"].to_numpy(), ranges["end"].to_numpy())
     order = np.lexsort((ranges["marker"].to_numpy(), -ends, starts))
     parents = np.full(len(spans), MISSING)
