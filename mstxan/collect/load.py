@@ -88,7 +88,10 @@ def saved_run(found: Discovery, request: Request) -> Run:
     if request.keep_spans or request.options != SpanOptions():
         raise MstxanError(Message("collect.needs_captures"))
     run = read_saved(chosen.path)
-    run.problems += found.problems
+    beside = Path(chosen.shown).with_name
+    run.problems = [
+        replace(p, path=beside(Path(p.path).name).as_posix()) for p in run.problems
+    ] + found.problems
     run.notes.insert(0, Message("collect.from_saved", path=chosen.shown))
     run.highest_rank = int(run.members["rank"].max())
     run.inputs = [chosen.path]
