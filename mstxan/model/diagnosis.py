@@ -49,6 +49,14 @@ class Finding:
     advice: Message
     chart: Chart
 
+    @property
+    def text(self) -> Message:
+        """The whole finding as one paragraph."""
+        parts = {"title": self.title, "evidence": self.evidence, "advice": self.advice}
+        if self.cost_percent is None:
+            return Message("findings.text.uncosted", **parts)
+        return Message("findings.text", cost=self.cost_percent, **parts)
+
 
 @dataclass(frozen=True)
 class Diagnosis:

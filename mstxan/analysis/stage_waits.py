@@ -1,0 +1,50 @@
+"""Waiting that all ranks of a pipeline stage share, so that it only shows between stages."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mstxan.analysis import hints, robust
+from mstxan.analysis.grid import Grid
+from mstxan.analysis.peers import Peers
+from mstxan.analysis.signs import Signs
+from mstxan.model.table import Floats, Mask
+
+_UNEVEN = 1.2
+_SOUND = 3.0
+"""A stage rarely has this many times another's work in a marker that both have."""
+
+
+def waits_between_stages(grid: Grid, peers: Peers, signs: Signs, pool: Mask, waits_are_marked: bool) -> Mask:
+    """The columns of `pool` whose differences between stages are pipeline bubbles rather than work."""
+    found = np.zeros_like(pool)
+    groups, level = peers.groups, signs.by_stage
+    if len(groups) < 2:
+        return found
+    weight = np.bincount(peers.label) / len(peers.label)
+    low, high = level.min(1), level.max(1)
+    even = pool & (high < _SOUND * low) & ~signs.idle_host
+    total = level[pool].sum(0).max()
+    sound = even & (low > 0.15 * low[even].sum())
+    of_model = hints.matching(hints.MODEL_PART, grid.columns.leaves)
+    of_model |= hints.matching(hints.FORWARD, grid.columns.leaves) & ~even
+
+    for column in np.flatnonzero(pool & ~of_model & (high > _UNEVEN * low) & (high - low > 0.015 * total)):
+        rise = (level[column] - low[column]) / (high[column] - low[column])
+        # One stage above level others is an extra load, such as the output layer; a bubble is graded.
+        alone = (rise > 0.3).sum() == 1 and weight[rise > 0.3].sum() < 0.34
+        exclusive = waits_are_marked and (level[column] > 0).sum() == 1
+        others = even & (np.arange(len(pool)) != column)
+        if (alone or exclusive) and not signs.idle_host[column] or (even[column] and not (others & sound).any() and sound[column]):
+            continue
+        trend = _trend(level[others & sound if (others & sound).any() else others].sum(0), rise)
+        supported = trend > 0.04 and high[column] < low[column] * (1 + 4 * trend)
+        earlier = not (others & sound)[:column].any()
+        found[column] = not (supported or (sound[column] and len(groups) == 2 and earlier))
+    found[-1] = high[-1] - low[-1] > 0.05 * total
+    return found
+
+
+def _trend(work: Floats, rise: Floats) -> float:
+    """How much more of `work` there is on the stages where a column is high."""
+    return float(np.nan_to_num(robust.ratio(work[rise > 0.5].mean(), work[rise <= 0.5].mean()) - 1))

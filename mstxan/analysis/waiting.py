@@ -1,0 +1,160 @@
+"""Which columns are work and which are waiting.
+
+Ranks finish a step together, so waiting falls where work rises. That tells the two apart, but not which is
+which; `Signs.waitness` settles that.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from mstxan.analysis import hints
+from mstxan.analysis.grid import Grid
+from mstxan.analysis.overlap import discount_collectives, discount_wrappers
+from mstxan.analysis.peers import Peers
+from mstxan.analysis.signs import Differences, Signs
+from mstxan.analysis.stage_waits import waits_between_stages
+from mstxan.model.table import Floats, Mask
+
+_CANCELS = 0.4
+"""The negative correlation with the remaining work at which a column is taken to absorb it."""
+_STREAMED_SHARE = 0.2
+"""Of all work, for the device's clock to be the one that is judged."""
+
+
+@dataclass(frozen=True)
+class Parts:
+    """By column; each is in exactly one of the first four."""
+
+    compute: Mask
+    inputs: Mask
+    chores: Mask
+    """Other host-only work beside streamed markers."""
+    waits: Mask
+    mixed: Mask
+    """Waits that only the data gave away, so that they may hold work too."""
+    on_device: bool
+
+
+def separate(grid: Grid, peers: Peers, work: re.Pattern[str] | None, wait: re.Pattern[str] | None) -> Parts:
+    """Also takes nested collectives out of `grid.time`."""
+    columns = grid.columns
+    is_work = hints.matching(work, columns.names)
+    is_wait = hints.matching(wait, columns.names)
+    for column, parent in enumerate(columns.parent):
+        is_wait[column] |= parent >= 0 and is_wait[parent] and not is_work[column]
+    is_work &= ~is_wait
+    certain = is_wait | (columns.collective & ~is_work)
+    named = hints.matching(hints.WAIT, columns.leaves) & ~is_work & ~certain
+    named &= columns.streamed | ~hints.matching(hints.INPUT, columns.leaves)
+    discount_wrappers(grid)
+    discount_collectives(grid, peers)
+
+    signs = Signs(grid, peers)
+    waitness = signs.waitness() - hints.matching(hints.FORWARD, columns.leaves)
+    doubted = _doubted(signs, named, certain, waitness)
+    named &= ~doubted
+    known = certain | named
+    on_device = bool(signs.share[~known & columns.streamed].sum() > _STREAMED_SHARE * signs.share[~known].sum())
+    # A host that blocks on its device looks like work beside the device's own, so each clock is judged apart.
+    main = columns.streamed if on_device else np.ones(len(known), bool)
+    inputs = _inputs(grid, signs, on_device) & ~known
+    waitness[:-1] += doubted[:-1] - 2 * inputs[:-1]
+
+    waits = known | (_last_absorber(signs, known, waitness) & main & ~is_work)
+    waits |= _absorbers(signs.among_peers, signs, ~waits & (main | inputs), is_work, waitness)
+    waits |= _absorbers(signs.among_peers, signs, ~waits, is_work | main | inputs, waitness)
+    for groups in peers.neighbourhoods():
+        nearby = Differences.within(signs.among_peers.gaps, grid.valid, groups)
+        waits |= _absorbers(nearby, signs, ~waits & (main | inputs), is_work | inputs, waitness)
+    waits |= _restless(signs, grid.valid, ~waits & main & ~inputs) & ~is_work
+    waits |= waits_between_stages(grid, peers, signs, ~waits & main & ~inputs, bool(known.any())) & ~is_work
+    mixed = waits & ~known & ~doubted
+    inputs &= ~waits
+    return Parts(main & ~waits & ~inputs, inputs, ~main & ~waits & ~inputs, waits, mixed, on_device)
+
+
+def _doubted(signs: Signs, named: Mask, certain: Mask, waitness: Floats) -> Mask:
+    """Columns named like waiting that are as steady as work, and that go with it or are waited for."""
+    seen = signs.among_peers
+    sizeable = signs.typical > 0.02
+    if not named.any() or not sizeable.any() or seen.freedom < 6:
+        return np.zeros_like(named)
+    calm = named & (signs.swing < 2.5 * signs.swing[sizeable].min()) & (signs.unevenness < 0.7) & ~signs.idle_host
+    large = calm & (signs.typical > 0.12)
+    if not large.any():
+        return large
+    rivals = (signs.share > 0.02) & (waitness > waitness[large].max() + 1)
+    limit = seen.significant(0.4)
+    steady = ~named & ~certain & (signs.swing < 2.5 * signs.swing[sizeable].min()) & ~rivals
+    large &= (seen.against(rivals) < -limit) | (seen.against(steady) > limit) | (signs.share[steady].sum() < 0.03)
+    doubted: Mask = large | (calm & (seen.against(large) > limit))
+    return doubted
+
+
+def _last_absorber(signs: Signs, known: Mask, waitness: Floats) -> Mask:
+    """The column that evens out all the others, the known waits included, if that is none of those."""
+    seen = signs.among_peers
+    cancelling = (seen.against(np.ones_like(known)) < -0.8) & (seen.variance > 0.2 * seen.variance.max())
+    best = np.where(cancelling, waitness, -np.inf)
+    top = np.arange(len(known)) == best.argmax()
+    return top & (best.max() > max(best[~top].max(initial=-np.inf) + 1, -1)) & (seen.freedom >= 20)
+
+
+def _absorbers(seen: Differences, signs: Signs, pool: Mask, fixed: Mask, waitness: Floats) -> Mask:
+    """Columns of `pool`, taken one at a time, until what is left no longer cancels."""
+    left = pool.copy()
+    variance = seen.variance
+    while seen.freedom >= 3 and left.sum() > 1:
+        cancelling = left & ~fixed & (seen.against(left) < -seen.significant(_CANCELS))
+        cancelling &= variance > max(0.02 * variance[left].max(), 1e-10)
+        # Some work must remain.
+        cancelling &= signs.typical[left].sum() - signs.typical > min(0.06, 0.1 * signs.typical[pool].sum())
+        if not cancelling.any():
+            break
+        strength = np.sqrt(variance / variance[cancelling].max())
+        left[np.argmax(np.where(cancelling, waitness + strength, -np.inf))] = False
+    return pool & ~left
+
+
+def _restless(signs: Signs, valid: Mask, pool: Mask) -> Mask:
+    """Waiting within small groups that nothing names: it shows in the bulk of the cells, outliers aside."""
+    found = np.zeros_like(pool)
+    seen = signs.among_peers
+    if seen.freedom < 10 or pool.sum() < 2:
+        return found
+    gaps = seen.gaps[pool][:, valid]
+    low, middle, high = np.sort(gaps)[:, [len(gaps[0]) * quarter // 4 for quarter in (1, 2, 3)]].T[..., None]
+    bulk = (gaps - middle).clip(1.5 * (low - high), 1.5 * (high - low))
+    bulk -= bulk.mean(1, keepdims=True)
+    share = signs.share[pool]
+    swing = (high - low)[:, 0] / np.maximum(share, 1e-9)
+    order = np.argsort(swing)
+    calm = swing <= 3 * swing[order][np.searchsorted(share[order].cumsum(), share.sum() / 3)]
+    work = bulk[calm].sum(0)
+    against = bulk @ work < -seen.significant(0.25) / 1.5 * np.sqrt((bulk**2).sum(1) * (work @ work))
+    found[pool] = ~calm & against
+    return found
+
+
+def _inputs(grid: Grid, signs: Signs, on_device: bool) -> Mask:
+    """The gap before the first span, spans named for loading, and a host-only span that opens the step."""
+    columns = grid.columns
+    small = signs.typical < 0.15 * signs.typical.sum()
+    inputs = hints.matching(hints.INPUT, columns.leaves) & (small | ~columns.streamed)
+    leaves = np.setdiff1d(np.arange(len(inputs) - 1), columns.parent[~columns.collective])
+    if not inputs.any():
+        # Only a run with step times lists its markers in the order in which they ran.
+        ordered = not np.isnan(grid.duration).all()
+        other = hints.matching(hints.CHORE, columns.leaves) | hints.matching(hints.FORWARD, columns.leaves)
+        fit = ~columns.streamed & ~other & (small | on_device) & (signs.by_stage[:, 0] > 0)
+        leaves = leaves[~columns.collective[leaves]]
+        opening = leaves[:1] if ordered or not on_device else leaves[fit[leaves]][:1]
+        inputs[opening] = fit[opening]
+    for column, parent in enumerate(columns.parent):
+        inputs[column] |= parent >= 0 and inputs[parent]
+    inputs[-1] = True
+    return inputs
