@@ -57,6 +57,18 @@ def settled(page):
     return page
 
 
+def visit(page, view):
+    page.click(f"#tab-{view}")
+    return settled(page)
+
+
+def table_rows(page, name):
+    """The text of each cell that the table shows."""
+    return settled(page).eval_on_selector_all(
+        f"#table-{name} tbody tr", "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+    )
+
+
 def plotted(page, selector=".chart"):
     """For each chart: its name, its traces, and the layout that it was given."""
     return settled(page).eval_on_selector_all(

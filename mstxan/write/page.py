@@ -20,6 +20,8 @@ from mstxan.text import Message, catalog
 from mstxan.write.page_scripts import bundle
 
 _TEMPLATES = files("mstxan.templates")
+# Stands for plotly.js in the template, which spares decoding and encoding 5 MB.
+_PLOTLY = "\0plotly"
 
 
 def write_page(
@@ -52,13 +54,14 @@ def write_page(
             }
         ),
         data=page_json(data),
-        plotly=plotly_script().read_bytes().decode(),
+        plotly=_PLOTLY,
         script=bundle(f"{page}/main.js"),
         blocks=((name, base64.b64encode(block).decode()) for name, block in (blocks or {}).items()),
     )
-    # A file name that is not valid UTF-8 reaches us with surrogates.
-    with path.open("w", encoding="utf-8", errors="replace", newline="") as out:
-        out.writelines(parts)
+    with path.open("wb") as out:
+        for part in parts:
+            # A file name that is not valid UTF-8 reaches us with surrogates.
+            out.write(plotly_script().read_bytes() if part == _PLOTLY else part.encode(errors="replace"))
 
 
 def page_json(data: object) -> str:
@@ -76,7 +79,7 @@ def plotly_script() -> Path:
 
 @cache
 def _template() -> jinja2.Template:
-    # Text is escaped where the template says so: autoescaping would copy megabytes of script for nothing.
+    # Nearly all that goes in is script, style or JSON, so the template escapes its few texts itself.
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True)
     return environment.from_string((_TEMPLATES / "page" / "page.html.j2").read_text("utf-8"))
 

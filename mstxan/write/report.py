@@ -20,7 +20,7 @@ _SHELL_BYTES = 200_000
 def write_report(path: Path, run: Run, diagnosis: Diagnosis, lang: str) -> None:
     data = summary(run, diagnosis)
     data["trees"] = marker_trees(run)
-    data["training"] = run.training and training_section(run.training)
+    data["training"] = run.training and training_section(run.training, run.steps)
     room = MOST_BYTES - _SHELL_BYTES - plotly_script().stat().st_size - json_size(data)
     tables = report_tables(run, diagnosis, room)
     write_page(path, "report", data | tables.index, lang, simulated=run.simulated, blocks=tables.blocks)

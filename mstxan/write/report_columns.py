@@ -18,16 +18,17 @@ _LARGEST = 2.0**61
 
 def pack(values: ArrayLike) -> bytes:
     chunks, smallest, widths, length = _chunked(values)
-    offsets = np.zeros(len(chunks))
+    header = np.zeros(1 + 3 * len(chunks), "<f8")
+    header[0], header[1::3], header[2::3] = length, smallest, widths
+    offsets = header[3::3]
     parts: list[bytes] = []
-    for width in np.unique(widths[widths > 0]).tolist():
+    for width in sorted(set(widths.tolist()) - {0}):
         alike = np.flatnonzero(widths == width)
         codes = np.fmax(chunks[alike] - smallest[alike, None] + 1, 0).astype("<u8")
         bits = np.unpackbits(codes.view(np.uint8).reshape(-1, 8), axis=1, count=width, bitorder="little")
         offsets[alike] = sum(map(len, parts)) + np.arange(len(alike)) * (width * CHUNK // 8)
         parts.append(np.packbits(bits, bitorder="little").tobytes())
-    header = np.append(length, np.column_stack([smallest, widths, offsets]))
-    return header.astype("<f8").tobytes() + b"".join(parts)
+    return header.tobytes() + b"".join(parts)
 
 
 def packed_size(values: ArrayLike) -> int:
@@ -46,5 +47,5 @@ def _chunked(values: ArrayLike) -> tuple[Floats, Floats, Ints, int]:
     np.rint(chunks, out=chunks)
     chunks[(chunks > _LARGEST) | (chunks < -_LARGEST)] = np.nan
     smallest = np.fmin.reduce(chunks, axis=1)
-    widths = np.frexp(np.nan_to_num(np.fmax.reduce(chunks, axis=1) - smallest + 1))[1]
+    widths = np.frexp(np.fmax(np.fmax.reduce(chunks, axis=1) - smallest + 1, 0))[1]
     return chunks, smallest, widths.astype(np.int64), len(column)

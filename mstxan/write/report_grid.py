@@ -56,7 +56,7 @@ class Grid:
     def columns(self, whole_names: int, sampled: Mask) -> Columns:
         """All rows of the first names; of the others, the sampled members' and each cell's extremes."""
         order, member, sizes = self._order, self._member, self._sizes
-        if len(self) and self._name[-1] >= whole_names:
+        if len(self) and self._name[-1] >= whole_names and not sampled.all():
             kept = sampled[member] | self._extreme | np.repeat(self._name < whole_names, sizes)
             order, member = order[kept], member[kept]
             sizes = np.add.reduceat(kept, self._starts, dtype=np.int64)

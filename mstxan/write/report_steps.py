@@ -41,7 +41,9 @@ def whole_steps(table: pd.DataFrame) -> pd.DataFrame:
 def step_trend(run: Run, roles: list[str]) -> tuple[dict[str, NDArray[Any]], bool]:
     """Each role's least, median and greatest time in each step; and whether steps were left out."""
     steps = run.steps[run.steps["duration"].notna()]
-    role = pd.Index(roles, dtype=object).get_indexer(run.members["role"])[steps["member"].to_numpy(int)]
+    role = pd.Index(roles, dtype=object).get_indexer(pd.Index(run.members["role"]))[
+        steps["member"].to_numpy(int)
+    ]
     groups = steps.groupby([role, steps["step"].to_numpy()])
     longest = groups["duration"].max()
     columns = {

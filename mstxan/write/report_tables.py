@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,12 @@ from mstxan.write.report_columns import pack, packed_size
 from mstxan.write.report_grid import Columns, Grid
 from mstxan.write.report_interest import Interest
 from mstxan.write.report_limits import brief, json_size, most_that_fit
+from mstxan.write.report_sampling import Sample, largest_sample
 from mstxan.write.report_steps import MEASURES, member_means, member_steps, step_trend
 
 _STATISTICS = ("count", "mean", "std", "min", "q1", "median", "q3", "max", "sum", "min_rank", "max_rank")
 _MOST_NAMES, _MOST_STEPS, _MOST_MEMBERS = 5000, 20_000, 50_000
-_FEWEST_SAMPLED = 32
+_MOST_CELLS = 200_000
 _LABEL_BYTES = 1_000_000
 
 
@@ -69,45 +71,40 @@ class _Builder:
         """The tables for these names and steps, or by what factor their cells must shrink."""
         table = name_totals(self.run)
         totals = Grid(table, _positions(table["name"], names), steps, self.members, ("calls", *LAYERS))
+        if len(totals) > _MOST_CELLS:
+            return 0.9 * _MOST_CELLS / len(totals)
         one_name = np.zeros(len(self.member_steps), np.int8)
         times = Grid(self.member_steps, one_name, steps, self.members, (*MEASURES, "cut"))
-        summaries = dict([*self._member_columns(), *self._statistics(totals, names)])
-        summaries.update(_prefixed("trend", self.trend.items()))
-        fixed = sum(map(packed_size, summaries.values()))
+        summaries = chain(
+            self._member_columns(), self._statistics(totals, names), _prefixed("trend", self.trend.items())
+        )
+        blocks = {name: pack(values) for name, values in summaries}
+        fixed = sum(map(len, blocks.values()))
 
-        # Thinning drops rows of the cheaper names first. The step times count as the costliest name.
-        rows = np.append(times.rows_per_name(1), totals.rows_per_name(len(names))).cumsum()
-        allowed, whole, sample = float(rows[-1]), len(rows), len(self.members)
-        while True:
-            sampled = np.isin(self.members, self.interest.members(sample))
+        def rows(sample: Sample) -> Columns:
+            # The step times count as the first name.
+            sampled = np.isin(self.members, self.interest.members(sample.members))
+            yield "members.sampled", sampled
+            yield from _prefixed("times", times.columns(sample.whole, sampled))
+            yield from _prefixed("totals", totals.columns(sample.whole - 1, sampled))
 
-            def details(whole: int = whole, sampled: NDArray[np.bool_] = sampled) -> Columns:
-                yield from _prefixed("times", times.columns(whole, sampled))
-                yield from _prefixed("totals", totals.columns(whole - 1, sampled))
-                yield "members.sampled", sampled
-
-            size = sum(packed_size(values) for _, values in details())
-            if fixed + size <= budget:
-                break
-            allowed *= 0.95 * (budget - fixed) / size
-            whole = int(np.searchsorted(rows, allowed / 2, "right"))
-            spent = rows[whole - 1] if whole else 0
-            sample = int(len(self.members) * (allowed - spent) / max(1, rows[-1] - spent))
-            if sample < _FEWEST_SAMPLED:
-                least = fixed + size * min(1, 2 * _FEWEST_SAMPLED / max(1, sampled.sum()))
-                return 0.9 * min(1, budget / least)
-
-        blocks = {
-            name: pack(values) for columns in (summaries.items(), details()) for name, values in columns
-        }
+        sample, size = largest_sample(
+            np.append(times.rows_per_name(1), totals.rows_per_name(len(names))),
+            len(self.members),
+            lambda sample: sum(packed_size(values) for _, values in rows(sample)),
+            budget - fixed,
+        )
+        if fixed + size > budget:
+            return 0.9 * budget / (fixed + size)
         thinned = {
             "names": len(self.interest.all_names) - len(names),
             "steps": len(self.interest.all_steps) - len(steps),
             "members": len(self.run.members) - len(self.members),
-            "whole_names": whole - 1,
-            "sampled": sample,
+            "whole_names": sample.whole - 1 if sample.members < len(self.members) else len(names),
+            "sampled": sample.members,
             "trend": self.trend_thinned,
         }
+        blocks |= {name: pack(values) for name, values in rows(sample)}
         return Tables({**index, "thinned": thinned}, blocks)
 
     def _labels(self, members: Ints) -> dict[str, list[str]]:
@@ -134,7 +131,7 @@ class _Builder:
         for name in ("role", "host"):
             yield f"members.{name}", _positions(members[name], self.labels[f"{name}s"])
         yield "members.suspect", np.isin(self.members, np.concatenate([[], *self.interest.suspects]))
-        for name in self.means:
+        for name in self.means.columns:
             yield f"members.{name}", self.means[name].to_numpy()[self.members]
 
     def _statistics(self, totals: Grid, names: list[str]) -> Columns:

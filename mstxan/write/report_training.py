@@ -12,7 +12,11 @@ from mstxan.write.report_limits import brief, listing, peaks
 _MOST_POINTS, _MOST_DATASETS, _MOST_SHADES = 2000, 8, 100
 
 
-def training_section(training: Training) -> dict[str, object]:
+def training_section(training: Training, captured: pd.DataFrame) -> dict[str, object]:
+    """`captured` is the run's steps, whose numbers stand in if the log does not say what was profiled."""
+    last_logged = training.steps["step"].max()
+    assumed = captured["step"][captured["duration"].notna() & (captured["step"] <= last_logged)]
+    profiled = training.profiled_steps or assumed.unique().tolist()
     evaluations = training.evaluations
     datasets = [(brief(str(name)), rows.set_index("step")) for name, rows in evaluations.groupby("dataset")]
     return {
@@ -22,7 +26,8 @@ def training_section(training: Training) -> dict[str, object]:
             for name, rows in datasets[:_MOST_DATASETS]
         ],
         "omitted_datasets": max(0, len(datasets) - _MOST_DATASETS),
-        "profiled": _stretches(training.profiled_steps),
+        "profiled": _stretches(profiled),
+        "profiled_assumed": bool(profiled) and not training.profiled_steps,
         "off_by_one": numbers_text(evaluations["step"][evaluations["off_by_one"].eq(True)].tolist()),
         "diverged": numbers_text(training.diverged_steps),
         "predictions": listing(

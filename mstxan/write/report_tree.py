@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 
 from mstxan.model.run import LAYERS, NO_STEP, Run
@@ -14,11 +16,11 @@ _MOST_NODES, _BYTES = 5000, 400_000
 def marker_trees(run: Run) -> dict[str, object]:
     """Time within steps per rank and step, and time outside them per rank. A rank counts within its role."""
     outside = run.totals["step"].to_numpy() == NO_STEP
-    member_roles = run.members["role"]
-    ranks = member_roles.value_counts()
-    steps = member_roles.iloc[run.steps["member"].to_numpy(int)].value_counts()
+    roles, member_roles = run.markers["role"].tolist(), run.members["role"].to_numpy(object)
+    ranks = Counter(member_roles.tolist())
+    steps = Counter(member_roles[run.steps["member"].to_numpy(int)].tolist())
     return {
-        scope: _tree(run, rows, counts.reindex(run.markers["role"]).fillna(1).clip(lower=1).to_numpy(float))
+        scope: _tree(run, rows, np.array([counts.get(role, 1) for role in roles], float))
         for scope, rows, counts in (("within", ~outside, steps), ("outside", outside, ranks))
         if rows.any()
     }

@@ -23,7 +23,11 @@ export function colors() {
 }
 
 /** Users' text for a label, legend or hover text, where plotly would read tags, entities and %{fields}. */
-export const plain = (text) => String(text).replace(/[&<>]|%(?=\{)/g, (mark) => `&#${mark.charCodeAt(0)};`);
+export const plain = (text) =>
+  String(text)
+    .replace(/[&<>]|%(?=\{)/g, (mark) => `&#${mark.charCodeAt(0)};`)
+    // A PNG is made by way of XML, which has no control characters.
+    .replace(/[\u0000-\u001f\ufffe\uffff]/g, " ");
 
 /** Cuts the middle out of a text wider than `width` Latin letters. */
 export function shorten(text, width = 36) {

@@ -58,7 +58,8 @@ function proof({ style, series, x_title, y_title }, name) {
   const layout = {
     xaxis: named ? { ...nameAxis(xs, 18), title: { text: plain(say(x_title)) } } : wholeAxis(say(x_title), xs),
     yaxis: { ...time.axis, title: { text: plain(say(y_title)) }, rangemode: "tozero" },
-    barmode: sideBySide ? "group" : "overlay",
+    // Unlike overlaid bars, stacked ones share a width however sparse each series is.
+    barmode: sideBySide ? "group" : "stack",
     showlegend: series.length > 1,
   };
   return chart({ name, traces, layout, height: 300 });

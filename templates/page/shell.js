@@ -29,7 +29,7 @@ function theme() {
 
 function draw(views) {
   const view = views.find(({ id }) => id === selected("view")) ?? views[0];
-  const focused = document.activeElement?.id;
+  const focused = document.activeElement !== document.body && document.activeElement;
   const scrolled = view === shownView ? scrollY : 0;
   document.documentElement.lang = language() === "zh" ? "zh-CN" : "en";
   document.documentElement.dataset.theme = theme();
@@ -43,7 +43,8 @@ function draw(views) {
   fill(main, shell.simulated && notice(t("page.simulated"), "simulated"), view.render());
   main.dataset.fragment = location.hash;
   shownView = view;
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  // A link inside the old view is gone, so the keyboard carries on from the new view's tab.
+  if (focused) (document.getElementById(focused.id) ?? header.querySelector("[aria-current]"))?.focus({ preventScroll: true });
   scrollTo(0, scrolled);
   drawCharts();
 }

@@ -7,7 +7,7 @@ import { t } from "../page/text.js";
 import { measured } from "../page/units.js";
 import { card, controls, hint, notice } from "../page/widgets.js";
 import { rowsOf } from "./columns.js";
-import { rolePicker } from "./pickers.js";
+import { rankRangePicker, rolePicker } from "./pickers.js";
 import { lineTraces, overRanks, rankLayout } from "./rank_lines.js";
 import { membersOf } from "./run.js";
 import { memberColumns, memberName, thinning } from "./wording.js";
@@ -18,17 +18,18 @@ const MOST_WAITING_NAMES = 12;
 export function balance() {
   const role = rolePicker();
   const members = membersOf(role.value);
+  const ranks = rankRangePicker(members);
   const parts = ["work", "wait", "uncovered"].filter((key) => members.some((member) => measured(member[key])));
   const trend = rowsOf("trend", ["role", "step", "min", "median", "max", "cut"]).filter(
     (row) => data.roles[row.role] === role.value,
   );
   return [
-    role.node && controls(role.node),
+    (role.node || ranks.node) && controls(role.node, ranks.node),
     data.thinned.members > 0 && thinning(),
     card(
       t("report.balance"),
       hint(t("report.balance.meaning"), " ", t("report.balance.hint")),
-      parts.length ? [shares(members, parts), waitingNames(role.value)] : notice(t("report.no_balance")),
+      parts.length ? [ranks.caveat, shares(ranks.value, parts), waitingNames(role.value)] : notice(t("report.no_balance")),
     ),
     card(
       t("report.step_time"),
@@ -41,7 +42,7 @@ export function balance() {
 
 function shares(members, parts) {
   const { accent, quiet, series } = colors();
-  const color = { work: accent, wait: series[1], uncovered: quiet };
+  const color = { work: accent, wait: quiet, uncovered: series[1] };
   const time = timeScale(parts.flatMap((key) => members.map((member) => member[key])));
   const traces = parts.flatMap((key) => {
     const name = t(`report.measure_${key}`);

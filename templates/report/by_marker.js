@@ -5,29 +5,35 @@ import { durationColumn, table } from "../page/table.js";
 import { t } from "../page/text.js";
 import { integer, measured } from "../page/units.js";
 import { card, controls, hint, notice } from "../page/widgets.js";
-import { markerPicker, stretchPicker } from "./pickers.js";
-import { lineTraces, overRanks, rankLayout } from "./rank_lines.js";
+import { markerPicker, rankRangePicker, stretchPicker } from "./pickers.js";
+import { MOST_RANKS, lineTraces, overRanks, rankLayout } from "./rank_lines.js";
 import { LAYERS, NO_STEP, totalsOf } from "./run.js";
 import { layerAbsence, layerMeaning, layerName, memberColumns, stepName, thinning } from "./wording.js";
 
-const MOST_POINTS = 100_000;
-const [FEWEST_LINES, MOST_LINES] = [4, 50];
+const MOST_POINTS = 50_000;
+const MOST_LINES = 50;
 const DASHES = ["solid", "dot", "dash", "dashdot"];
 const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "x", "cross", "star"];
 
 export function byMarker() {
   const marker = markerPicker();
   const totals = totalsOf(marker.value);
-  const affordable = Math.floor((MOST_POINTS * totals.steps.length) / totals.rows.length);
-  const size = Math.min(MOST_LINES, Math.max(FEWEST_LINES, affordable));
+  const ranks = rankRangePicker(totals.members);
+  const affordable = Math.floor(MOST_POINTS / Math.min(MOST_RANKS, totals.members.length));
+  const size = Math.min(MOST_LINES, affordable);
   const steps = stretchPicker({ key: "steps", label: t("report.steps"), items: totals.steps, size, name: stepName });
   const rowsByStep = new Map(steps.value.map((step) => [step, []]));
-  for (const row of totals.rows) rowsByStep.get(row.step)?.push(row);
+  const [first, last] = [ranks.value[0].rank, ranks.value[ranks.value.length - 1].rank];
+  for (const row of totals.rows) {
+    if (row.member.rank >= first && row.member.rank <= last) rowsByStep.get(row.step)?.push(row);
+  }
+  const shown = { ...totals, members: ranks.value };
   return [
-    controls(marker.node, steps.node, hint(t("report.lines.hint"))),
+    controls(marker.node, steps.node, ranks.node, hint(t("report.lines.hint"))),
+    ranks.caveat,
     thinning(totals.whole),
     LAYERS.map((layer) =>
-      card(layerName(layer), hint(layerMeaning(layer)), lines(marker.value.name, layer, totals, rowsByStep)),
+      card(layerName(layer), hint(layerMeaning(layer)), lines(marker.value.name, layer, shown, rowsByStep)),
     ),
     rowsCard(marker.value.name, totals),
   ];
@@ -61,7 +67,7 @@ function lines(name, layer, { members, value, whole }, rowsByStep) {
       };
       return lineTraces(line, style, points);
     });
-    return { traces, layout: { ...rankLayout(members), yaxis: time.axis, showlegend: true } };
+    return { traces, layout: { ...rankLayout(members), yaxis: { ...time.axis, rangemode: "tozero" }, showlegend: true } };
   };
   return chart({ name: `${name} · ${layerName(layer)}`, plot, height: rowsByStep.size > 12 ? 380 : 300 });
 }

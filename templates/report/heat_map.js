@@ -21,7 +21,7 @@ export function heatMap() {
   const present = new Set(whole ? members : rows.map(({ member }) => member));
   const part = stretchPicker({
     key: "part",
-    label: t(`report.group_${group.value}`),
+    label: t("report.range"),
     items: groupsOf(members.filter((member) => present.has(member)), group.value, whole),
     size: MOST_COLUMNS,
     name: ({ name }) => name,

@@ -9,29 +9,35 @@ import { durationColumn, table } from "../page/table.js";
 import { say, t } from "../page/text.js";
 import { duration, integer, measured, percent } from "../page/units.js";
 import { card, columns, hint, tiles, verdict } from "../page/widgets.js";
-import { lossCard } from "./training.js";
 import { loneMarks, notes, problemAlert, problems } from "./problems.js";
 import { layerName, markerLink, omission, thinning } from "./wording.js";
 
 const MOST_BARS = 12;
+const MOST_RESERVATIONS = 3;
 
 export function overview() {
   const { findings, unjudged, names, thinned } = data;
   const tone = findings.rows.length ? "warning" : unjudged.rows.length ? "info" : "good";
   const costs = names.filter(({ mean }) => measured(mean));
   return [
-    verdict(say(data.verdict), tone, unjudged.rows.map((reason) => hint(say(reason))), omission(unjudged.omitted)),
+    verdict(say(data.verdict), tone, reservations(unjudged)),
     figures(data.figures),
     problemAlert(),
     findings.rows.map((finding) => findingCard(finding, leads(finding))),
     omission(findings.omitted, "report.omitted_findings"),
     costs.length > 0 && columns(costChart(costs.slice(0, MOST_BARS)), costTable(costs)),
-    !costs.length && data.training && lossCard(),
     thinning(thinned.whole_names >= names.length),
     problems(),
     notes(),
     loneMarks(),
   ];
+}
+
+function reservations({ rows, omitted }) {
+  const reasons = rows.map((reason) => hint(say(reason)));
+  const rest = reasons.splice(MOST_RESERVATIONS);
+  const more = el("summary", t("report.more", { count: integer(rest.length + omitted) }));
+  return [reasons, rest.length + omitted > 0 && el("details", more, rest, omission(omitted))];
 }
 
 function figures(run) {
@@ -92,6 +98,7 @@ function costChart(costs) {
       hovertext: own.map(({ name, layer }) => `${plain(shorten(name, 80))} (${layerName(layer)})`),
       hovertemplate: `%{hovertext}<br>${time.hover("x")}<extra></extra>`,
       marker: { color: waiting ? quiet : accent },
+      width: 0.65,
     };
   };
   const traces = [false, true].map(bars).filter((trace) => trace.x.length);
@@ -99,7 +106,6 @@ function costChart(costs) {
     xaxis: time.axis,
     yaxis: { ...nameAxis(costs.map(({ name }) => name), 32), autorange: "reversed" },
     barmode: "overlay",
-    bargap: 0.35,
   };
   const onClick = ({ y }) => select({ view: "marker", marker: costs[y].name });
   const name = t("report.costliest");

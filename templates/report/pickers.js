@@ -3,7 +3,8 @@
 import { shorten } from "../page/chart.js";
 import { data } from "../page/data.js";
 import { t } from "../page/text.js";
-import { picker } from "../page/widgets.js";
+import { hint, picker } from "../page/widgets.js";
+import { MOST_RANKS } from "./rank_lines.js";
 import { LAYERS } from "./run.js";
 import { layerName } from "./wording.js";
 
@@ -40,6 +41,13 @@ export function stretchPicker({ key, label, items, size, name, whole = false }) 
   }
   const { node, value } = optional(options, { key, label });
   return { node, value: value === "all" ? items : items.slice(value, value + size) };
+}
+
+/** A range of ranks to draw point by point, where there are too many to draw them all so. */
+export function rankRangePicker(members) {
+  const name = ({ rank }) => rank;
+  const range = stretchPicker({ key: "ranks", label: t("page.ranks"), items: members, size: MOST_RANKS, name, whole: true });
+  return { ...range, caveat: range.value.length > MOST_RANKS && hint(t("report.outline")) };
 }
 
 /** No picker is shown where there is nothing to choose. */

@@ -27,13 +27,14 @@ export function training() {
   return [
     off_by_one && notice(t("report.off_by_one", { steps: off_by_one }), "warning"),
     columns(cards.map(([, drawn]) => drawn)),
+    data.training.profiled_assumed && hint(t("report.profiled_assumed")),
     absent.length > 0 && notice(t("report.not_logged", { names: absent.join(t("report.comma")) })),
     omission(omitted_datasets, "report.omitted_datasets"),
     predictions(data.training.predictions),
   ];
 }
 
-export function lossCard() {
+function lossCard() {
   const { curves, diverged } = data.training;
   const alarm = diverged && notice(t("report.diverged", { steps: diverged }), "warning");
   const lines = [{ label: t("report.training"), ...curves.loss }, ...evaluated("loss")];

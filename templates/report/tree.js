@@ -5,7 +5,7 @@ import { data } from "../page/data.js";
 import { el } from "../page/dom.js";
 import { durationColumn, table } from "../page/table.js";
 import { t } from "../page/text.js";
-import { duration, largest } from "../page/units.js";
+import { duration, largest, measured } from "../page/units.js";
 import { card, controls, hint, notice } from "../page/widgets.js";
 import { layerPicker, wordPicker } from "./pickers.js";
 import { layerAbsence, layerMeaning, layerName, markerLink, omission } from "./wording.js";
@@ -25,7 +25,7 @@ export function tree() {
     card(
       label,
       hint(layerMeaning(layer.value), " ", t(`report.scope_${scope.value}.hint`), " ", t("report.tree.hint")),
-      rows.some(({ total }) => total > 0) ? icicle(label, rows) : notice(layerAbsence(layer.value)),
+      rows.some(({ total }) => total > 0) ? icicle(label, blocksOf(rows)) : notice(layerAbsence(layer.value)),
       table({ id: "tree", label, columns: columns(rows), rows, pageSize: 50 }),
       omission(data.trees[scope.value].omitted, "report.thinned_names"),
     ),
@@ -56,40 +56,52 @@ function nodes(columns, layer) {
   return ordered;
 }
 
-function icicle(name, rows) {
-  const { accent, surface, text } = colors();
-  const whole = rows.reduce((sum, node) => sum + (node.depth ? 0 : node.total), 0) || largest(rows.map((node) => node.total));
-  const drawn = new Map();
-  for (const node of rows) {
-    if (!(node.total > whole * NARROWEST)) continue;
-    let above = node.parent;
-    while (above && !drawn.has(above)) above = above.parent;
-    const level = above ? drawn.get(above).level + 1 : 1;
-    drawn.set(node, { above, level, rest: node.total });
-    if (above) drawn.get(above).rest -= node.total;
+/** The nodes wide enough to draw, under one for them all. `rest` is what a block's drawn children leave. */
+function blocksOf(rows) {
+  const outermost = rows.filter(({ depth }) => depth === 0);
+  const total = outermost.reduce((sum, node) => sum + node.total, 0) || null;
+  const top = { id: "top", name: t("report.all_markers"), total, level: 0, rest: total };
+  const blocks = new Map([[rows[0].parent, top]]);
+  const narrowest = NARROWEST * (total ?? largest(rows.map((node) => node.total)));
+  for (const node of rows.filter((row) => row.total > narrowest)) {
+    let ancestor = node.parent;
+    while (!blocks.has(ancestor)) ancestor = ancestor.parent;
+    const above = blocks.get(ancestor);
+    above.rest -= node.total;
+    blocks.set(node, { ...node, above, level: above.level + 1, rest: node.total });
   }
-  const blocks = [...drawn];
-  const levels = Math.min(MOST_LEVELS, largest(blocks.map(([, { level }]) => level)) || 1);
-  const describe = ({ name, total, self }) =>
-    `${plain(shorten(name, 80))}<br>${t("report.total")} ${duration(total)}<br>${t("report.self")} ${duration(self)}`;
+  return [...blocks.values()];
+}
+
+function icicle(name, blocks) {
+  const { accent, surface, text } = colors();
+  const levels = Math.min(MOST_LEVELS, largest(blocks.map(({ level }) => level)) + 1);
+  const describe = (block) => {
+    const times = ["total", "self"].filter((key) => measured(block[key]));
+    const lines = times.map((key) => `${t(`report.${key}`)} ${duration(block[key])}`);
+    return [plain(shorten(block.name, 80)), ...lines].join("<br>");
+  };
   const trace = {
     type: "icicle",
-    ids: blocks.map(([node]) => `n${node.id}`),
-    parents: blocks.map(([, { above }]) => (above ? `n${above.id}` : "")),
-    labels: blocks.map(([node]) => `${plain(shorten(node.name, 40))}<br>${duration(node.total)}`),
-    values: blocks.map(([, { rest }]) => Math.max(0, rest)),
-    hovertext: blocks.map(([node]) => describe(node)),
+    ids: blocks.map(({ id }) => `n${id}`),
+    parents: blocks.map(({ above }) => (above ? `n${above.id}` : "")),
+    labels: blocks.map((block) => `${plain(shorten(block.name, 40))}<br>${duration(block.total)}`),
+    values: blocks.map(({ rest }) => Math.max(0, rest)),
+    hovertext: blocks.map(describe),
     hoverinfo: "text",
     branchvalues: "remainder",
-    maxdepth: levels + 1,
+    maxdepth: levels,
     tiling: { orientation: "v" },
-    marker: { colors: blocks.map(([, { level }]) => accent + (level % 2 ? "55" : "30")), line: { color: surface, width: 2 } },
+    marker: {
+      colors: blocks.map(({ level }) => accent + (level % 2 ? "55" : "28")),
+      line: { color: surface, width: 2 },
+    },
     leaf: { opacity: 1 },
     textfont: { color: text },
     textposition: "middle center",
   };
-  const layout = { uniformtext: { minsize: 11, mode: "hide" }, margin: { l: 0, r: 0, t: 28, b: 8 } };
-  return blocks.length > 0 && chart({ name, traces: [trace], layout, height: 36 + 52 * (levels + 1) });
+  const layout = { uniformtext: { minsize: 11, mode: "hide" }, margin: { l: 0, r: 0, t: 32, b: 8 } };
+  return chart({ name, traces: [trace], layout, height: 40 + 52 * levels });
 }
 
 function columns(rows) {
