@@ -8,12 +8,12 @@ import re
 import warnings
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
 from mstxan.packing.positions import LONGEST_SEQUENCE
 from mstxan.read import sheet_numbers
+from mstxan.read.text_file import json_value
 from mstxan.text import Message
 
 UNREADABLE = -1
@@ -32,17 +32,6 @@ _TURN_TEXT = (
     "assistant",
 )
 _TURN_CALLS = ("tool_calls", "function_call")
-
-
-def parse_json(text: str) -> Any:
-    """None if it is no JSON."""
-    try:
-        return msgspec.json.decode(text)
-    except (ValueError, msgspec.DecodeError, RecursionError):
-        try:
-            return json.loads(text, strict=False)  # Python writes NaN, which strict JSON lacks.
-        except (ValueError, RecursionError):
-            return None
 
 
 def is_missing(value: Any) -> bool:
@@ -76,6 +65,8 @@ class SpelledLengths:
         self._decimal_mark: str | None = None
 
     def __call__(self, texts: list[str]) -> list[int]:
+        if all(map(str.isdecimal, texts)) and max(map(len, texts)) < len(str(LONGEST_SEQUENCE)):
+            return list(map(int, texts))
         written = pa.array([text.encode(errors="replace") for text in texts], pa.string())
         cells = sheet_numbers.tidied(written, "length (tokens)")
         self._decimal_mark = self._decimal_mark or sheet_numbers.decimal_mark([cells]) or self._guess(cells)
@@ -119,6 +110,8 @@ def _integers(value: Any) -> list[int] | np.ndarray[Any, Any]:
         value = value[0]  # a batch of one
     if isinstance(value, np.ndarray) or (isinstance(value, list) and set(map(type, value)) <= {int, bool}):
         return value
+    if isinstance(value, list) and all(is_number(item) and float(item).is_integer() for item in value):
+        return [int(float(item)) for item in value]
     raise ValueError("not token ids")
 
 
@@ -126,7 +119,7 @@ def structure(value: Any) -> Any:
     """A list or an object, which a CSV cell holds as JSON or as Python prints it."""
     if not isinstance(value, str) or is_missing(value):
         return value
-    if (parsed := parse_json(value)) is not None:
+    if (parsed := json_value(value)) is not None:
         return parsed
     try:
         with warnings.catch_warnings():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -13,16 +14,18 @@ from typing import Any
 import numpy as np
 
 from mstxan.errors import MstxanError, Problem
-from mstxan.model.table import Ints
+from mstxan.model.table import Ints, Mask
 from mstxan.packing.cells import UNREADABLE, SpelledLengths
 from mstxan.packing.json_records import BROKEN
 from mstxan.packing.layouts import BARE, Layout, Record, choose_layout
 from mstxan.packing.sources import BLANK, Records, Source, open_source
 from mstxan.packing.tokenizer import CountTokens, load_tokenizer
+from mstxan.read.sheet_header import column_key
 from mstxan.text import Message, names_text, numbers_text
 
 Progress = Callable[[int, int | None], None]
 
+_TOTAL_LABELS = ("total", "totals", "grandtotal", "sum", "合计", "总计", "汇总")
 _HEAD_RECORDS = 100
 _BATCH_RECORDS = 10_000
 _BATCH_CHARACTERS = 500_000
@@ -64,8 +67,11 @@ def read_dataset(path: Path, asked: Sequence[str], tokenizer: str | None, progre
     damage: list[Message] = []
     with closing(source.read(used, damage)) as records:
         lines, lengths, blank = _measure(records, layout, measure, lambda done: progress(done, source.total))
-    left_out = {"empty": lines[lengths == 0].tolist(), "unreadable": lines[lengths == UNREADABLE].tolist()}
-    problems = [Problem(message, path.name) for message in damage + _left_out_messages(left_out, source)]
+    if _ends_in_total(lengths, source):
+        notes.append(Message("packing.total_row", line=lines[-1]))
+        lines, lengths = lines[:-1], lengths[:-1]
+    left_out = {"empty": lengths == 0, "unreadable": lengths == UNREADABLE}
+    problems = [Problem(text, path.name) for text in damage + _left_out_messages(lines, left_out, source)]
     kept = np.flatnonzero(lengths > 0)
     if not len(kept):
         raise MstxanError(Message("packing.no_samples", file=path.name), problems)
@@ -81,7 +87,7 @@ def read_dataset(path: Path, asked: Sequence[str], tokenizer: str | None, progre
         tokenizer=tokenizer if layout.needs_tokenizer else None,
         lengths=lengths[kept],
         records=kept,
-        left_out=left_out,
+        left_out={why: lines[mask].tolist() for why, mask in left_out.items()},
         notes=notes,
         problems=problems,
     )
@@ -110,8 +116,9 @@ def _look_ahead(source: Source, path: Path) -> tuple[list[str], list[Record]]:
             if len(head) == _HEAD_RECORDS:
                 break
     if not head:
+        lines = np.array(broken, np.int64)
         problems = [
-            Problem(message, path.name) for message in _left_out_messages({"unreadable": broken}, source)
+            Problem(m, path.name) for m in _left_out_messages(lines, {"unreadable": lines > 0}, source)
         ]
         raise MstxanError(Message("packing.no_samples", file=path.name), problems)
     return source.columns or list(dict.fromkeys(name for record in head for name in record)), head
@@ -131,7 +138,7 @@ def _measure(
                 continue
             try:
                 found = UNREADABLE if value is BROKEN else layout.extract(_as_record(value))
-            except (ValueError, RecursionError):
+            except (ValueError, OverflowError, RecursionError):
                 found = UNREADABLE
             lines.append(line)
             if isinstance(found, str):
@@ -148,10 +155,22 @@ def _measure(
         progress(len(lengths))
 
 
-def _left_out_messages(left_out: dict[str, list[int]], source: Source) -> list[Message]:
-    place = "packing.rows" if source.format == "parquet" else "packing.lines"
-    return [
-        Message(f"packing.{why}_records", count=len(lines), where=Message(place, numbers=numbers_text(lines)))
-        for why, lines in left_out.items()
-        if lines
-    ]
+def _ends_in_total(lengths: Ints, source: Source) -> bool:
+    """Whether a table's last row holds the sum of the others, and says so."""
+    if source.format != "csv" or len(lengths) < 3 or not 0 < lengths[-1] == lengths[:-1].clip(0).sum():
+        return False
+    _, last = deque(source.read(source.columns, []), maxlen=1)[0]
+    return any(column_key(cell) in _TOTAL_LABELS for cell in last.values())
+
+
+def _left_out_messages(lines: Ints, chosen: dict[str, Mask], source: Source) -> list[Message]:
+    """A message for each reason that picks any of the records, which are on `lines`."""
+    # In JSON written on one line, the line alone would not find the record.
+    place = "rows" if source.format == "parquet" else "lines" if np.diff(lines).all() else "shared_lines"
+    messages = []
+    for why, mask in chosen.items():
+        if records := np.flatnonzero(mask).tolist():
+            numbers = {"numbers": numbers_text(lines[mask].tolist()), "records": numbers_text(records)}
+            where = Message(f"packing.{place}", **numbers)
+            messages.append(Message(f"packing.{why}_records", count=len(records), where=where))
+    return messages

@@ -116,6 +116,9 @@ def choose_layout(
         return layouts[0]
     if len(columns) == 1:
         return by_values(columns[0])
+    texts = [layout for layout in map(by_values, columns) if layout.needs_tokenizer]
+    if prefer_text and len(texts) == 1:
+        return texts[0]
     raise MstxanError(Message("packing.no_layout", columns=names_text(columns)))
 
 
@@ -134,6 +137,6 @@ def _value_kind(value: Any) -> str | None:
         return "length"
     try:
         return "input_ids" if cells.count_ids(value) else None
-    except ValueError:
+    except (ValueError, OverflowError):
         turns = isinstance(value, list) or (isinstance(value, str) and value.lstrip().startswith("[{"))
         return "messages" if turns else "text"

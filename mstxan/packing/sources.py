@@ -12,15 +12,16 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mstxan.errors import MstxanError
-from mstxan.packing.cells import is_number, parse_json
+from mstxan.packing.cells import is_number
 from mstxan.packing.json_records import BROKEN, JsonRecords, wrapped_list
 from mstxan.packing.layouts import KNOWN_COLUMNS, LENGTH_COLUMNS
 from mstxan.read.sheet import open_sheet
 from mstxan.read.sheet_header import DEEPEST_LINE, column_key, find_header
-from mstxan.read.text_file import open_text, read_line
+from mstxan.read.text_file import json_value, open_text, read_line
 from mstxan.text import Message
 
 BLANK = object()
@@ -31,6 +32,7 @@ _HEAD = 4 << 20
 _LIST_KEYS = ("data", "records", "samples", "examples", "instances", "items", "rows", "train", "texts")
 _PADDING = "\ufeff\0\x1a\x1e \t\n\u00a0\u3000"
 _COMMENTS = ("#", "//")
+_MOST_TITLE_LINES = 20
 _PARQUET_ROWS = 256
 
 
@@ -75,35 +77,49 @@ def _json_source(path: Path, head: str, lines: list[str], columns: Sequence[str]
     if not (named or re.match(r'\{\s*($|["}])|\[\s*($|[-\d"\[\]{])', lines[0])):
         return None
     # A first line that is broken must not hide that the others are whole.
-    whole = [parse_json(line.removesuffix(",")) is not None for line in lines[:20]]
+    whole = [json_value(line.removesuffix(",")) is not None for line in lines[:20]]
     opens_document = not whole[0] and (lines[0] == "{" or lines[0].startswith("[") or lines[0].endswith("["))
     if len(lines) > 1 and any(whole) and not opens_document:
         return Source("jsonl", partial(_line_records, path, _json_line, 0))
-    if lines[0].startswith("{") and (found := wrapped_list(head, (*columns, *_LIST_KEYS, *LENGTH_COLUMNS))):
+    keys = (*(name for name in columns if name not in KNOWN_COLUMNS), *_LIST_KEYS, *LENGTH_COLUMNS)
+    if lines[0].startswith("{") and (found := wrapped_list(head, keys)):
         key, start = found
-        if key not in columns or "length" in key.lower():
-            notes = [Message("packing.inner_list", name=key)]
-            return Source("json", partial(_json_records, path, start), notes=notes)
+        notes = [Message("packing.inner_list", name=key)]
+        return Source("json", partial(_json_records, path, start), notes=notes)
     return Source("json", partial(_json_records, path, 0))
 
 
 def _text_source(path: Path, top: list[str], lines: list[str], columns: Sequence[str]) -> Source:
-    numeric = [is_number(_lone_cell(line)) for line in lines]
-    header = find_header(top, columns or KNOWN_COLUMNS) or find_header(top, KNOWN_COLUMNS)
-    if header is None and any(numeric) and 2 * sum(numeric) >= len(numeric) - min(numeric.index(True), 5):
-        first = numeric.index(True)
-        # `3,120` under `id,size` is two cells, not three thousand.
-        if not (first and re.search(r"\w,\w", lines[first - 1]) and "," in lines[first]):
-            heading = top.index(lines[first]) if first else 0
-            notes = [Message("packing.heading", line=heading + 1)] if first else []
-            return Source("lines", partial(_line_records, path, _lone_cell, heading), notes=notes)
+    titles = top[: top.index(lines[0]) + _MOST_TITLE_LINES]
+    header = find_header(titles, columns or KNOWN_COLUMNS) or find_header(titles, KNOWN_COLUMNS)
+    if header is None and (first := _first_length(path, lines)) is not None:
+        heading = top.index(lines[first]) if first else 0
+        notes = [Message("packing.heading", line=heading + 1)] if first else []
+        return Source("lines", partial(_line_records, path, _lone_cell, heading), notes=notes)
     if header is None and ".txt" in path.name.lower():
         return Source("lines", partial(_line_records, path, str, 0))
     names = header.cells if header else _likely_header(lines)
-    keys = {column_key(name): name.strip() for name in names if column_key(name)}
-    if not keys or not "".join(keys.values()).replace("\n", "").isprintable():
+    keys, needed = Counter(map(column_key, names)), set(map(column_key, (*columns, *KNOWN_COLUMNS)))
+    # A name that occurs twice is an error only where the column may be the one to measure.
+    usable = {
+        key: name.strip() for name in names if (key := column_key(name)) and (keys[key] == 1 or key in needed)
+    }
+    if not usable or not "".join("".join(names).split()).isprintable():
         raise MstxanError(Message("packing.unknown_format", file=path.name))
-    return Source("csv", partial(_sheet_records, path, list(keys)), list(keys.values()))
+    titled = header and header.line > top.index(lines[0]) + 1
+    notes = [Message("packing.heading", line=header.line)] if header and titled else []
+    return Source("csv", partial(_sheet_records, path, list(usable)), list(usable.values()), notes=notes)
+
+
+def _first_length(path: Path, lines: list[str]) -> int | None:
+    """Where the numbers start, if the lines are a list of them."""
+    numeric = [place for place, line in enumerate(lines) if is_number(_lone_cell(line))]
+    if not numeric or 2 * len(numeric) < len(lines) - min(numeric[0], _MOST_TITLE_LINES // 4):
+        return None
+    # In a table, `3,120` is two cells.
+    commas = all("," in lines[place].rstrip(",") and '"' not in lines[place] for place in numeric)
+    table = ".csv" in path.name.lower() or (numeric[0] and "," in lines[numeric[0] - 1])
+    return None if commas and table else numeric[0]
 
 
 def _lone_cell(line: str) -> str:
@@ -124,7 +140,7 @@ def _likely_header(lines: list[str]) -> list[str]:
 
 
 def _json_line(text: str) -> Any:
-    value = parse_json(text.removesuffix(","))
+    value = json_value(text.removesuffix(","))
     return BROKEN if value is None and text != "null" else value
 
 
@@ -151,10 +167,10 @@ def _sheet_records(
 ) -> Records:
     with open_sheet(path, names, problems, least=len(names)) as sheet:
         for rows in sheet.batches(texts=columns):
-            cells = zip(*map(rows.texts, columns), strict=True)
+            texts = [pc.replace_substring(rows.cells[name], "\r\n", "\n").to_pylist() for name in columns]
             found: dict[int, Any] = {line: None if filled else BLANK for line, filled in sheet.blank.items()}
             found |= dict.fromkeys(sheet.skipped, BROKEN)
-            for line, row in zip(rows.lines.tolist(), cells, strict=True):
+            for line, row in zip(rows.lines.tolist(), zip(*texts, strict=True), strict=True):
                 found[line] = dict(zip(columns, row, strict=True))
             sheet.blank.clear()
             sheet.skipped.clear()

@@ -64,7 +64,8 @@ export function batchCards() {
     real: integer(real),
     share: percent(1 - real / computed),
   });
-  const packed = t("packing.packed_hint", { real: integer(real), share: percent(real / limit), limit });
+  const sizes = { real: integer(real), share: percent(real / limit), packs: packs.length, limit };
+  const packed = t(packs.length > 1 ? "packing.packed_several" : "packing.packed_one", sizes);
   // In a pack of its full length, short samples would be too thin to see.
   const shown = Math.min(limit, Math.max(computed, fullest));
   return [

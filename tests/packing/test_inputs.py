@@ -33,6 +33,8 @@ SAME_LENGTHS = {
     "decimals.txt": "3.000\n1200.000\n7.000\n",
     "list.txt.gz": gzip.compress(b"3\n1200\n7\n"),
     "plain.csv": as_csv(RECORDS),
+    "series.csv": pd.Series(LENGTHS).to_csv(),
+    "total.csv": "id,note,length,note\n0,,3,\n1,,1200,\n2,,7,\nTotal,,1210,\n",
     "tabs.tsv": as_csv(RECORDS, sep="\t"),
     "german.csv": "Export;;\r\n;;\r\nId; Seq Len ;\r\n0;3;\r\n1;1.200;\r\n2;7;\r\n;;\r\n",
     "chinese.csv": '编号,长度\r\n0,3\r\n1,"1,200"\r\n2,7\r\n'.encode("gbk"),
@@ -44,6 +46,7 @@ SAME_LENGTHS = {
     "wrapped.json": json.dumps({"about": {"data": [1]}, "data": RECORDS, "more": [9]}, indent=1),
     "lengths.json": json.dumps({"lengths": LENGTHS}),
     "ids.json": json.dumps(IDS),
+    "float_ids.json": json.dumps([[5.0] * n for n in LENGTHS]),
     "lines.json": json_lines(RECORDS),
     "jq.jsonl": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
     "bare_ids.jsonl": json_lines(IDS),
@@ -68,6 +71,10 @@ def test_the_choice_is_said_and_can_be_overridden(tmp_path):
     assert "not counted: Size (tokens)" in found["stderr"]
     assert run_packing(file, "--column", "size (tokens)")["real_tokens"] == 30
     assert "length, Size (tokens)" in refusal(file, "--column", "sise")
+
+
+def test_a_last_length_that_happens_to_be_the_sum_is_kept(tmp_path):
+    assert run_packing(saved(tmp_path, "a.csv", "id,length\na,1\nb,2\nc,3\n"))["real_tokens"] == 6
 
 
 def test_unknown_columns_are_listed_and_not_guessed(tmp_path):
@@ -108,6 +115,13 @@ def test_bad_records_are_named_by_line_and_keep_their_index(tmp_path, name, cont
     assert lengths_by_record(found) == {0: 5, last: 6}
     assert len(found["problems"]) == 1 + bool(empty)
     assert all(problem["reason"] in found["stderr"] for problem in found["problems"])
+
+
+def test_a_record_on_a_shared_line_is_named_by_number_too(tmp_path):
+    assert (
+        "line 1 (record 2, counted from 0)"
+        in run_packing(saved(tmp_path, "a.json", "[5, 6, 0, 7]"))["stderr"]
+    )
 
 
 def test_a_cut_json_list_keeps_its_whole_records(tmp_path):

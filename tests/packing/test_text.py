@@ -68,6 +68,20 @@ def test_a_tokenizer_puts_text_before_a_length_column(tmp_path, words):
     )
 
 
+def test_the_only_text_column_is_taken_whatever_its_name(tmp_path, words):
+    found = run_packing(saved(tmp_path, "a.csv", "id,body\n1,a b\n"), "--tokenizer", words)
+    assert (found["input"]["columns"], found["real_tokens"]) == (["body"], 2)
+
+
+def test_windows_line_ends_inside_a_cell_add_no_tokens(tmp_path):
+    require_module("tokenizers")
+    files = [saved(tmp_path, f"{len(end)}.csv", f'text{end}"a{end}b"{end}') for end in ("\n", "\r\n")]
+    assert [run_packing(file, "--tokenizer", "distilbert/distilgpt2")["real_tokens"] for file in files] == [
+        3,
+        3,
+    ]
+
+
 def test_one_text_a_line(tmp_path, words):
     found = run_packing(saved(tmp_path, "a.txt", "one, two\n# three four\n"), "--tokenizer", words)
     assert lengths_by_record(found) == {0: 2, 1: 3}
