@@ -162,7 +162,8 @@ class Output:
 
     def times(self, *keys):
         """Name, or the given columns -> the three durations in ns, None where blank."""
-        table = self.marks.set_index(list(keys or ["Name"]), verify_integrity=True)[LAYER_COLUMNS]
+        table = self.marks.set_index(list(keys or ["Name"]))[LAYER_COLUMNS]
+        assert table.index.is_unique
         return {key: tuple(None if v != v else round(v * 1000) for v in row) for key, row in table.iterrows()}
 
 

@@ -168,7 +168,8 @@ def test_one_off_names_come_with_a_rename_that_works(prof, analyze):
     [
         (
             "a b_1_ascend_pt/FRAMEWORK",
-            """python -c 'from torch_npu.profiler.profiler import analyse; analyse("{}/a b_1_ascend_pt", export_type="db")'""",
+            """python -c 'from torch_npu.profiler.profiler import analyse; """
+            """analyse("{}/a b_1_ascend_pt", export_type="db")'""",
         ),
         ("PROF_000001_1_A/host/data", "msprof --export=on --type=db --output={}/PROF_000001_1_A"),
     ],

@@ -16,6 +16,9 @@ KNOWN = {
 def test_every_cell_of_the_marked_job(shared, analyze):
     output = analyze(shared / "cases/marked/db")
     got = output.marks.set_index(KEYS)[LAYER_COLUMNS]
+    # The collective's Framework time is its op's, which the reference allows but leaves blank.
+    assert set(got.loc["HcclAllreduce", LAYER_COLUMNS[0]]) == {8}
+    got.loc["HcclAllreduce", LAYER_COLUMNS[0]] = float("nan")
     pd.testing.assert_frame_equal(
         got, read_csv(shared / "cases/marked/expected.csv").set_index(KEYS), check_exact=True
     )

@@ -32,7 +32,8 @@ def job(tmp_path_factory):
 def test_headers_and_files(job, analyze):
     out = analyze(job).folder
     headers = {file.stem: file.read_bytes().split(b"\n")[0].decode() for file in out.glob("*.csv")}
-    statistics = "\ufeffName,Count,Mean(Us),Std(Us),Min(Us),Q1(Us),Median(Us),Q3(Us),Max(Us),Sum(Us),StepId,MinRank,MaxRank"
+    statistics = "\ufeffName,Count,Mean(Us),Std(Us),Min(Us),Q1(Us),Median(Us),Q3(Us),Max(Us),Sum(Us)"
+    statistics += ",StepId,MinRank,MaxRank"
     assert headers == dict.fromkeys(STATISTICS, statistics) | {
         "mark_stats": f"\ufeffName,{','.join(LAYER_COLUMNS)},Rank,StepId,Calls,Parent,Domain,Role,Host",
         "steps": "\ufeffRank,StepId,Duration(Us),Role,Stage,Host,DeviceId",
@@ -51,7 +52,7 @@ def test_statistics_agree_with_pandas(job, analyze, file, column):
     for step, rows in got.groupby("StepId"):
         assert rows["Sum(Us)"].is_monotonic_decreasing
         values = (
-            output.marks.query("StepId == @step")
+            output.marks[output.marks["StepId"] == step]
             .dropna(subset=column)
             .set_index("Rank")
             .groupby("Name")[column]

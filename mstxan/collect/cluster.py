@@ -99,9 +99,8 @@ class _Cluster:
     def fetch_logs(self, scratch: Path) -> None:
         """Training logs are small, and are read together, so they are copied here."""
         wanted: dict[_View, list[Place]] = defaultdict(list)
-        for view, log in {
-            log.shown: (view, log) for view in self._views for log in view.sight.found.logs
-        }.values():
+        holders = {log.shown: (view, log) for view in self._views for log in view.sight.found.logs}
+        for view, log in holders.values():
             wanted[view].append(log)
         logs = list(wanted.values())
         jobs = [(view.workers, ([log.path for log in places],)) for view, places in wanted.items()]

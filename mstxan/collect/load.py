@@ -105,6 +105,8 @@ def _add_training(run: Run, source: Source, found: Discovery) -> None:
     training, problems = read_training(paths, predictions=source.predictions)
     shown = {str(place.path): place.shown for place in found.logs}
     run.problems += [replace(problem, path=shown.get(problem.path, problem.path)) for problem in problems]
+    if not training and not problems:
+        run.notes.append(Message("collect.empty_log"))
     if training:
         run.training = training
         ranks = sorted(set(run.members["rank"].tolist()))

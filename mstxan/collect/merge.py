@@ -95,7 +95,8 @@ def _missing_ranks(world: int, present: set[int], request: Request) -> list[Prob
 def _notes(parts: Sequence[Placed], request: Request) -> list[Message]:
     outcomes = [placed.outcome for placed in parts]
     notes = [note for outcome in outcomes for note in outcome.notes]
-    if request.options.spans_from == "auto" and not all(outcome.has_own_markers for outcome in outcomes):
+    unmarked = any(outcome.platform == "ascend" and not outcome.has_own_markers for outcome in outcomes)
+    if request.options.spans_from == "auto" and unmarked:
         notes.append(Message("collect.stand_ins"))
     lacking = dict.fromkeys(advice for outcome in outcomes for advice in outcome.advice)
     notes += [

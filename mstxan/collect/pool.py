@@ -9,9 +9,10 @@ import sys
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
@@ -80,13 +81,14 @@ def _drain(
     loading = None
     try:
         while waiting or running:
-            while waiting and len(running) < 2 * jobs:
-                future = pool.submit(summarise_all, waiting[0], request)
-                running[future] = waiting.popleft()
-            if loading is None:
-                # Merging needs pandas, which takes as long to load as a small job takes to read.
-                loading = threading.Thread(target=import_module, args=("pandas",))
-                loading.start()
+            with _signals_held():
+                while waiting and len(running) < 2 * jobs:
+                    future = pool.submit(summarise_all, waiting[0], request)
+                    running[future] = waiting.popleft()
+                if loading is None:
+                    # Merging needs pandas, which takes as long to load as a small job takes to read.
+                    loading = threading.Thread(target=import_module, args=("pandas",))
+                    loading.start()
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 accept(future.result())
                 del running[future]
@@ -100,6 +102,19 @@ def _drain(
         if loading:
             loading.join()
     return []
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    """Python drops a Ctrl-C that arrives during a fork. The workers inherit the mask, and so ignore it."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _prepare_worker(scratch: Path) -> None:

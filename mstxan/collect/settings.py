@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from mstxan.model.run import Setting
-from mstxan.model.secrets import MASK, is_secret, masked
+from mstxan.model.secrets import MASK, is_secret, masked_text
 from mstxan.model.table import encodable
 from mstxan.read.side_files import whole_number
 
@@ -89,10 +89,32 @@ def entries(section: str, values: Mapping[str, object], prefix: str = "") -> Ite
         elif (inner := _object(value)) and name.count(".") < _DEEPEST_KEY:
             yield from entries(section, inner, f"{name}.")
         else:
-            text = encodable(
-                value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+            text = (
+                value
+                if isinstance(value, str)
+                else json.dumps(_without_secrets(value), ensure_ascii=False, default=str)
             )
-            yield section, name, masked("", text[:_LONGEST_VALUE]) + "…" * (len(text) > _LONGEST_VALUE)
+            yield (
+                section,
+                name,
+                encodable(masked_text(text[:_LONGEST_VALUE])) + "…" * (len(text) > _LONGEST_VALUE),
+            )
+
+
+def _without_secrets(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: MASK if is_secret(str(key)) else _without_secrets(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        # In a command line, the secret follows its flag.
+        flags = [
+            isinstance(item, str) and item.startswith("--") and "=" not in item and is_secret(item)
+            for item in value
+        ]
+        return [
+            MASK if hidden else _without_secrets(item)
+            for hidden, item in zip([False, *flags], value, strict=False)
+        ]
+    return value
 
 
 def merge_settings(per_rank: Iterable[tuple[int, tuple[Entry, ...]]]) -> list[Setting]:

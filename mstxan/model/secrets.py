@@ -36,10 +36,8 @@ def is_secret(key: str) -> bool:
     return any(word.endswith("token") for word in words) and not _LANGUAGE_WORDS.intersection(words)
 
 
-def masked(key: str, value: str) -> str:
-    """The value, hidden whole if its key looks secret, else without any credentials written inside it."""
-    if value and is_secret(key):
-        return MASK
+def masked_text(value: str) -> str:
+    """The text without credentials written inside it, as in a URL or a command line."""
     value = _IN_TEXT.sub(lambda match: (match["lead"] or match["scheme"] or "") + MASK, value)
     for pattern in (_ASSIGNMENT, _FLAG):
         value = pattern.sub(

@@ -17,8 +17,9 @@ from mstxan.read.training_log import is_log
 from mstxan.text import Message
 
 SAVED = "mark_stats.csv"
-_TORCH_OUTPUT, _MSPROF_OUTPUT = "ASCEND_PROFILER_OUTPUT", "mindstudio_profiler_output"
+_OUTPUTS = _TORCH_OUTPUT, _MSPROF_OUTPUT = "ASCEND_PROFILER_OUTPUT", "mindstudio_profiler_output"
 _RAW_DATA = re.compile(r"FRAMEWORK|logs|host|device_\d+|mindstudio_profiler_log")
+_CAPTURE_PART = re.compile(rf"FRAMEWORK|host|device_\d+|PROF_.*|{_TORCH_OUTPUT}|{_MSPROF_OUTPUT}")
 _SIDE_FILE = re.compile(r"profiler_(info(_\d+)?|metadata)\.json|info\.json(\.\d+)?|(cluster_)?analysis\.db")
 _NEVER_INPUT = (".git", "__MACOSX", ".ipynb_checkpoints")
 _DEEPEST_ARCHIVE = 4
@@ -74,7 +75,7 @@ class _Walk:
     def __init__(self, scratch: Path) -> None:
         self.found = Discovery()
         self._scratch = scratch
-        self._seen: set[tuple[int, int]] = set()
+        self._seen: set[tuple[int, int, int | None]] = set()
         self._folders: deque[Place] = deque()
         # Links wait until every real folder is known, so that `latest -> run3` is shown as run3.
         self._links: deque[Place] = deque()
@@ -90,10 +91,8 @@ class _Walk:
         while self._folders or self._links:
             self._visit((self._folders or self._links).popleft())
         for folder, files in self._given.items():
-            files = [file for file in files if self._first_time(file[0].path)]
-            self._add(
-                folder, files, whole=folder.path.name in (_TORCH_OUTPUT, _MSPROF_OUTPUT) and bool(files)
-            )
+            files = self._fresh(files)
+            self._add(folder, files, whole=folder.path.name in _OUTPUTS and bool(files))
 
     def _given_file(self, place: Place) -> None:
         try:
@@ -118,20 +117,21 @@ class _Walk:
         listing = self._list(folder)
         if listing is None:
             return
-        is_msprof = _MSPROF_OUTPUT in listing.folders or (
-            folder.path.name.startswith("PROF_") and any(map(_RAW_DATA.fullmatch, listing.folders))
-        )
-        whole = listing.is_torch or is_msprof or folder.path.name in (_TORCH_OUTPUT, _MSPROF_OUTPUT)
+        name = folder.path.name
+        whole = listing.is_torch or name in _OUTPUTS or (name.startswith("PROF_") and not listing.profs)
+        whole |= _MSPROF_OUTPUT in listing.folders
         known: list[Found] = []
         unknown: list[Place] = []
         self._gather(folder, listing, whole, known, unknown)
         if not (whole and known):
             known += self._recognised(unknown)
-        fresh = [file for file in known if self._first_time(file[0].path)]
-        # A folder that merely has a capture-like name or a stray side file is no unparsed capture.
-        expected = is_msprof or bool(listing.profs) or _TORCH_OUTPUT in listing.folders or not listing.folders
-        if fresh or (whole and not known and (expected or "FRAMEWORK" in listing.folders)):
+        # A folder of captures may have a capture-like name or a stray side file, yet is no capture itself.
+        is_bare = not listing.folders or any(map(_CAPTURE_PART.fullmatch, listing.folders))
+        if (fresh := self._fresh(known)) or (whole and not known and is_bare):
             self._add(folder, fresh, whole)
+
+    def _fresh(self, files: Sequence[Found]) -> list[Found]:
+        return [(place, match) for place, match in files if self._first_time(place.path, match.rank)]
 
     def _gather(
         self, folder: Place, listing: _Listing, whole: bool, known: list[Found], unknown: list[Place]
@@ -149,7 +149,7 @@ class _Walk:
             elif _may_be_export(name) and not _SIDE_FILE.fullmatch(name):
                 unknown.append(folder / name)
         for name in listing.folders:
-            if whole and (name in (_TORCH_OUTPUT, _MSPROF_OUTPUT) or name.startswith("PROF_")):
+            if whole and (name in _OUTPUTS or name.startswith("PROF_")):
                 if inner := self._list(folder / name):
                     self._gather(folder / name, inner, whole, known, unknown)
             elif not (whole and _RAW_DATA.fullmatch(name)):
@@ -202,12 +202,12 @@ class _Walk:
         if target.is_dir():
             self._links.append(Place(target, archive.parts, archived=True))
 
-    def _first_time(self, path: Path) -> bool:
+    def _first_time(self, path: Path, rank: int | None = None) -> bool:
         try:
             status = path.stat()
         except OSError:
             return True
-        key = (status.st_dev, status.st_ino)
+        key = (status.st_dev, status.st_ino, rank)
         # Some network filesystems give every file inode 0.
         fresh = key not in self._seen or not status.st_ino
         self._seen.add(key)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import Any
 
-from mstxan.model.secrets import is_secret, masked
+from mstxan.model.secrets import is_secret, masked_text
 
 _DEEPEST = 12
 
@@ -36,7 +36,7 @@ def _plain(value: object, depth: int) -> object:
         # In a command line such as `sys.argv`, a secret is the item after its flag.
         hidden = {i + 1 for i, item in enumerate(items) if _is_secret_flag(item)}
         return [_plain(item, depth + 1) for i, item in enumerate(items) if i not in hidden]
-    return masked("", str(value))
+    return masked_text(str(value))
 
 
 def _is_secret_flag(item: object) -> bool:
