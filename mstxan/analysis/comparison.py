@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from mstxan.analysis.comparison_account import account_for
 from mstxan.analysis.comparison_context import compare_findings, compare_settings
 from mstxan.analysis.comparison_inference import FEWEST_STEPS, Contrast, decide_gate, judge
-from mstxan.analysis.comparison_markers import account_for, compare_markers
+from mstxan.analysis.comparison_markers import compare_markers
 from mstxan.analysis.comparison_steps import step_times, token_rates
-from mstxan.model.comparison import SIDES, Change, Difference, Side
+from mstxan.model.comparison import SIDES, Change, Difference, Side, percent_text
 from mstxan.text import Message, duration_text, names_text
 
 
@@ -23,6 +24,7 @@ def compare_sides(base: Side, new: Side, min_effect: float, fail_above: float | 
     samples = {label: step_times(side, roles[label]) for label, side in sides.items()}
     contrast = Contrast(*(sample.to_numpy(float) for sample in samples.values()))
     (step_time,) = judge([contrast], min_effect)
+    counts = [side.steps["step"].nunique() for side in sides.values()]
     obstacle = _obstacle(sides, step_time, unmatched)
 
     rates = {label: token_rates(side.run) for label, side in sides.items()}
@@ -46,7 +48,7 @@ def compare_sides(base: Side, new: Side, min_effect: float, fail_above: float | 
         account=account_for(base, new, waiting, step_time),
         findings=compare_findings(base.diagnosis.findings, new.diagnosis.findings),
         settings=compare_settings(base, new),
-        advice=list(_advice(step_time, obstacle, markers)),
+        advice=list(_advice(step_time, obstacle, markers, _few_steps(*counts))),
         notes=list(_notes(sides, logged)),
         problems=[
             replace(problem, path=_path_from(side.path, problem.path))
@@ -69,13 +71,16 @@ def _obstacle(sides: dict[str, Side], step_time: Change, unmatched_roles: set[st
     for label, side in sides.items():
         if side.run.steps["duration"].isna().all():
             return Message("compare.no_step_time", side=_side_name(label))
-    if min(step_time.base_steps, step_time.new_steps) < FEWEST_STEPS:
-        return Message(
-            "compare.few_steps", base=step_time.base_steps, new=step_time.new_steps, fewest=FEWEST_STEPS
-        )
+    if few_steps := _few_steps(step_time.base_steps, step_time.new_steps):
+        return few_steps
     if unmatched_roles:
         return Message("compare.roles_differ", roles=names_text(sorted(unmatched_roles - {""})))
     return None
+
+
+def _few_steps(base: int, new: int) -> Message | None:
+    message = Message("compare.few_steps", base=base, new=new, fewest=FEWEST_STEPS)
+    return message if min(base, new) < FEWEST_STEPS else None
 
 
 def _headline(step_time: Change, tokens: Change | None, min_effect: float) -> Message:
@@ -93,21 +98,24 @@ def _headline(step_time: Change, tokens: Change | None, min_effect: float) -> Me
 
 
 def _figures(change: Change, values: Message) -> Message:
-    if math.isnan(change.low):
-        return Message("compare.figures_bare", percent=change.percent, values=values)
-    return Message("compare.figures", percent=change.percent, low=change.low, high=change.high, values=values)
+    shown = {key: percent_text(getattr(change, key)) for key in ("percent", "low", "high")}
+    return Message("compare.figures" if shown["low"] else "compare.figures_bare", **shown, values=values)
 
 
-def _advice(step_time: Change, obstacle: Message | None, markers: pd.DataFrame) -> Iterator[Message]:
+def _advice(
+    step_time: Change, obstacle: Message | None, markers: pd.DataFrame, few_steps: Message | None
+) -> Iterator[Message]:
     if obstacle:
         yield obstacle
     elif step_time.verdict == "inconclusive":
         yield Message("compare.noisy_steps")
+    if few_steps and not (obstacle and obstacle.key == few_steps.key):
+        yield few_steps
     open_rows = markers[markers["verdict"] == "inconclusive"]
     steps = open_rows[["base_steps", "new_steps"]]
     one_sided = (steps.min(axis=1) == 0) & (steps.max(axis=1) > 0)
     reasons = {"one_sided": one_sided}
-    if not obstacle or obstacle.key != "compare.few_steps":
+    if not few_steps:
         reasons["rare_markers"] = ~one_sided & (steps.min(axis=1) < FEWEST_STEPS)
     for reason, rows in reasons.items():
         if rows.any():
@@ -122,16 +130,21 @@ def _notes(sides: dict[str, Side], logged_tokens: list[str]) -> Iterator[Message
         yield Message("compare.ranks_differ", **ranks)
     if len(logged_tokens) == 1:
         yield Message("compare.tokens_one_side", side=_side_name(logged_tokens[0]))
-    for label, side in sides.items():
-        notes = [*side.notes, *side.run.notes]
-        if side.run.training and len(logged_tokens) == 2:
-            counted = side.run.training.steps.dropna(subset=["real_tokens"])["rank"]
-            if counted.min() >= 0 and counted.nunique() < ranks[label]:
-                notes.append(Message("compare.tokens_partial", logged=counted.nunique(), ranks=ranks[label]))
-        if not side.run.settings:
-            notes.append(Message("compare.no_settings"))
-        for note in notes:
-            yield Message("compare.side_note", side=_side_name(label), text=note)
+    notes = {label: list(_side_notes(side, len(logged_tokens) == 2)) for label, side in sides.items()}
+    for note in dict.fromkeys(notes["base"] + notes["new"]):
+        labels = [label for label in SIDES if note in notes[label]]
+        yield Message("compare.side_note", side=_side_name("_and_".join(labels)), text=note)
+
+
+def _side_notes(side: Side, tokens_compared: bool) -> Iterator[Message]:
+    yield from side.notes + side.run.notes
+    if side.run.training and tokens_compared:
+        counted = side.run.training.steps.dropna(subset=["real_tokens"])["rank"]
+        ranks = side.run.members["rank"].nunique()
+        if counted.min() >= 0 and counted.nunique() < ranks:
+            yield Message("compare.tokens_partial", logged=counted.nunique(), ranks=ranks)
+    if not side.run.settings:
+        yield Message("compare.no_settings")
 
 
 def _side_name(label: str) -> Message:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mstxan.analysis.student import MOST_FREEDOM, critical_value, two_sided_tail
-from mstxan.model.comparison import Change, Gate
+from mstxan.model.comparison import Change, Gate, percent_text
 from mstxan.model.table import Floats, Mask
 from mstxan.text import Message
 
@@ -69,7 +69,11 @@ def decide_gate(step_time: Contrast, threshold: float, obstacle: Message | None)
     # Rounded, so that steps without noise which grew by exactly the threshold pass.
     outcome = "fail" if round(low, 6) > threshold else "pass" if round(high, 6) <= threshold else "unknown"
     return Gate(
-        threshold, outcome, Message(f"compare.gate.{outcome}", threshold=threshold, low=low, high=high)
+        threshold,
+        outcome,
+        Message(
+            f"compare.gate.{outcome}", threshold=threshold, low=percent_text(low), high=percent_text(high)
+        ),
     )
 
 

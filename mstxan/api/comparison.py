@@ -12,13 +12,14 @@ from typing import Any
 import pandas as pd
 
 from mstxan.analysis.comparison import compare_sides
+from mstxan.analysis.comparison_names import named_like
 from mstxan.analysis.comparison_steps import reduce_run
 from mstxan.api import arguments
 from mstxan.api.analysis import analyze
 from mstxan.api.arguments import PathLike
 from mstxan.api.results import Analysis
 from mstxan.errors import MstxanError
-from mstxan.model.comparison import MIN_EFFECT, Difference
+from mstxan.model.comparison import MIN_EFFECT, SIDES, Difference
 from mstxan.text import LANGUAGES, Message
 from mstxan.write import compare_tables
 from mstxan.write.compare_folder import write_comparison
@@ -83,10 +84,23 @@ def compare(
     `fail_above` and `min_effect` are percentages. Raises MstxanError as `analyze` does.
     """
     limits = checked_limits(fail_above, min_effect)
-    analyses = [side if isinstance(side, Analysis) else analyze(side, jobs=jobs) for side in (base, new)]
+    analyses = [
+        side if isinstance(side, Analysis) else analyze_side(label, side, jobs=jobs)
+        for label, side in zip(SIDES, (base, new), strict=True)
+    ]
     # What an Analysis was filtered by cannot always be said in one command.
     from_paths = not any(isinstance(side, Analysis) for side in (base, new))
     return compare_analyses(analyses, fail_above, min_effect, limits if from_paths else None)
+
+
+def analyze_side(label: str, path: PathLike, **options: Any) -> Analysis:
+    """As `analyze`, but an error says which run it is about."""
+    try:
+        return analyze(path, **options)
+    except MstxanError as error:
+        side, cause = Message(f"compare.{label}"), error.message
+        message = Message("compare.side_error", side=side, reason=cause, advice=cause.remedy)
+        raise MstxanError(message, error.problems) from error
 
 
 def checked_limits(fail_above: float | None, min_effect: float) -> dict[str, object]:
@@ -109,7 +123,10 @@ def compare_analyses(
 ) -> Comparison:
     """`options` go into the command that reproduces the comparison; with None there is no such command."""
     paths = [shlex.split(analysis._extras.command)[2] for analysis in analyses]
-    base, new = (reduce_run(path, a._run, a._diagnosis) for path, a in zip(paths, analyses, strict=True))
+    base, new = (
+        reduce_run(path, *named_like(other._run, analysis._run, analysis._diagnosis))
+        for path, analysis, other in zip(paths, analyses, analyses[::-1], strict=True)
+    )
     command = "" if options is None else arguments.command_line(list(map(Path, paths)), options)
     command = command.replace("mstxan analyze", "mstxan compare", 1)
     return Comparison(compare_sides(base, new, min_effect, fail_above), command)

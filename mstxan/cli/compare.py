@@ -68,14 +68,13 @@ def command(
       mstxan compare ./prof-before ./prof-after --open
       mstxan compare nightly/mstxan-report ./prof --fail-above 5
     """
-    from mstxan.api.analysis import analyze
-    from mstxan.api.comparison import checked_limits, compare_analyses
+    from mstxan.api.comparison import analyze_side, checked_limits, compare_analyses
 
     spelled = checked_limits(fail_above, min_effect) | {"base_steps": base_steps, "new_steps": new_steps}
     analyses = []
-    for path, steps in ((base, base_steps), (new, new_steps)):
+    for label, path, steps in (("base", base, base_steps), ("new", new, new_steps)):
         with terminal.progress(Message("compare.reading", path=path)) as progress:
-            analyses.append(analyze(path, steps=steps, jobs=jobs, progress=progress, **filters))
+            analyses.append(analyze_side(label, path, steps=steps, jobs=jobs, progress=progress, **filters))
     comparison = compare_analyses(analyses, fail_above, min_effect, spelled | _given(filters))
     page = comparison.write(out, lang=lang)
     _show(comparison._difference)

@@ -115,3 +115,8 @@ class Difference:
     @property
     def simulated(self) -> bool:
         return self.base.run.simulated or self.new.run.simulated
+
+
+def percent_text(change: float) -> str:
+    """With its sign, and never as a negative zero; empty when unknown."""
+    return "" if math.isnan(change) else f"{round(change, 1) + 0.0:+.1f}%"

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from mstxan.model.comparison import Difference
+from mstxan.model.comparison import Difference, percent_text
 from mstxan.text import Message, duration_text
 from mstxan.write.compare_tables import LAYER_NAMES
 from mstxan.write.markdown import bullets, code_block, escape, table
@@ -120,7 +119,7 @@ def _account(difference: Difference) -> list[list[Text]]:
 
 
 def _changed(difference: Difference) -> list[list[Text]]:
-    """A row per marker, for the layer in which it changed most."""
+    """A row per marker, for the layer in which it changed most. Work leads, as waiting follows from it."""
     rows = difference.markers[~difference.markers["verdict"].isin(["same", "inconclusive"])]
     return [
         [
@@ -129,11 +128,12 @@ def _changed(difference: Difference) -> list[list[Text]]:
             _say("kind.waiting" if row["waiting"] else "kind.work"),
             duration_text(row["base"]),
             duration_text(row["new"]),
-            _signed(row["percent"]),
-            _signed(row["low"]) and _say("interval", low=_signed(row["low"]), high=_signed(row["high"])),
+            percent_text(row["percent"]),
+            percent_text(row["low"])
+            and _say("interval", low=percent_text(row["low"]), high=percent_text(row["high"])),
             _say(f"verdict.{row['verdict']}"),
         ]
-        for row in rows.drop_duplicates("name").to_dict("records")
+        for row in rows.drop_duplicates("name").sort_values("waiting", kind="stable").to_dict("records")
     ]
 
 
@@ -144,10 +144,6 @@ def _settings(difference: Difference) -> list[list[Text]]:
         return value if len(value) <= _LONGEST_VALUE else f"{value[:_LONGEST_VALUE]}…"
 
     return [list(map(shown, row)) for row in difference.settings.itertuples(index=False)]
-
-
-def _signed(percent: float) -> str:
-    return "" if math.isnan(percent) else f"{percent:+.1f}%"
 
 
 def _say(name: str, /, **values: object) -> Message:

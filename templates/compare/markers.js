@@ -13,7 +13,9 @@ import { details, interval, pairedBoxes, sideLine, sides, signedPercent } from "
 export function markersView() {
   if (!data.markers.length) return notice(t("compare.no_markers"));
   const options = data.charted.map((name) => ({ value: name, label: name }));
-  const marker = picker({ key: "marker", label: t("compare.column.marker"), options });
+  // The largest change is often the waiting that some other marker caused.
+  const fallback = data.account.find((part) => part.name)?.name;
+  const marker = picker({ key: "marker", label: t("compare.column.marker"), options, fallback });
   const rows = data.markers.filter((row) => row.name === marker.value);
   const layers = Object.entries(data.layers).filter(([layer]) => rows.some((row) => row.layer === layer));
   const layer = picker({
@@ -23,7 +25,7 @@ export function markersView() {
     fallback: rows[0].layer,
   });
   const chosen = rows.find((row) => row.layer === layer.value);
-  const boxes = pairedBoxes({ name: t("compare.by_step"), rows: [{ ...chosen, label: chosen.name }], height: 280 });
+  const boxes = pairedBoxes({ name: t("compare.by_step"), rows: [chosen], height: 280 });
   return [
     controls(marker.node, layer.node),
     data.thinnedNames && notice(t("compare.thinned_names", { count: data.charted.length })),

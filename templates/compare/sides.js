@@ -14,9 +14,9 @@ export function sides() {
   ];
 }
 
-const plus = (value) => (value > 0 ? "+" : "");
-export const signedPercent = (value) => (measured(value) ? `${plus(value)}${value.toFixed(1)}%` : "");
-export const signedDuration = (ns) => plus(ns) + duration(ns);
+export const signedPercent = (value) =>
+  measured(value) ? `${value > -0.05 ? "+" : "-"}${Math.abs(value).toFixed(1)}%` : "";
+export const signedDuration = (ns) => (ns > 0 ? "+" : "") + duration(ns);
 export const interval = ({ low, high }) =>
   measured(low) ? t("compare.interval", { low: signedPercent(low), high: signedPercent(high) }) : "";
 
@@ -28,7 +28,7 @@ export function sideLine({ label, color, dash, symbol }, points) {
   return { type: "scatter", mode, name: label, line: { color, dash, width: 1.5 }, marker: { color, symbol, size: 6 } };
 }
 
-/** A box for each run at each of `rows`, which are { name, layer, label }. */
+/** A box for each run at each of `rows`, which are { name, layer }. */
 export function pairedBoxes({ name, rows, height, onClick }) {
   const samples = (run) => rows.map((row) => details(run, row.name, row.layer)?.steps ?? []);
   const time = timeScale([data.base, data.new].flatMap(samples).flat());
@@ -44,11 +44,13 @@ export function pairedBoxes({ name, rows, height, onClick }) {
     offsetgroup: label,
     hoverinfo: "y+name",
   }));
+  const names = nameAxis(rows.map((row) => row.name), rows.length === 1 ? 60 : 22);
+  const ticktext = names.ticktext.map((text, position) => `${text}<br>${data.layers[rows[position].layer]}`);
   const layout = {
     boxmode: "group",
     showlegend: true,
-    xaxis: { ...nameAxis(rows.map((row) => row.label), 24), range: [-0.5, rows.length - 0.5] },
-    yaxis: { ...time.axis, hoverformat: ".3f" },
+    xaxis: { ...names, ticktext, range: [-0.5, rows.length - 0.5] },
+    yaxis: { ...time.axis, hoverformat: ".3f", rangemode: rows.length > 1 ? "tozero" : "normal" },
   };
   return chart({ name, traces, layout, height, onClick: onClick && ((point) => onClick(rows[Math.round(point.x)])) });
 }

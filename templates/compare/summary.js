@@ -11,31 +11,34 @@ import { card, columns, hint, notice, tiles, verdict } from "../page/widgets.js"
 import { details, interval, pairedBoxes, sideLine, sides, signedDuration, signedPercent } from "./sides.js";
 
 const MOST_PARTS = 9;
+const MOST_FINDINGS = 4;
 const MOST_BOXES = 8;
 const TONES = { slower: "warning", faster: "good", same: "good", fail: "warning", pass: "good" };
 
 export function summaryView() {
   const { gate, tokens, stepTime } = data;
-  const upper = [data.account.length > 0 && accountCard(), data.base.steps.length + data.new.steps.length > 0 && stepsCard()];
+  const timed = data.base.steps.length + data.new.steps.length > 0;
   return [
     verdict(
       say(data.headline),
       TONES[(tokens ?? stepTime).verdict] ?? "info",
-      data.findings.map(findingLink),
+      data.findings.slice(0, MOST_FINDINGS).map(findingLink),
       data.sideLines.map((line) => hint(say(line))),
     ),
     gate && notice(say(gate.reason), TONES[gate.outcome] ?? "info"),
     data.problems.length > 0 && problemsCard(),
     figures(),
-    columns(...upper),
+    columns(data.account.length > 0 && accountCard(), timed && stepsCard()),
     boxesCard(),
     listCard("compare.advice", data.advice),
     listCard("compare.notes", data.notes),
   ];
 }
 
-const findingLink = ({ status, finding }) =>
-  el("p", el("a", { href: link({ view: "findings" }) }, t("compare.side_note", { side: t(`compare.status.${status}`), text: finding.title })));
+function findingLink({ status, finding }) {
+  const text = t("compare.side_note", { side: t(`compare.status.${status}`), text: finding.title });
+  return el("p", el("a", { href: link({ view: "findings" }) }, text));
+}
 
 const listCard = (title, messages) =>
   messages.length > 0 && card(t(title), el("ul", messages.map((message) => el("li", say(message)))));
@@ -72,6 +75,7 @@ function accountCard() {
     return {
       type: "bar",
       orientation: "h",
+      width: 0.75,
       name: kind === "rest" ? "" : t(`compare.kind.${kind}`),
       showlegend: kind !== "rest",
       y: own.map((part) => parts.indexOf(part)),
@@ -88,10 +92,11 @@ function accountCard() {
   const reach = [0, ...time.scale(parts.map((part) => part.change))];
   const [least, most] = [Math.min(...reach), Math.max(...reach)];
   const room = (most - least || 1) * 0.22;
+  const range = [least < 0 ? least - room : 0, most + room];
   const layout = {
     barmode: "overlay",
     showlegend: true,
-    xaxis: { ...time.axis, range: [least < 0 ? least - room : 0, most + room], zeroline: true, zerolinecolor: palette.muted },
+    xaxis: { ...time.axis, range, zeroline: true, zerolinecolor: palette.muted },
     yaxis: { ...nameAxis(parts.map((part) => part.label), 28), autorange: "reversed" },
   };
   const onClick = ({ y }) => parts[y].name && select({ view: "markers", marker: parts[y].name, layer: parts[y].layer });
@@ -123,9 +128,7 @@ function boxesCard() {
   for (const { name, layer } of data.markers) {
     if (rows.length === MOST_BOXES) break;
     const drawable = details(data.base, name, layer) || details(data.new, name, layer);
-    if (drawable && !rows.some((row) => row.name === name)) {
-      rows.push({ name, layer, label: `${name} · ${data.layers[layer]}` });
-    }
+    if (drawable && !rows.some((row) => row.name === name)) rows.push({ name, layer });
   }
   if (!rows.length) return notice(t("compare.no_markers"));
   const name = t("compare.boxes");
@@ -136,5 +139,6 @@ function boxesCard() {
 function problemsCard() {
   const label = t("compare.problems");
   const column = (key) => ({ label: t(`compare.column.${key}`), value: (problem) => say(problem[key]) });
-  return card(label, table({ id: "problems", label, rows: data.problems, columns: ["path", "reason", "remedy"].map(column), pageSize: 3 }));
+  const fields = ["path", "reason", "remedy"].map(column);
+  return card(label, table({ id: "problems", label, rows: data.problems, columns: fields, pageSize: 3 }));
 }

@@ -77,6 +77,12 @@ def test_equal_runs_on_different_numbers_of_ranks(base, tmp_path):
     )
 
 
+def test_equal_pipelines_have_nothing_to_account_for(tmp_path):
+    job = Job(ranks=4, steps=5, pp=4, microbatches=4, spread=0.03)
+    result = compare(*(captures(tmp_path / str(seed), replace(job, seed=seed)) for seed in (1, 2)))
+    assert result.account["Change(Us)"].abs().max() < 0.02 * result.summary["step_time_us"]["base"]
+
+
 def test_a_slow_link_is_put_down_to_waiting(base, tmp_path):
     top = compare(base, captures(tmp_path, HEALTHY.with_fault("slow_collective"))).account.iloc[0]
     assert (top["Name"], top["Kind"]) == ("HcclAllreduce[dp]", "waiting")
@@ -154,8 +160,19 @@ def test_settings_that_differ_and_a_damaged_rank(base, tmp_path):
 
 def test_an_unreadable_side_is_named(base, tmp_path):
     (tmp_path / "empty").mkdir()
-    assert "empty" in mstxan("compare", base, tmp_path / "empty", "-o", tmp_path / "out", status=2).stderr
+    assert (
+        "Error: New: " in mstxan("compare", base, tmp_path / "empty", "-o", tmp_path / "out", status=2).stderr
+    )
     assert not (tmp_path / "out").exists()
+
+
+def test_the_vendors_csv_is_matched_with_the_captures_that_it_came_from(shared):
+    result = compare(shared / "cases/marked/mstx_sum-26.2", shared / "cases/marked/db", fail_above=5)
+    # The vendor ignores the pair of marks, which therefore counts as added.
+    rows = result.markers.query("Layer == 'CANN' and Verdict != 'added'")
+    assert {"forward", "layer", "backward"} <= set(rows["Name"])
+    assert rows["Base(Us)"].tolist() == pytest.approx(rows["New(Us)"].tolist(), abs=0.01)
+    assert result.gate == "unknown"
 
 
 def test_real_captures_of_one_step(shared, tmp_path):
