@@ -48,7 +48,11 @@ def compare(load: Workload, hit: Mask, *, among_peers: bool) -> Comparison:
         usual = load.peers.median(others) if among_peers else robust.median(others)[None]
         return load.column_means(hit, cube), usual
 
-    (time, usual_time), (host, usual_host), (lag, usual_lag) = both(grid.time), both(grid.host), both(grid.lag)
+    (time, usual_time), (host, usual_host), (lag, usual_lag) = (
+        both(grid.time),
+        both(grid.host),
+        both(grid.lag),
+    )
     work, usual_work = time[:, parts.compute].sum(1), usual_time[:, parts.compute].sum(1)
     ahead = parts.compute & (usual_host < _AHEAD * usual_time)
     enough = (usual_time * ahead).sum(1) > 0.2 * usual_work
@@ -86,7 +90,11 @@ def locate(load: Workload, hit: Mask) -> tuple[Mask, Mask, Comparison]:
     # A full queue blocks the host too, but leaves the device's spans waiting.
     has_queue = seen.usual_queue > _STARVED
     # Otherwise both clocks tell the same story, and only other signs are left.
-    signs = (seen.chores - 1 > extra / 2) | (seen.host_gain > 1.15) | (load.whole_hosts(slow) & ~seen.one_clock)
-    host = np.where(runs_ahead, (seen.host - 1 > 0.7 * extra) & seen.starved, np.where(has_queue, seen.starved, signs))
+    signs = (
+        (seen.chores - 1 > extra / 2) | (seen.host_gain > 1.15) | (load.whole_hosts(slow) & ~seen.one_clock)
+    )
+    host = np.where(
+        runs_ahead, (seen.host - 1 > 0.7 * extra) & seen.starved, np.where(has_queue, seen.starved, signs)
+    )
     placed = runs_ahead | has_queue | (seen.host_gain < 0.85) | (~np.isnan(seen.chores) & ~seen.one_clock)
     return slow & host, slow & ~host & (placed | np.isnan(seen.host_gain)), seen

@@ -24,7 +24,9 @@ def _series(label: str, x: Ints, y: Floats, chosen: Mask, suspect: bool = False)
     if len(rows) > _MOST_POINTS:
         places = np.linspace(0, len(rows) - 1, _MOST_POINTS).astype(int)
         rows = np.sort(rows[np.argsort(y[rows], kind="stable")[places]])
-        return Series(Message("findings.chart.sample", label=_text(label)), x[rows].tolist(), y[rows].tolist(), suspect)
+        return Series(
+            Message("findings.chart.sample", label=_text(label)), x[rows].tolist(), y[rows].tolist(), suspect
+        )
     return Series(_text(label), x[rows].tolist(), y[rows].tolist(), suspect)
 
 
@@ -34,9 +36,14 @@ def by_rank(load: Workload, values: Floats, hit: Mask, measure: str) -> Chart:
     peers = np.isin(load.peers.label, load.peers.label[suspects]) & ~suspects
     peers = peers if peers.any() else ~suspects
     if hit.sum() < 0.75 * load.grid.valid[suspects].sum():
-        return _lines(load, robust.quantile(values[suspects], 1), "suspects", robust.median(values[peers]), measure)
+        return _lines(
+            load, robust.quantile(values[suspects], 1), "suspects", robust.median(values[peers]), measure
+        )
     means = robust.mean(values, 1)
-    series = [_series("peers", load.ranks, means, peers), _series("suspects", load.ranks, means, suspects, True)]
+    series = [
+        _series("peers", load.ranks, means, peers),
+        _series("suspects", load.ranks, means, suspects, True),
+    ]
     style = "bars" if (peers | suspects).sum() <= _MOST_BARS else "points"
     return Chart(style, _text("rank"), _text(measure), [one for one in series if one.x])
 
@@ -58,5 +65,7 @@ def by_group(names: list[str], values: Floats, suspects: Mask, axis: str, measur
     series = []
     for label, chosen in (("others", ~suspects), ("slow", suspects)):
         rows = np.flatnonzero(chosen & ~np.isnan(values))[: _MOST_BARS // 2]
-        series.append((rows, Series(_text(label), [names[row] for row in rows], values[rows].tolist(), label == "slow")))
+        series.append(
+            (rows, Series(_text(label), [names[row] for row in rows], values[rows].tolist(), label == "slow"))
+        )
     return Chart("bars", _text(axis), _text(measure), [one for rows, one in series if len(rows)])

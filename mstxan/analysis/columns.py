@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +20,7 @@ _FAMILY = 3
 
 @dataclass(frozen=True)
 class Columns:
-    """A column per name, in order of first appearance. The last is the gap before a step's first span."""
+    """A column per name, in the order of a step. The last is the gap before a step's first span."""
 
     names: list[str]
     """Empty for the gap, and for a pool of markers too many to judge one by one."""
@@ -47,11 +47,15 @@ class Usage:
 
 
 def choose_columns(markers: pd.DataFrame, role: str, usage: Usage, most: int) -> Columns:
-    used = np.flatnonzero(usage.rows)
     all_names: list[str] = markers["name"].tolist()
+    parents = _parents(markers, all_names)
+    used = _depth_first(parents)
+    used = used[usage.rows[used] > 0]
     names = _without_counters([all_names[marker] for marker in used], usage.rare[used])
     leaves = [name.removeprefix(f"{role}/" if role else "").rpartition("::")[2] for name in names]
-    collective = (markers["domain"].to_numpy()[used] == COMMUNICATION) | hints.matching(hints.COLLECTIVE, leaves)
+    collective = (markers["domain"].to_numpy()[used] == COMMUNICATION) | hints.matching(
+        hints.COLLECTIVE, leaves
+    )
     streamed = 2 * usage.device_rows[used] >= usage.rows[used]
 
     weights: Counter[str] = Counter()
@@ -69,7 +73,6 @@ def choose_columns(markers: pd.DataFrame, role: str, usage: Usage, most: int) ->
     leaf_of = dict(zip(names, leaves, strict=True))
     column_leaves = [leaf_of.get(name, "") for name in column_names]
     column_streamed, column_collective = np.array(is_streamed), np.array(is_collective)
-    parents = _parents(markers, all_names)
     host_parent = _enclosing(parents, of_marker)
     stream_parent = _enclosing(parents, np.where(column_streamed[of_marker], of_marker, -1))
 
@@ -85,14 +88,25 @@ def choose_columns(markers: pd.DataFrame, role: str, usage: Usage, most: int) ->
     parent = np.full(len(column_names), -1)
     parent[of_marker[used[::-1]]] = host_parent[used[::-1]]
     return Columns(
-        column_names, column_leaves, column_streamed, column_collective, parent, of_marker, host_parent, time_parent
+        column_names,
+        column_leaves,
+        column_streamed,
+        column_collective,
+        parent,
+        of_marker,
+        host_parent,
+        time_parent,
     )
 
 
 def _without_counters(names: list[str], rare: Mask) -> list[str]:
-    families = [_DIGITS.sub("#", name) if is_rare else name for name, is_rare in zip(names, rare, strict=True)]
+    families = [
+        _DIGITS.sub("#", name) if is_rare else name for name, is_rare in zip(names, rare, strict=True)
+    ]
     sizes = Counter(family for family, _ in set(zip(families, names, strict=True)))
-    return [family if sizes[family] >= _FAMILY else name for family, name in zip(families, names, strict=True)]
+    return [
+        family if sizes[family] >= _FAMILY else name for family, name in zip(families, names, strict=True)
+    ]
 
 
 def _parents(markers: pd.DataFrame, names: list[str]) -> Ints:
@@ -103,6 +117,17 @@ def _parents(markers: pd.DataFrame, names: list[str]) -> Ints:
         if parents[row] < 0 and "::" in name:
             parents[row] = rows.get(name.rpartition("::")[0], -1)
     return parents
+
+
+def _depth_first(parents: Ints) -> Ints:
+    children: defaultdict[int, list[int]] = defaultdict(list)
+    for marker, parent in enumerate(parents.tolist()):
+        children[parent].append(marker)
+    order, pending = [], children[-1][::-1]
+    while pending:
+        order.append(pending.pop())
+        pending += children[order[-1]][::-1]
+    return np.array(order, np.int64)
 
 
 def _enclosing(parents: Ints, columns: Ints) -> Ints:

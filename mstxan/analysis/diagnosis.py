@@ -20,7 +20,9 @@ from mstxan.model.run import Run
 from mstxan.text import Message, names_text, numbers_text
 
 
-def diagnose(run: Run, *, work: re.Pattern[str] | None = None, wait: re.Pattern[str] | None = None) -> Diagnosis:
+def diagnose(
+    run: Run, *, work: re.Pattern[str] | None = None, wait: re.Pattern[str] | None = None
+) -> Diagnosis:
     """Who is slow, why, and at what cost. `work` and `wait` override how marker names are classed."""
     loads = []
     for role in run.members["role"].unique():
@@ -34,18 +36,25 @@ def diagnose(run: Run, *, work: re.Pattern[str] | None = None, wait: re.Pattern[
         _finding(load, found, min(cost.of(found) / step_time, 0.99))
         for load, cost in zip(loads, costs, strict=True)
         for found in load.found
-        if cost.of(found) >= found.least_cost * load.step_time
+        if cost.matters(found)
     ]
     findings.sort(key=lambda finding: -(finding.cost_percent or 0))
 
     slowdown = None
     if any(map(_comparable, loads)) and all(load.timed for load in loads):
-        slowdown = round(step_time / max(step_time - sum(cost.unevenness for cost in costs), 0.01 * step_time), 3)
+        slowdown = round(
+            step_time / max(step_time - sum(cost.unevenness for cost in costs), 0.01 * step_time), 3
+        )
     unjudged = [load.in_role(text) for load in loads for text in (*_limits(load), *load.remarks)]
     unjudged += _unmatched(run, {"--work": work, "--wait": wait})
     if not loads:
         unjudged.append(Message("findings.unjudged.no_spans"))
-    waiting = [name for load in loads for name, waits in zip(load.grid.columns.names, load.parts.waits, strict=True) if name and waits]
+    waiting = [
+        name
+        for load in loads
+        for name, waits in zip(load.grid.columns.names, load.parts.waits, strict=True)
+        if name and waits
+    ]
     return Diagnosis(
         verdict=_verdict(findings, loads),
         findings=findings,
@@ -93,7 +102,9 @@ def _verdict(findings: list[Finding], loads: list[Workload]) -> Message:
     if findings:
         name = {1: "one", 2: "two"}.get(len(findings), "several")
         top = findings[0]
-        return Message(f"findings.verdict.{name}", title=top.title, cost=top.cost_percent, more=len(findings) - 1)
+        return Message(
+            f"findings.verdict.{name}", title=top.title, cost=top.cost_percent, more=len(findings) - 1
+        )
     judged = [load for load in loads if _comparable(load)]
     if not judged:
         return Message("findings.verdict.unjudged")
@@ -112,11 +123,13 @@ def _limits(load: Workload) -> Iterator[Message]:
         yield limit("one_rank")
         return
     if not judged.all():
-        yield limit("ranks", ranks=numbers_text(load.ranks[~judged].tolist()))
+        yield limit("ranks", ranks=load.which_ranks(~judged))
     if not _comparable(load):
         return
     if load.steps < 3:
-        yield limit("two_steps" if load.steps == 2 else "one_step" if peers.sizes.max() >= 4 else "one_step_few")
+        yield limit(
+            "two_steps" if load.steps == 2 else "one_step" if peers.sizes.max() >= 4 else "one_step_few"
+        )
     if grid.warm_up:
         yield limit("warm_up", steps=numbers_text(grid.step[:, : grid.warm_up].max(0).tolist()))
     if grid.renumbered:
@@ -126,7 +139,7 @@ def _limits(load: Workload) -> Iterator[Message]:
     if not load.timed:
         yield limit("untimed")
     if (peers.sizes == 1).any():
-        yield limit("no_peers", ranks=numbers_text(load.ranks[peers.sizes == 1].tolist()))
+        yield limit("no_peers", ranks=load.which_ranks(peers.sizes == 1))
     if peers.inferred:
         yield limit("inferred", count=len(peers.groups))
     elif peers.stages == [-1] and hints.matching(hints.POINT_TO_POINT, grid.columns.leaves).any():
@@ -137,7 +150,12 @@ def _unmatched(run: Run, patterns: dict[str, re.Pattern[str] | None]) -> Iterato
     for option, pattern in patterns.items():
         names = run.markers["name"].tolist() if pattern else []
         if pattern and not hints.matching(pattern, names).any():
-            yield Message("findings.unjudged.unmatched", option=option, pattern=pattern.pattern, names=names_text(names, 8))
+            yield Message(
+                "findings.unjudged.unmatched",
+                option=option,
+                pattern=pattern.pattern,
+                names=names_text(names, 8),
+            )
 
 
 def _activity(run: Run, loads: list[Workload], costs: list[Costs]) -> pd.DataFrame:
@@ -149,7 +167,10 @@ def _activity(run: Run, loads: list[Workload], costs: list[Costs]) -> pd.DataFra
         wait = (grid.time[parts.waits & spans].sum(0, np.float64) - cost.hidden).clip(0)
         # Waits can overlap each other and the work.
         wait = np.fmin(wait, (grid.duration - np.nan_to_num(grid.uncovered) - work).clip(0))
-        columns = {"member": np.broadcast_to(grid.members.index.to_numpy()[:, None], work.shape), "step": grid.step}
+        columns = {
+            "member": np.broadcast_to(grid.members.index.to_numpy()[:, None], work.shape),
+            "step": grid.step,
+        }
         columns |= {"work": np.where(grid.blank, np.nan, work), "wait": np.where(grid.blank, np.nan, wait)}
         tables.append(pd.DataFrame({name: values[grid.present] for name, values in columns.items()}))
     steps = run.steps[["member", "step", "uncovered"]].astype({"member": np.int64, "step": np.int64})

@@ -40,7 +40,9 @@ def split_work(load: Workload) -> Halves | None:
     def change(values: Floats) -> Floats:
         values = np.where(grid.valid, values, np.nan)
         values = robust.ratio(values, robust.quantile(values, 0.5, 1)[:, None])
-        usual = np.where(load.peers.sizes[:, None] > 1, load.peers.quantile(values, 0.5), robust.median(values))
+        usual = np.where(
+            load.peers.sizes[:, None] > 1, load.peers.quantile(values, 0.5), robust.median(values)
+        )
         return robust.ratio(values, usual) - 1
 
     return Halves(change(early), change(late), share)

@@ -27,7 +27,7 @@ FORWARD = _words("fwd|fw", "forward|前向|正向")
 BACKWARD = _words("bwd|bw", "backward|backprop|反向|后向")
 MODEL_PART = _words("head|loss|mlp|attn|vit", "layer|block|embed|logit|attention|expert|coder|vision|层|损失")
 INPUT = _words(
-    "data|io",
+    "data(?!.?parallel)|io",
     "data.?load|data.?iter|(get|next|load|read|fetch).?(batch|data|sample)|batch.?gen|fetch|collate"
     "|数据|取数|读取",
 )

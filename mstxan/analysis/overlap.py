@@ -34,9 +34,15 @@ def _runs_beside(seen: Differences, span: int, collective: int, elsewhere: Mask)
     covariance, variance = seen.covariance[collective], seen.variance
     slope = np.nan_to_num(robust.ratio(covariance, variance[collective]))
     correlation = np.nan_to_num(robust.ratio(covariance, np.sqrt(variance * variance[collective])))
-    shows_twice = ((slope > 0.7) & (correlation > seen.significant(0.7)))[: len(elsewhere)] & elsewhere
+    left = seen.covariance[span] - covariance
+    against_rest = np.nan_to_num(
+        robust.ratio(left, np.sqrt(variance * max(left[span] - left[collective], 0)))
+    )
+    limit = seen.significant(0.45)
+    again = (slope > 0.7) & (correlation > seen.significant(0.7)) & (slope[span] < 0.3)
+    again |= (slope > 0.3) & (correlation > limit) & (against_rest < -limit)
     shrinks = slope[span] < -0.25 and correlation[span] < -seen.significant(0.3)
-    return bool(shrinks or (slope[span] < 0.3 and shows_twice.any()))
+    return bool(shrinks or (again[: len(elsewhere)] & elsewhere).any())
 
 
 def discount_wrappers(grid: Grid) -> None:

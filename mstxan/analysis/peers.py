@@ -59,7 +59,13 @@ def find_peers(run: Run, grid: Grid) -> Peers:
     keys = stage if stated else _by_markers(grid)
     _, first, label = np.unique(keys, return_index=True, return_inverse=True)
     groups = np.split(np.argsort(label, kind="stable"), np.cumsum(np.bincount(label))[:-1])
-    return Peers(label, groups, stage[first].tolist(), not stated and len(groups) > 1, _partitions(run, grid, label, groups))
+    return Peers(
+        label,
+        groups,
+        stage[first].tolist(),
+        not stated and len(groups) > 1,
+        _partitions(run, grid, label, groups),
+    )
 
 
 def _partitions(run: Run, grid: Grid, stage: Ints, stages: list[Ints]) -> dict[str, Ints]:
@@ -92,11 +98,15 @@ def _by_markers(grid: Grid) -> Ints:
     time = (grid.time[:, judged] * valid).sum(2)
     telling = (time > _TELLING * time.sum(0)).any(1)
     steady = (most == least).all(1, keepdims=True) & (valid.sum(1).min() > 1)
-    signature = np.where(steady & ~grid.columns.collective[:, None], most, 2 * ((calls > 0) & valid).sum(2) > valid.sum(1))
+    signature = np.where(
+        steady & ~grid.columns.collective[:, None], most, 2 * ((calls > 0) & valid).sum(2) > valid.sum(1)
+    )
     signature = signature[telling & (signature.min(1) < signature.max(1))]
     if not len(signature):
         return alike
-    kinds, first, label, sizes = np.unique(signature.T, axis=0, return_index=True, return_inverse=True, return_counts=True)
+    kinds, first, label, sizes = np.unique(
+        signature.T, axis=0, return_index=True, return_inverse=True, return_counts=True
+    )
     # One rank with a marker more or fewer, such as rank 0 logging, is no stage.
     nested = len(kinds) == 2 and bool((kinds[0] <= kinds[1]).all() or (kinds[0] >= kinds[1]).all())
     if len(kinds) > _MOST_INFERRED or (nested and sizes.min() == 1) or (sizes % sizes.min()).any():

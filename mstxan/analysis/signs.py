@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class Signs:
     """By column. Sizes are shares of all marked time."""
 
     def __init__(self, grid: Grid, peers: Peers) -> None:
-        self._grid = grid
+        self._grid, self._peers = grid, peers
         values = grid.time[:, grid.valid]
         size = values.sum(1, np.float64) / max(grid.valid.sum(), 1)
         whole = max(size.sum(), 1.0)
@@ -63,8 +64,21 @@ class Signs:
         self.by_stage = _by_stage(grid, peers)
         self.swing = np.nan_to_num(robust.ratio(np.sqrt(self.among_peers.variance), self.share))
         self.idle_host = self._idle_host(size)
+        self.follows_step = self._follows_step()
 
-    @property
+    @cached_property
+    def bulk(self) -> Cube:
+        """Differences from the peers' median without outliers, and 0 for the tiniest columns."""
+        valid, chosen = self._grid.valid, self.share > 0.005
+        gaps = np.where(valid, self.among_peers.gaps[chosen], np.nan)
+        for group in self._peers.groups:
+            gaps[:, group] -= robust.median(gaps[:, group], 1)[:, None]
+        limit = 2 * robust.quantile(np.abs(gaps[:, valid]), 0.6, 1)[:, None, None]
+        bulk = np.zeros_like(self.among_peers.gaps)
+        bulk[chosen] = np.where(np.abs(gaps) < 3 * limit, gaps.clip(-limit, limit), 0)
+        return bulk
+
+    @cached_property
     def unevenness(self) -> Floats:
         """The logarithm of the highest stage's time over the lowest's, up to 2."""
         high = self.by_stage.max(1, initial=1)
@@ -82,14 +96,19 @@ class Signs:
         correlation = np.nan_to_num(robust.ratio(seen.covariance, np.outer(spread, spread)))
         agreement = (correlation @ weight - weight) / max(weight.sum(), 1)
         later = np.append(np.linspace(0, 0.5, len(spread))[:-1], 0)
-        score: Floats = 2 * self._follows_step() - skew - agreement + later + 1.5 * self.idle_host
+        score: Floats = 2 * self.follows_step - skew - agreement + later + 1.5 * self.idle_host
         return score + 0.5 * np.log(self.swing.clip(0.01, 1)) + 0.7 * self.unevenness
 
     def _idle_host(self, size: Floats) -> Mask:
         """Where the host launches next to nothing, or just blocks, although elsewhere it launches and runs on."""
         grid = self._grid
-        launching = robust.ratio(robust.quantile(grid.host[:, grid.valid], 0.5, 1), robust.quantile(grid.time[:, grid.valid], 0.5, 1))
-        launching = np.where(np.isnan(launching), robust.ratio(robust.mean(grid.host[:, grid.valid], 1), size), launching)
+        launching = robust.ratio(
+            robust.quantile(grid.host[:, grid.valid], 0.5, 1),
+            robust.quantile(grid.time[:, grid.valid], 0.5, 1),
+        )
+        launching = np.where(
+            np.isnan(launching), robust.ratio(robust.mean(grid.host[:, grid.valid], 1), size), launching
+        )
         busy = grid.columns.streamed & (launching > 0.05) & (launching < 0.8)
         idle: Mask = grid.columns.streamed & ((launching < 0.02) | (launching > 0.95))
         return idle & (self.share[busy].sum() > 0.1)
@@ -111,6 +130,6 @@ class Signs:
 
 def _by_stage(grid: Grid, peers: Peers) -> Floats:
     """By column and group of peers: a typical member's time. NaN-free; groups never judged take the mean."""
-    by_member = robust.ratio((grid.time * grid.valid).sum(2), grid.valid.sum(1))
+    by_member = robust.quantile(np.where(grid.valid, grid.time, np.nan), 0.5, 2)
     level = np.stack([robust.quantile(by_member[:, group], 0.5, 1) for group in peers.groups], 1)
     return np.nan_to_num(np.where(np.isnan(level), robust.mean(level, 1)[:, None], level))

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mstxan.analysis import hints
+from mstxan.analysis import hints, robust
 from mstxan.analysis.grid import Grid
 from mstxan.analysis.overlap import discount_collectives, discount_wrappers
 from mstxan.analysis.peers import Peers
 from mstxan.analysis.signs import Differences, Signs
 from mstxan.analysis.stage_waits import waits_between_stages
-from mstxan.model.table import Floats, Mask
+from mstxan.model.table import Floats, Ints, Mask
 
 _CANCELS = 0.4
 """The negative correlation with the remaining work at which a column is taken to absorb it."""
@@ -58,16 +58,19 @@ def separate(grid: Grid, peers: Peers, work: re.Pattern[str] | None, wait: re.Pa
     doubted = _doubted(signs, named, certain, waitness)
     named &= ~doubted
     known = certain | named
-    on_device = bool(signs.share[~known & columns.streamed].sum() > _STREAMED_SHARE * signs.share[~known].sum())
+    on_device = bool(
+        signs.share[~known & columns.streamed].sum() > _STREAMED_SHARE * signs.share[~known].sum()
+    )
     # A host that blocks on its device looks like work beside the device's own, so each clock is judged apart.
     main = columns.streamed if on_device else np.ones(len(known), bool)
     inputs = _inputs(grid, signs, on_device) & ~known
     waitness[:-1] += doubted[:-1] - 2 * inputs[:-1]
 
-    waits = known | (_last_absorber(signs, known, waitness) & main & ~is_work)
+    waits = known | (_plain_waits(signs, ~known & main & ~inputs, waitness) & ~is_work)
     waits |= _absorbers(signs.among_peers, signs, ~waits & (main | inputs), is_work, waitness)
     waits |= _absorbers(signs.among_peers, signs, ~waits, is_work | main | inputs, waitness)
     for groups in peers.neighbourhoods():
+        waits |= _shared(signs, grid.valid, groups, ~waits & main & ~inputs) & ~is_work
         nearby = Differences.within(signs.among_peers.gaps, grid.valid, groups)
         waits |= _absorbers(nearby, signs, ~waits & (main | inputs), is_work | inputs, waitness)
     waits |= _restless(signs, grid.valid, ~waits & main & ~inputs) & ~is_work
@@ -83,25 +86,54 @@ def _doubted(signs: Signs, named: Mask, certain: Mask, waitness: Floats) -> Mask
     sizeable = signs.typical > 0.02
     if not named.any() or not sizeable.any() or seen.freedom < 6:
         return np.zeros_like(named)
-    calm = named & (signs.swing < 2.5 * signs.swing[sizeable].min()) & (signs.unevenness < 0.7) & ~signs.idle_host
+    calm = (
+        named
+        & (signs.swing < 2.5 * signs.swing[sizeable].min())
+        & (signs.unevenness < 0.7)
+        & ~signs.idle_host
+    )
     large = calm & (signs.typical > 0.12)
     if not large.any():
         return large
     rivals = (signs.share > 0.02) & (waitness > waitness[large].max() + 1)
     limit = seen.significant(0.4)
     steady = ~named & ~certain & (signs.swing < 2.5 * signs.swing[sizeable].min()) & ~rivals
-    large &= (seen.against(rivals) < -limit) | (seen.against(steady) > limit) | (signs.share[steady].sum() < 0.03)
+    large &= (
+        (seen.against(rivals) < -limit) | (seen.against(steady) > limit) | (signs.share[steady].sum() < 0.03)
+    )
     doubted: Mask = large | (calm & (seen.against(large) > limit))
     return doubted
 
 
-def _last_absorber(signs: Signs, known: Mask, waitness: Floats) -> Mask:
-    """The column that evens out all the others, the known waits included, if that is none of those."""
+def _plain_waits(signs: Signs, pool: Mask, waitness: Floats) -> Mask:
+    """Columns that grow with the step on most ranks, even if what they make up for is another wait."""
     seen = signs.among_peers
-    cancelling = (seen.against(np.ones_like(known)) < -0.8) & (seen.variance > 0.2 * seen.variance.max())
-    best = np.where(cancelling, waitness, -np.inf)
-    top = np.arange(len(known)) == best.argmax()
-    return top & (best.max() > max(best[~top].max(initial=-np.inf) + 1, -1)) & (seen.freedom >= 20)
+    sizeable = pool & (signs.typical > 0.1 * signs.typical[pool].sum())
+    if seen.freedom < 20 or not sizeable.any():
+        return np.zeros_like(pool)
+    lively = seen.variance > 0.3 * seen.variance[pool].max()
+    return pool & lively & (signs.follows_step > 0.25) & (waitness > waitness[sizeable].min() + 2)
+
+
+def _shared(signs: Signs, valid: Mask, groups: Ints, pool: Mask) -> Mask:
+    """Columns that a whole group has in common although its work differs: it waits for the same others."""
+    found = np.zeros_like(pool)
+    pool = pool & (signs.share > 0.01)
+    if pool.sum() < 2 or signs.among_peers.freedom < 20:
+        return found
+    gaps = signs.bulk[pool]
+    inside = Differences.within(gaps, valid, groups)
+    own = robust.ratio(
+        inside.variance * signs.among_peers.freedom / max(inside.freedom, 1),
+        (gaps**2).sum((1, 2)) / valid.sum(),
+    )
+    share = signs.typical[pool]
+    private = own > 0.7
+    # Uneven data is shared too, but it shows from the first pass on.
+    first = np.argmax((share > 0.05 * share.sum()) & (signs.unevenness[pool] < 0.7))
+    if private[first] and share[private].sum() > 0.15 * share.sum():
+        found[pool] = own < 0.45
+    return found
 
 
 def _absorbers(seen: Differences, signs: Signs, pool: Mask, fixed: Mask, waitness: Floats) -> Mask:
@@ -124,14 +156,13 @@ def _restless(signs: Signs, valid: Mask, pool: Mask) -> Mask:
     """Waiting within small groups that nothing names: it shows in the bulk of the cells, outliers aside."""
     found = np.zeros_like(pool)
     seen = signs.among_peers
+    pool = pool & (signs.share > 0.005)
     if seen.freedom < 10 or pool.sum() < 2:
         return found
-    gaps = seen.gaps[pool][:, valid]
-    low, middle, high = np.sort(gaps)[:, [len(gaps[0]) * quarter // 4 for quarter in (1, 2, 3)]].T[..., None]
-    bulk = (gaps - middle).clip(1.5 * (low - high), 1.5 * (high - low))
+    bulk = signs.bulk[pool][:, valid]
     bulk -= bulk.mean(1, keepdims=True)
     share = signs.share[pool]
-    swing = (high - low)[:, 0] / np.maximum(share, 1e-9)
+    swing = bulk.std(1) / share
     order = np.argsort(swing)
     calm = swing <= 3 * swing[order][np.searchsorted(share[order].cumsum(), share.sum() / 3)]
     work = bulk[calm].sum(0)

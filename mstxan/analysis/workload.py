@@ -39,7 +39,7 @@ class Suspicion:
     """Whether it adds to the step as it stands, rather than to one rank's work."""
     reach: float = 1.0
     """How much of the step one unit of excess takes."""
-    least_cost: float = 0.0
+    least_cost: float = 0.003
     """The share of step time below which it is not worth reporting."""
 
 
@@ -125,6 +125,10 @@ class Workload:
             name = "rank" if not hosts[0] else "rank_on" if device < 0 else "card"
         who = Message(f"findings.who.{name}", ranks=ranks, hosts=names_text(hosts, 4), device=device)
         return self.in_role(who)
+
+    def which_ranks(self, members: Mask) -> Message:
+        name = "rank" if members.sum() == 1 else "ranks"
+        return Message(f"findings.who.{name}", ranks=numbers_text(self.ranks[members].tolist(), 8))
 
     def in_role(self, text: Message) -> Message:
         return Message("findings.in_role", text=text, role=self.grid.role) if self.grid.role else text

@@ -15,7 +15,7 @@ from mstxan.model.table import Floats, Ints, Mask
 from mstxan.text import Message, duration_text, numbers_text
 
 _LABEL = re.compile(r"\[(\w+)\]$")
-_GRADIENTS = re.compile("grad|param|梯度", re.IGNORECASE)
+_GRADIENTS = re.compile("^(?!.*embed).*(grad|param|梯度)", re.IGNORECASE)
 _LEAST_RATIO = 1.12
 _LEAST_RATIO_FOR_UNLIKE = 1.5
 """For groups in different stages whose sizes in elements are unknown."""
@@ -35,7 +35,10 @@ class _Groups:
     calls: Floats
     elements: Floats
     label: str
+    stated: bool = True
+    """Whether the capture says that these are the collective's groups, rather than its name hinting at it."""
     guessed: bool = False
+    """Not even its name does."""
 
 
 def slow_groups(load: Workload) -> Iterator[Suspicion]:
@@ -54,7 +57,11 @@ def slow_groups(load: Workload) -> Iterator[Suspicion]:
 def _candidates(load: Workload) -> Iterator[_Groups]:
     grid, columns = load.grid, load.grid.columns
     size = np.nanmax(load.column_means(grid.valid), 0, initial=0)
-    wanted = load.parts.waits & (size > 0.01 * load.step_time) & ~hints.matching(hints.POINT_TO_POINT, columns.leaves)
+    wanted = (
+        load.parts.waits
+        & (size > 0.01 * load.step_time)
+        & ~hints.matching(hints.POINT_TO_POINT, columns.leaves)
+    )
     wanted &= columns.streamed | ~columns.collective | (load.run.platform == "cpu")
     wanted[columns.parent[columns.parent >= 0]] = False
     partitions = {name: groups for name, groups in load.peers.partitions.items() if name != "pp"}
@@ -67,12 +74,27 @@ def _candidates(load: Workload) -> Iterator[_Groups]:
             continue
         words = {label} if label else set(re.split("[^a-z]+", leaf.lower()))
         words |= {"dp", "dp_cp"} if not label and _GRADIENTS.search(leaf) else set()
-        named = [name for name in partitions if name in words]
-        for name in named or ([] if label or load.found or "pp" in words else list(partitions)):
+        named = [name for name in partitions if name in words and not load.parts.mixed[column]]
+        # Gradients are synchronised once a step, tensors many times.
+        likely = ["tp"] if grid.calls[column].max() > 1 else ["dp"]
+        guesses = (
+            [] if label or load.found or "pp" in words else [name for name in likely if name in partitions]
+        )
+        for name in named or guesses:
             member = np.flatnonzero((partitions[name] >= 0) & grid.calls[column].any(1))
             time = np.where(grid.valid & (grid.calls[column] > 0), grid.time[column], np.nan)[member]
             calls = grid.calls[column].max(1)[member].astype(np.float64)
-            yield _Groups(column, member, partitions[name][member], time, calls, calls * np.nan, name, not named)
+            yield _Groups(
+                column,
+                member,
+                partitions[name][member],
+                time,
+                calls,
+                calls * np.nan,
+                name,
+                bool(label),
+                not named,
+            )
 
 
 def _recorded(load: Workload, column: int, rows: pd.DataFrame, label: str) -> _Groups:
@@ -104,11 +126,19 @@ def _judge(load: Workload, groups: _Groups) -> Suspicion | None:
     usual, least = _like_groups(load, groups, first, sizes, level)
     form = "guessed" if groups.guessed else "repeated" if groups.calls.max() > 1 else "single"
     noise = robust.deviation(shortest - level[:, None]) / np.sqrt(load.steps)
-    margin = max(_LEAST_SHARE[form] * (load.step_time if form == "single" else max(load.work, load.step_time / 3)), 5 * noise)
+    margin = max(
+        _LEAST_SHARE[form] * (load.step_time if form == "single" else max(load.work, load.step_time / 3)),
+        5 * noise,
+    )
     slow = (level > least * usual) & (level - usual > margin)
     # A slow rank stretches a collective that overlaps its work, and leaves waiting in every sum of calls.
-    blamed = sum((robust.mean(found.excess, 1) for found in load.found), np.zeros(len(load.ranks)))
+    blamed = sum((found.excess for found in load.found if not found.shared), 0 * load.compute)
+    blamed = robust.mean(blamed, 1)
     slow &= level - usual > 1.2 * np.maximum.reduceat(np.nan_to_num(blamed)[groups.member[order]], starts)
+    if not groups.stated:
+        # The span may wait for the whole job, and so make up for having less work than the busiest rank.
+        work = np.nan_to_num(robust.mean(load.compute + load.inputs, 1) + blamed)
+        slow &= level - usual > 1.5 * (work.max() - np.maximum.reduceat(work[groups.member[order]], starts))
     if not slow.any():
         return None
     hit, excess = np.zeros_like(load.grid.valid), np.zeros(load.grid.valid.shape)
@@ -118,7 +148,9 @@ def _judge(load: Workload, groups: _Groups) -> Suspicion | None:
     hit[members] = load.grid.valid[members] & (excess[members] > margin / 2)
     hit[members[~hit[members].any(1)]] = load.grid.valid[members[~hit[members].any(1)]]
     shown = np.concatenate([np.flatnonzero(slow)[:32], np.flatnonzero(~slow & ~np.isnan(usual))[:32]])
-    names = [numbers_text(load.ranks[groups.member[order[starts[g] :][: sizes[g]]]].tolist(), 3) for g in shown]
+    names = [
+        numbers_text(load.ranks[groups.member[order[starts[g] :][: sizes[g]]]].tolist(), 3) for g in shown
+    ]
     marker = load.marker(groups.column)
     return Suspicion(
         kind="slow_collective",
@@ -150,7 +182,9 @@ def _reach(load: Workload, groups: _Groups, hit: Mask, excess: float) -> float:
     spare = robust.mean(load.total(others) + np.nan_to_num(load.grid.uncovered), 1)
     slow = hit.any(1)
     healthy = load.peers.median(np.where(slow, np.nan, spare))
-    gained = robust.quantile(healthy, 0) - robust.median(spare[slow])
+    least = robust.quantile(healthy, 0)
+    slack = robust.median(healthy[slow]) - least
+    gained = least - robust.median(spare[slow]) if np.isnan(slack) else excess - slack
     return float(np.clip(np.nan_to_num(gained / excess, nan=1), 0, 1))
 
 
@@ -162,7 +196,9 @@ def _full_size(load: Workload, label: str) -> int:
     return layout.get(label.partition("_")[0], layout["world"])
 
 
-def _like_groups(load: Workload, groups: _Groups, first: Ints, sizes: Ints, level: Floats) -> tuple[Floats, Floats]:
+def _like_groups(
+    load: Workload, groups: _Groups, first: Ints, sizes: Ints, level: Floats
+) -> tuple[Floats, Floats]:
     """By group: the time of groups with as many members, calls and elements, and the ratio that counts."""
     elements = groups.elements[first]
     volume = np.where(np.isnan(elements), 1, elements)
@@ -170,18 +206,28 @@ def _like_groups(load: Workload, groups: _Groups, first: Ints, sizes: Ints, leve
     band = np.empty(len(order))
     band[order] = np.cumsum(np.diff(np.log(volume[order]), prepend=0) > np.log(1.5))
     stage = load.peers.label[groups.member[first]]
-    table = pd.DataFrame({"size": sizes, "calls": groups.calls[first], "band": band, "stage": stage, "time": level / volume})
+    table = pd.DataFrame(
+        {"size": sizes, "calls": groups.calls[first], "band": band, "stage": stage, "time": level / volume}
+    )
 
     def reference(keys: list[str]) -> Floats:
         codes = np.unique(table[keys].to_numpy(), axis=0, return_inverse=True)[1].ravel()
         times = table["time"].groupby(codes)
-        usual: Floats = times.transform("quantile", 0.5, interpolation="lower").where(times.transform("count") > 1).to_numpy()
+        usual: Floats = (
+            times.transform("quantile", 0.5, interpolation="lower")
+            .where(times.transform("count") > 1)
+            .to_numpy()
+        )
         return usual * volume
 
     near, far = reference(["size", "calls", "band", "stage"]), reference(["size", "calls", "band"])
-    if groups.guessed:
-        # Between stages the span may hold a pipeline's bubble.
-        return near, np.full(len(near), _LEAST_RATIO_FOR_UNLIKE)
+    if not groups.stated:
+        # Between stages the span may hold a pipeline's bubble, which grows from the first stage to the last.
+        odd = np.abs(robust.ratio(level, far) - 1) > 0.25
+        lone = len(np.unique(stage[odd])) == 1 and len(np.unique(stage)) == len(load.peers.groups)
+        lone = lone and groups.calls.max() == 1 and (len(load.peers.groups) > 2 or stage[odd][0] == 0)
+        doubt = groups.guessed or (lone and len(load.peers.groups) > 1)
+        return far if lone else near, np.full(len(near), _LEAST_RATIO_FOR_UNLIKE if doubt else _LEAST_RATIO)
     unlike: Mask = np.isnan(near) & np.isnan(elements)
     # A whole stage's groups may be slow together.
     usual = np.where(np.isnan(near) | (near > _LEAST_RATIO_FOR_UNLIKE * far), far, near)

@@ -60,7 +60,9 @@ def uneven_work(load: Workload) -> Iterator[Suspicion]:
     sign = Message("findings.data_imbalance.alone")
     if halves := split_work(load):
         cells = known if broad else spikes
-        early, late = (np.where(cells, h - robust.mean(h) * broad, np.nan) for h in (halves.early, halves.late))
+        early, late = (
+            np.where(cells, h - robust.mean(h) * broad, np.nan) for h in (halves.early, halves.late)
+        )
         together = robust.correlation(early, late)
         if together < max(_TOGETHER, min(2.5 / np.sqrt(fit.freedom), 0.9)):
             return
@@ -78,7 +80,9 @@ def _reach(load: Workload, excess: Floats) -> float:
     """A replica's pipeline bubble and tensor-parallel traffic grow with its data too."""
     waits = np.flatnonzero(load.parts.waits)
     centred = np.nan_to_num(excess - load.peers.mean(np.where(load.grid.valid, excess, np.nan)))
-    slopes = robust.ratio(np.einsum("kms,ms->k", load.grid.time[waits], centred * load.grid.valid), (centred**2).sum())
+    slopes = robust.ratio(
+        np.einsum("kms,ms->k", load.grid.time[waits], centred * load.grid.valid), (centred**2).sum()
+    )
     return 1 + float(np.nan_to_num(slopes).clip(0).sum())
 
 

@@ -19,7 +19,9 @@ def stalls(load: Workload) -> Iterator[Suspicion]:
     usual = np.where(usual == overall, overall - 1.5 * load.noticeable, usual)
     excess = inputs - usual
     scatter = robust.deviation(np.where(excess < load.noticeable, excess, np.nan))
-    hit = excess > np.maximum(load.noticeable * (1 if load.steps > 2 else 3), np.maximum(usual / 2, 6 * scatter))
+    hit = excess > np.maximum(
+        load.noticeable * (1 if load.steps > 2 else 3), np.maximum(usual / 2, 6 * scatter)
+    )
     if hit.any(0).sum() < min(2, load.steps) or (load.steps == 1 and load.peers.sizes.max() < 4):
         return
     repeated = hit & (hit.sum(1, keepdims=True) > 1)
@@ -46,5 +48,5 @@ def stalls(load: Workload) -> Iterator[Suspicion]:
         ),
         advice=Message("findings.dataloader_stall.advice"),
         chart=charts.by_rank(load, inputs, hit, "input"),
-        least_cost=0.0 if share > 0.5 and hit.sum() > load.steps / 2 else 0.015,
+        least_cost=0.003 if share > 0.5 and hit.sum() > load.steps / 2 else 0.015,
     )

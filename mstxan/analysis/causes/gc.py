@@ -51,7 +51,13 @@ def _exposed(load: Workload, hit: Mask, pause: Floats, seen: Floats) -> float:
     longer = (steps - robust.median(steps[~hit.any(0)]))[hit.any(0)].sum() / pause.max(0).sum()
     relief = -_above_usual(load, load.waits, hit).sum() / pause.sum()
     shown = seen.sum() / pause.sum()
-    return float(np.clip(shown if shown > 0.3 and relief <= 0 else relief if relief > 0.3 else np.fmax(longer, relief), 0, 1))
+    return float(
+        np.clip(
+            shown if shown > 0.3 and relief <= 0 else relief if relief > 0.3 else np.fmax(longer, relief),
+            0,
+            1,
+        )
+    )
 
 
 def lone_spikes(load: Workload) -> Iterator[Suspicion]:
@@ -61,7 +67,9 @@ def lone_spikes(load: Workload) -> Iterator[Suspicion]:
     fit = load.fit()
     halves = split_work(load)
     if halves is None:
-        rise = fit.residual - np.where(load.peers.sizes[:, None] == 2, load.peers.quantile(fit.residual, 0), 0)
+        rise = fit.residual - np.where(
+            load.peers.sizes[:, None] == 2, load.peers.quantile(fit.residual, 0), 0
+        )
         hit = rise > fit.spike
         excess = load.compute * -np.expm1(-rise)
         hit &= _host_explains(load, hit, excess)
@@ -71,9 +79,13 @@ def lone_spikes(load: Workload) -> Iterator[Suspicion]:
         excess = usual * np.where(lead > 0, lead * halves.early_share, -lead * (1 - halves.early_share))
         high, low = np.maximum(halves.early, halves.late), np.minimum(halves.early, halves.late)
         limit = (np.sqrt(2 * np.log(lead.size)) + 1.5) * robust.deviation(lead)
-        hit = (np.abs(lead) > limit) & (low < high / 3) & (excess > 1.5 * load.noticeable) & (fit.residual > 0)
+        hit = (
+            (np.abs(lead) > limit) & (low < high / 3) & (excess > 1.5 * load.noticeable) & (fit.residual > 0)
+        )
     for found in load.found:
-        hit &= ~found.hit.any(1, keepdims=True) | (found.kind not in ("slow_device", "slow_host", "slow_rank"))
+        hit &= ~found.hit.any(1, keepdims=True) | (
+            found.kind not in ("slow_device", "slow_host", "slow_rank")
+        )
     chores = load.chores - robust.quantile(load.chores, 0.5, 1)[:, None]
     chores = np.where(chores - load.peers.quantile(chores, 0.5) > 2 * load.noticeable, chores, 0) * ~hit
     chores = chores if load.exposed(chores) > 0.5 else 0 * chores
@@ -91,7 +103,7 @@ def lone_spikes(load: Workload) -> Iterator[Suspicion]:
         load.remarks.append(
             Message(
                 "findings.unjudged.one_off",
-                ranks=numbers_text(load.ranks[hit.any(1)].tolist()),
+                ranks=load.which_ranks(hit.any(1)),
                 steps=numbers_text(load.grid.step[hit].tolist()),
                 time=duration_text(excess.max()),
                 marker=load.marker(column),
@@ -107,7 +119,9 @@ def _host_explains(load: Workload, hit: Mask, excess: Floats) -> bool:
     return bool(_above_usual(load, launching, hit).sum() > 0.7 * excess[hit].sum())
 
 
-def _suspicion(load: Workload, hit: Mask, excess: Floats, column: int | None, evidence: str, pause: float, values: Floats) -> Suspicion:
+def _suspicion(
+    load: Workload, hit: Mask, excess: Floats, column: int | None, evidence: str, pause: float, values: Floats
+) -> Suspicion:
     recorded = evidence == "evidence"
     return Suspicion(
         kind="gc_pause",
@@ -120,7 +134,7 @@ def _suspicion(load: Workload, hit: Mask, excess: Floats, column: int | None, ev
             f"findings.gc_pause.{evidence}",
             count=int(hit.sum()),
             time=duration_text(pause),
-            ranks=numbers_text(load.ranks[hit.any(1)].tolist(), 8),
+            ranks=load.which_ranks(hit.any(1)),
             marker=load.marker(column),
             affected=int(hit.any(0).sum()),
             judged=load.steps,

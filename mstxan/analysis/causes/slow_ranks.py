@@ -24,7 +24,9 @@ def slow_ranks(load: Workload) -> Iterator[Suspicion]:
     hit, rise = slow_cells(fit, load.peers, load.hosts)
     held = _held_by_host(load) & ~hit.any(1, keepdims=True)
     excess = np.where(hit | held, load.compute * -np.expm1(-rise), 0)
-    hit = (hit | held) & (robust.ratio(excess.sum(1), (hit | held).sum(1)) > _LEAST_SHARE * load.step_time)[:, None]
+    hit = (hit | held) & (robust.ratio(excess.sum(1), (hit | held).sum(1)) > _LEAST_SHARE * load.step_time)[
+        :, None
+    ]
     chores_hit, chores_excess = _slow_chores(load, hit.any(1))
     host = device = np.zeros(len(hit), bool)
     if hit.any():
@@ -82,7 +84,9 @@ def _slow_chores(load: Workload, blamed: Mask) -> tuple[Mask, Floats]:
     return hit & (share > 0.3), excess * share * (share > 0.3)
 
 
-def _suspicion(load: Workload, kind: str, hit: Mask, excess: Floats, column: int | None, scales: bool) -> Suspicion:
+def _suspicion(
+    load: Workload, kind: str, hit: Mask, excess: Floats, column: int | None, scales: bool
+) -> Suspicion:
     members = hit.any(1)
     in_chores = column is not None and load.parts.chores[column]
     values = load.compute + load.chores if in_chores else load.compute

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -54,7 +53,7 @@ def _join_slow_hosts(load: Workload, hit: Mask, excess: Floats) -> None:
     for found in earlier:
         load.compute = load.compute + found.excess
         hit, excess = hit | found.hit, excess + found.excess
-    load.found.append(replace(host_suspicion(load, hit, excess)))
+    load.found.append(host_suspicion(load, hit, excess))
 
 
 def _starved_stages(load: Workload, hit: Mask) -> Mask:
@@ -77,8 +76,11 @@ def _is_bubble(load: Workload, slow: Mask, level: Floats) -> bool:
 def _suspicion(load: Workload, slow: Mask, hit: Mask, excess: Floats, work: Floats) -> Suspicion:
     peers = load.peers
     stated = min(peers.stages) >= 0
-    names = [str(stage) if stated else numbers_text(load.ranks[group].tolist(), 2) for stage, group in zip(peers.stages, peers.groups, strict=True)]
-    ranks = numbers_text(load.ranks[hit.any(1)].tolist(), 8)
+    names = [
+        str(stage) if stated else numbers_text(load.ranks[group].tolist(), 2)
+        for stage, group in zip(peers.stages, peers.groups, strict=True)
+    ]
+    ranks = load.which_ranks(hit.any(1))
     stages = numbers_text(np.array(peers.stages)[slow].tolist())
     title = "title.unnumbered" if not stated else "title" if slow.sum() == 1 else "title.several"
     column = load.worst_column(hit, load.parts.compute, among_peers=False)
