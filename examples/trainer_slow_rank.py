@@ -88,6 +88,7 @@ def train(rank, options, port):
             learning_rate=1e-3,
             eval_strategy="steps",
             eval_steps=10,
+            eval_on_start=True,
             save_steps=20,
             logging_steps=10,
             report_to="none",

@@ -161,3 +161,23 @@ def test_a_decoders_generation_is_matched_without_its_prompt(torch, tmp_path):
     ).predict(data)
     assert tiny.records(tmp_path, "evaluation")[0]["match_rate"] == 1
     assert tiny.records(tmp_path, "predictions")[0]["samples"] == [{"predicted": "5 6 7", "expected": "5 6"}]
+
+
+@pytest.mark.parametrize("shifted_in_data", [False, True])
+def test_a_plain_module_is_causal_when_its_labels_repeat_its_inputs(torch, tmp_path, shifted_in_data):
+    class Plain(torch.nn.Linear):
+        def forward(self, input_ids, attention_mask, labels):
+            return torch.zeros(()), torch.nn.functional.one_hot(input_ids + 1, tiny.VOCABULARY).float()
+
+    data = [t | {"labels": [*t["labels"][1:], -100]} if shifted_in_data else t for t in tiny.texts(10)]
+    record = evaluated(tmp_path, model=Plain(1, 1), eval_dataset=data)
+    assert (record["match_rate"], record["valid_tokens"], record["off_by_one"]) == (1, 40, False)
+
+
+def test_a_removed_callback_lets_go_of_the_trainer(tmp_path):
+    callback = tiny.monitor(tmp_path)
+    trainer = tiny.trainer(tmp_path, [callback])
+    trainer.remove_callback(callback)
+    trainer.evaluate()
+    assert not {"train", "prediction_step", "evaluation_loop"} & set(vars(trainer))
+    assert not (tmp_path / "monitor").exists()
