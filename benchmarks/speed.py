@@ -58,7 +58,8 @@ class Bench:
         for layer in ("Framework", "Cann", "Device"):
             np.testing.assert_array_equal(np.rint(got[f"{layer}Duration(Us)"] * 1000), expected[layer])
         print(
-            f"{name}: {expected['Calls'].sum():,} spans, all exact; {cost.seconds:.2f} s, {cost.peak / MB:.0f} MB"
+            f"{name}: {expected['Calls'].sum():,} spans, all exact;"
+            f" {cost.seconds:.2f} s, {cost.peak / MB:.0f} MB"
         )
         return cost
 
@@ -70,7 +71,8 @@ class Bench:
         vendor = measure([self.vendor, "cluster", "-m", "mstx_sum", *flags, theirs], repeats, memory=False)
         floor = measure([*FLOOR, self.folder / name], 5, memory=False)
         print(
-            f"  vendor {vendor.seconds:.2f} s; a bare read {floor.seconds:.2f} s ({vendor.seconds / floor.seconds:.1f} times faster)"
+            f"  vendor {vendor.seconds:.2f} s; a bare read {floor.seconds:.2f} s"
+            f" ({vendor.seconds / floor.seconds:.1f} times faster)"
         )
         self.judge(name, "times faster than the vendor", vendor.seconds / ours.seconds, least=target)
         subprocess.run([*MSTXAN, "mstx_sum", *flags, mine], check=True, capture_output=True)

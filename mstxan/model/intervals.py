@@ -16,7 +16,9 @@ def thread_keys(threads: Ints, *times: Ints) -> list[Ints]:
     """Keys that order by thread, then time, so that one sorted search serves every thread."""
     if not len(threads) or (threads == threads[0]).all():
         return list(times)
-    codes = np.unique(threads, return_inverse=True)[1]
+    codes = threads - threads.min()
+    if codes.max() > len(codes):
+        codes = np.searchsorted(np.unique(codes), codes)
     stacked = np.stack(times)
     first, last = int(stacked.min()), int(stacked.max())
     if (last - first + 1) * (int(codes.max()) + 1) >= _ROOMY:
@@ -28,6 +30,7 @@ def thread_keys(threads: Ints, *times: Ints) -> list[Ints]:
 def previous_cover(ends: Ints) -> Ints:
     """For intervals in start order, the nearest earlier one that ends no sooner, or MISSING."""
     cover = np.arange(-1, len(ends) - 1)
+    cover[1:][np.maximum.accumulate(ends)[:-1] < ends[1:]] = MISSING
     return _climb(cover, cover, ends, ends)
 
 
@@ -47,7 +50,9 @@ def innermost(thread: Ints, start: Ints, end: Ints, at_thread: Ints, at: Ints) -
     starts, ends = thread_keys(
         np.concatenate([thread, at_thread]), np.concatenate([start, at]), np.concatenate([end, at])
     )
-    order = np.lexsort((-ends[:size], starts[:size]))
+    order = np.argsort(starts[:size], kind="stable")
+    if not np.diff(starts[order]).all():
+        order = np.lexsort((-ends[:size], starts[:size]))
     latest = np.searchsorted(starts[order], starts[size:], "right") - 1
     found = _climb(latest, previous_cover(ends[order]), ends[order], ends[size:])
     return pick(order, found)
