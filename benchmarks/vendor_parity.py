@@ -12,7 +12,6 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 TABLES = {
@@ -80,7 +79,8 @@ def _compare(file, mine, theirs):
     found = []
     # The vendor's Framework times are all 0, so that table has only its rows to compare.
     for column, value, tolerance, rows in checks[file](mine, theirs) if file in checks else ():
-        wrong = ~np.isclose(value, theirs[column], rtol=1e-9, atol=tolerance, equal_nan=True) & rows
+        close = (value - theirs[column]).abs() <= tolerance + 1e-9 * value.abs()
+        wrong = ~(close | (value.isna() & theirs[column].isna())) & rows
         if wrong.any():
             key = value.index[wrong][0]
             found.append(f"{column} in {wrong.sum()} rows: {key} has {value[key]}, not {theirs[column][key]}")

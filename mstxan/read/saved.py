@@ -34,16 +34,17 @@ def read_saved(mark_stats: Path) -> Run:
     problems = [Problem(message, str(mark_stats)) for message in damage]
     if marks.empty:
         raise MstxanError(Message("sheet.no_rows", file=mark_stats.name), problems)
-    summary, training = Summary(), None
+    summary, training, steps = Summary(), None, None
     if is_ours:
         summary = read_summary(mark_stats.with_name("summary.json"), problems)
-        steps = _steps_beside(mark_stats, problems)
         notes = [Message("sheet.saved_problems", count=len(summary.problems))] if summary.problems else []
         if (log := mark_stats.with_name("training.csv")).is_file():
             training, more = read_training([log])
             problems += more
     else:
         marks, steps, notes = from_vendor(marks)
+    if steps is None:
+        steps = _steps_beside(mark_stats, problems)
     if steps is None:
         notes.append(Message("sheet.no_step_times"))
         steps = marks.loc[marks["step"] != NO_STEP, [*_MEMBER, "step", "host"]].drop_duplicates()

@@ -61,7 +61,8 @@ class Rows:
         return sheet_numbers.scaled(self.cells[name], places, missing)
 
     def where(self, keep: Mask) -> Rows:
-        cells, written = ({k: v.filter(keep) for k, v in part.items()} for part in (self.cells, self.written))
+        mask = pa.array(keep)
+        cells, written = ({k: v.filter(mask) for k, v in part.items()} for part in (self.cells, self.written))
         return Rows(self.lines[keep], cells, self.open_ended and bool(keep[-1:].any()), written)
 
 

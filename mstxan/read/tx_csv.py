@@ -127,7 +127,7 @@ def _shortened(cells: pa.Array) -> Mask:
 
 def _rounding_step(written: pa.Array, times: Ints) -> int:
     """The ns to which a spreadsheet rounded a column of timestamps; 1 if it did not."""
-    written = written.filter(times >= 10**17)
+    written = written.filter(pa.array(times >= 10**17))
     # The exporter ends each time with a tab so that Excel takes it for text and leaves it alone.
     if not len(written) or pc.any(pc.ends_with(written, "\t")).as_py():
         return 1

@@ -42,7 +42,9 @@ def _write_database(tables: Sequence[VendorTable], path: Path) -> Path:
     try:
         with staged(path.parent) as scratch:
             target = path if path.exists() else scratch / path.name
-            with closing(sqlite3.connect(target, _LOCK_WAIT_SECONDS, isolation_level=None)) as database:
+            with closing(
+                sqlite3.connect(target, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
+            ) as database:
                 database.execute("BEGIN IMMEDIATE")
                 for table in tables:
                     _replace_table(database, table)
