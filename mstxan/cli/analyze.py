@@ -80,7 +80,9 @@ def _show_verdict(analysis: Analysis) -> None:
     if run.simulated:
         terminal.say(Message("cli.simulated"))
     steps = numbers_text(set(run.totals["step"].unique().tolist()) - {-1}, 6) or "-"
-    step_time = duration_text(run.steps["duration"][~run.steps["cut"]].median()) or Message("cli.unknown")
+    step_time = duration_text(run.steps["duration"][~run.steps["cut"]].dropna().median()) or Message(
+        "cli.unknown"
+    )
     terminal.say(
         Message("cli.overview", ranks=run.members["rank"].nunique(), steps=steps, step_time=step_time)
     )
