@@ -27,6 +27,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("packing", "trainer"):
+        return import_module(f"mstxan.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'mstxan' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"mstxan.{_HOMES[name]}"), name)

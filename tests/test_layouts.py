@@ -72,6 +72,15 @@ def test_roles_without_steps_number_their_captures_in_time_order(prof, analyze, 
     assert output.summary["roles"] == ["actor", "ref"]
 
 
+def test_an_unreadable_capture_keeps_its_step_number(prof, analyze):
+    for at in range(3):
+        name = f"node_7_2026010100000{at}000_ascend_pt/ASCEND_PROFILER_OUTPUT/ascend_pytorch_profiler_0.db"
+        file = Capture(epoch=EPOCH + at * 10**9).event("update", 0, 100).write(prof, name)
+        if at == 1:
+            file.write_bytes(b"")
+    assert analyze(prof).summary["steps"] == [0, 2]
+
+
 def test_several_captures_of_a_rank_are_all_kept(prof, analyze):
     for cycle, steps in enumerate([(1, 2), (11, 12), (1, 2)]):
         simple(steps=steps, epoch=EPOCH + cycle * 10**9).write(prof)

@@ -75,7 +75,7 @@ def show_error(error: MstxanError) -> None:
 
 def show_table(header: Sequence[Text], rows: Sequence[Sequence[Text]], right: Collection[int] = ()) -> None:
     """Aligned columns; those numbered in `right` are set flush right."""
-    lines = [[_shortened(plain(cell)) for cell in row] for row in (header, *rows)]
+    lines = [[*(_shortened(plain(cell)) for cell in row[:-1]), plain(row[-1])] for row in (header, *rows)]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     for number, line in enumerate(lines):
         pads = [" " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)]

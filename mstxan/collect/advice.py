@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import shlex
 
+from mstxan.model.run import COMMUNICATION
 from mstxan.read.captures import Capture
 from mstxan.read.side_files import SideFiles
 from mstxan.spans.assemble import Assembly
@@ -25,7 +26,10 @@ def why_no_markers(side: SideFiles) -> Message:
         return Message("advice.no_npu_activity")
     if markers_are_off(side):
         return Message("advice.markers_off")
-    return domain_filter(side) or Message("advice.no_markers")
+    filtered = domain_filter(side)
+    if filtered and filtered.values == {"setting": "mstx_domain_exclude", "domains": COMMUNICATION}:
+        return Message("advice.no_markers_or_collectives", remedy=Message("advice.no_markers").remedy)
+    return filtered or Message("advice.no_markers")
 
 
 def domain_filter(side: SideFiles) -> Message | None:

@@ -45,7 +45,7 @@ def survey(
     if request.options.spans_from == "auto":
         _drop_unmarked(placement)
     if placement.parts:
-        number_steps(placement)
+        number_steps(placement, outcomes)
     world = max((outcome.parallel.sizes.get("world", 0) for outcome in outcomes), default=0)
     placement.problems = _in_order([*placement.problems, *_missing_ranks(world, present, request)])
     return placement, present

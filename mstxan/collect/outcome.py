@@ -53,6 +53,8 @@ class Outcome:
     process: int | None = None
     platform: str = "ascend"
     simulated: bool = False
+    started: str = ""
+    """The time in its folder's name, which is known even if it is unreadable."""
     extent: tuple[int, int] = (0, 0)
     """When its first span starts and its last one ends."""
     fingerprint: tuple[int, ...] = ()

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import itertools
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
-from mstxan.collect.outcome import Part
+from mstxan.collect.outcome import Outcome, Part
 from mstxan.collect.placement import Placed, Placement
 from mstxan.errors import Problem
 from mstxan.model.run import NO_STEP
@@ -15,7 +17,12 @@ from mstxan.spans.totals import Columns
 from mstxan.text import Message, numbers_text
 
 
-def number_steps(placement: Placement) -> None:
+def number_steps(placement: Placement, outcomes: Sequence[Outcome]) -> None:
+    unmarked = {id(placed.outcome) for placed in placement.unmarked}
+    lost: dict[object, list[str]] = defaultdict(list)
+    for outcome in outcomes:
+        if not outcome.parts or id(outcome) in unmarked:
+            lost[outcome.capture.folder, outcome.rank].append(outcome.started)
     any_steps = any(placed.outcome.numbering is not Numbering.NONE for placed in placement.parts)
     for _, captures in itertools.groupby(placement.parts, lambda placed: (placed.role, placed.rank)):
         used: set[int] = set()
@@ -28,8 +35,11 @@ def number_steps(placement: Placement) -> None:
                     Problem(Message("collect.no_steps"), placed.outcome.path, placed.rank)
                 )
             else:
+                # An unreadable capture keeps its number, so that this rank stays in step with the others.
+                stamps = lost.get((placed.outcome.capture.folder, placed.rank), ())
+                number = len(used) + sum("" < stamp < placed.outcome.started for stamp in stamps)
                 for table in _tables(placed.part):
-                    table["step"] = np.full_like(table["step"], len(used))
+                    table["step"] = np.full_like(table["step"], number)
             used.update(placed.part.steps["step"].tolist())
     if not any_steps:
         placement.notes.append(Message("collect.capture_as_step"))

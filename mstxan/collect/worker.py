@@ -33,6 +33,7 @@ def summarise(capture: Capture, request: Request) -> Outcome:
     try:
         side = read_side_files(capture)
         outcome.rank, outcome.host = side.rank, encodable(side.host or side.worker)
+        outcome.started = side.stamp
         if request.ranks and side.rank is not None and len(side.device_ranks) < 2:
             outcome.skipped = side.rank not in request.ranks
         if outcome.skipped:

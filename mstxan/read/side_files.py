@@ -16,7 +16,7 @@ from mstxan.text import Message
 
 _INFO = re.compile(r"profiler_info(?:_(\d{1,9}))?\.json")
 _DEVICE = re.compile(r"device_(\d{1,9})")
-_FOLDER_NAME = re.compile(r"(.+)_(\d{1,9})_\d{14,17}_ascend_(?:pt|ms)")
+_FOLDER_NAME = re.compile(r"(.+)_(\d{1,9})_(\d{14,17})_ascend_(?:pt|ms)")
 _INNER_FOLDERS = ("ASCEND_PROFILER_OUTPUT", "mindstudio_profiler_output")
 
 
@@ -29,6 +29,7 @@ class SideFiles:
     process: int | None = None
     worker: str = ""
     """From the folder's name: the host's name, unless the user chose another."""
+    stamp: str = ""
     device_ranks: dict[int, int | None] = field(default_factory=dict)
     """The devices of a bare msprof capture."""
     info: dict[str, Any] = field(default_factory=dict)
@@ -74,7 +75,7 @@ def read_side_files(capture: Capture) -> SideFiles:
     if "profiler_metadata.json" in names:
         side.metadata = side.load(root / "profiler_metadata.json")
     if match := _FOLDER_NAME.fullmatch(root.name):
-        side.worker, side.process = match[1], int(match[2])
+        side.worker, side.process, side.stamp = match[1], int(match[2]), match[3]
     for prof in [root / name for name in names if name.startswith("PROF_") and infos][:1] or [root]:
         _read_msprof_info(side, prof, names if prof == root else _names_in(prof))
     return side
