@@ -41,9 +41,6 @@ def _chunked(values: ArrayLike) -> tuple[Floats, Floats, Ints, int]:
     column = np.asarray(values)
     chunks = np.full((-(-len(column) // CHUNK), CHUNK), np.nan)
     chunks.reshape(-1)[: len(column)] = column
-    # By way of microseconds, so that half a nanosecond rounds as it does in the CSVs.
-    chunks /= 1000
-    chunks *= 1000
     np.rint(chunks, out=chunks)
     chunks[(chunks > _LARGEST) | (chunks < -_LARGEST)] = np.nan
     smallest = np.fmin.reduce(chunks, axis=1)

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mstxan.model.diagnosis import Diagnosis
-from mstxan.model.run import NO_STEP, Run
+from mstxan.model.run import Run
 from mstxan.write.report_limits import peaks
 
 MEASURES = ("duration", "work", "wait")
@@ -18,12 +18,16 @@ _MOST_TREND_POINTS = 10_000
 
 def member_steps(run: Run, diagnosis: Diagnosis) -> pd.DataFrame:
     """A row per member and step: member, step, cut, duration, work, wait, uncovered."""
-    steps = run.steps[["member", "step", "duration", "cut"]]
-    activity = diagnosis.activity[["member", "step", "work", "wait", "uncovered"]]
-    table = steps.merge(activity, on=["member", "step"], how="outer").astype({"member": int, "step": int})
-    table["cut"] = table["cut"].eq(True)
-    table = table.astype(dict.fromkeys((*MEASURES, "uncovered"), float))
-    return table[table["step"] != NO_STEP]
+    table = {name: run.steps[name].to_numpy() for name in ("member", "step", "cut", "duration")}
+    own, judged = (
+        pd.Index(rows["step"].to_numpy(np.int64) * len(run.members) + rows["member"].to_numpy(np.int64))
+        for rows in (run.steps, diagnosis.activity)
+    )
+    # A step that was not judged gets row -1, which is the blank appended here.
+    rows = judged.get_indexer(own)
+    for name in ("work", "wait", "uncovered"):
+        table[name] = np.append(diagnosis.activity[name].to_numpy(float), np.nan)[rows]
+    return pd.DataFrame(table)
 
 
 def member_means(run: Run, table: pd.DataFrame) -> pd.DataFrame:

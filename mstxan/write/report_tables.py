@@ -147,11 +147,9 @@ class _Builder:
 
 def _positions(texts: pd.Series, chosen: list[str]) -> NDArray[np.int32]:
     """Each text's position among the chosen, or -1."""
-    coded = texts.astype("category").cat
+    codes, distinct = pd.factorize(texts.array)
     places = {text: place for place, text in enumerate(chosen)}
-    return np.array([places.get(text, -1) for text in coded.categories.tolist()], np.int32)[
-        coded.codes.to_numpy()
-    ]
+    return np.array([places.get(text, -1) for text in distinct.tolist()], np.int32)[codes]
 
 
 def _prefixed(table: str, columns: Iterable[tuple[str, NDArray[Any]]]) -> Columns:

@@ -9,6 +9,7 @@ const live = new Set();
 let scheduled = false;
 // Longer than this, and the remaining charts wait until the browser has painted.
 const PATIENCE_MS = 120;
+const MOST_TICKS = 16;
 
 /** The theme's colours. `series` stay apart under the common kinds of colour blindness. */
 export function colors() {
@@ -52,8 +53,16 @@ export const nameAxis = (names, width) => ({
 
 /** An axis of ranks or steps, which has no ticks between whole numbers. */
 export function wholeAxis(title, numbers) {
-  const span = largest(numbers) + largest(numbers.map((number) => -number));
-  return { title: { text: plain(title) }, tickformat: "d", showgrid: false, ...(span <= 12 && { dtick: 1 }) };
+  const distinct = [...new Set(numbers)];
+  const each = spacing(distinct).places <= MOST_TICKS && { tickmode: "array", tickvals: distinct };
+  return { title: { text: plain(title) }, tickformat: "d", showgrid: false, ...each };
+}
+
+/** The smallest gap between these ranks or steps, and how many such `places` an axis of them has. */
+export function spacing(numbers) {
+  const sorted = [...numbers].sort((a, b) => a - b);
+  const gap = -largest(sorted.slice(1).map((number, before) => sorted[before] - number)) || 1;
+  return { gap, places: (sorted[sorted.length - 1] - sorted[0]) / gap + 1 };
 }
 
 /** One unit for durations in ns: scale(values) converts them, `axis` and `hover("y")` label them. */

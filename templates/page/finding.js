@@ -1,6 +1,6 @@
 // A finding: who, the evidence, the cost, what to try, and the chart that proves it.
 
-import { chart, colors, nameAxis, plain, shorten, timeScale, wholeAxis } from "./chart.js";
+import { chart, colors, nameAxis, plain, shorten, spacing, timeScale, wholeAxis } from "./chart.js";
 import { el } from "./dom.js";
 import { say, t } from "./text.js";
 import { measured, percent, ranges } from "./units.js";
@@ -8,7 +8,7 @@ import { measured, percent, ranges } from "./units.js";
 const MOST_BARS = 256;
 const MOST_SYMBOLS = 600;
 
-/** `finding` is a Python Finding, whose ranks may already be text. `links` are elements that lead to the matching views. */
+/** `finding` is a Python Finding, whose ranks may already be text. `links` lead to the matching views. */
 export function findingCard(finding, links = []) {
   const facts = [
     ["page.ranks", Array.isArray(finding.ranks) ? ranges(finding.ranks) : finding.ranks],
@@ -39,6 +39,7 @@ function proof({ style, series, x_title, y_title }, name) {
   const palette = colors();
   const xs = [...new Set(series.flatMap((one) => one.x))];
   const named = xs.some((x) => typeof x === "string");
+  const places = named ? xs.length : spacing(xs).places;
   const positions = new Map(xs.map((x, position) => [x, position]));
   const time = timeScale(series.flatMap((one) => one.y));
   const others = [palette.accent, palette.quiet, palette.series[2], palette.series[3]];
@@ -46,7 +47,7 @@ function proof({ style, series, x_title, y_title }, name) {
   const traces = series.map((one) => {
     const color = one.suspect ? palette.suspect : others[ordinary.indexOf(one) % others.length];
     return {
-      ...shape(style, one, xs.length, color),
+      ...shape(style, one, places, color),
       name: plain(shorten(say(one.label), 48)),
       x: named ? one.x.map((x) => positions.get(x)) : one.x,
       y: time.scale(one.y),
@@ -68,7 +69,8 @@ function proof({ style, series, x_title, y_title }, name) {
 /** Suspects differ in shape as well as colour. Crowds become a line, as an element for each is slow to draw. */
 function shape(style, { x, suspect }, places, color) {
   if (style === "bars" && places <= MOST_BARS) {
-    return { type: "bar", marker: { color, pattern: { shape: suspect ? "/" : "", solidity: 0.15, fillmode: "overlay" } } };
+    const pattern = { shape: suspect ? "/" : "", solidity: 0.15, fillmode: "overlay" };
+    return { type: "bar", marker: { color, pattern } };
   }
   const crowded = x.length > MOST_SYMBOLS;
   return {

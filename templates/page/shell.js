@@ -44,7 +44,8 @@ function draw(views) {
   main.dataset.fragment = location.hash;
   shownView = view;
   // A link inside the old view is gone, so the keyboard carries on from the new view's tab.
-  if (focused) (document.getElementById(focused.id) ?? header.querySelector("[aria-current]"))?.focus({ preventScroll: true });
+  const successor = focused && (document.getElementById(focused.id) ?? header.querySelector("[aria-current]"));
+  if (successor) successor.focus({ preventScroll: true });
   scrollTo(0, scrolled);
   drawCharts();
 }

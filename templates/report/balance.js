@@ -1,6 +1,6 @@
 // Work against waiting for each rank, and step time over the steps.
 
-import { chart, colors, plain, timeScale, wholeAxis } from "../page/chart.js";
+import { chart, colors, plain, spacing, timeScale, wholeAxis } from "../page/chart.js";
 import { data } from "../page/data.js";
 import { durationColumn, table } from "../page/table.js";
 import { t } from "../page/text.js";
@@ -29,7 +29,9 @@ export function balance() {
     card(
       t("report.balance"),
       hint(t("report.balance.meaning"), " ", t("report.balance.hint")),
-      parts.length ? [ranks.caveat, shares(ranks.value, parts), waitingNames(role.value)] : notice(t("report.no_balance")),
+      parts.includes("work")
+        ? [ranks.caveat, shares(ranks.value, parts), waitingNames(role.value)]
+        : notice(t("report.no_balance")),
     ),
     card(
       t("report.step_time"),
@@ -44,13 +46,15 @@ function shares(members, parts) {
   const { accent, quiet, series } = colors();
   const color = { work: accent, wait: quiet, uncovered: series[1] };
   const time = timeScale(parts.flatMap((key) => members.map((member) => member[key])));
+  const crowded = spacing(members.map(({ rank }) => rank)).places > MOST_BARS;
   const traces = parts.flatMap((key) => {
     const name = t(`report.measure_${key}`);
     const values = time.scale(members.map((member) => member[key]));
-    if (members.length > MOST_BARS) {
+    if (crowded) {
       let next = 0;
       const hovertemplate = `${t("report.rank")} %{x}: ${time.hover("y")}`;
-      const style = { name, hovertemplate, line: { color: color[key], width: 1.2 }, marker: { color: color[key], size: 4 } };
+      const line = { color: color[key], width: 1.2 };
+      const style = { name, hovertemplate, line, marker: { color: color[key], size: 4 } };
       return lineTraces(overRanks(members, () => values[next++]), style, members.length * parts.length);
     }
     return {

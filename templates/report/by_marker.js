@@ -23,7 +23,7 @@ export function byMarker() {
   const size = Math.min(MOST_LINES, affordable);
   const steps = stretchPicker({ key: "steps", label: t("report.steps"), items: totals.steps, size, name: stepName });
   const rowsByStep = new Map(steps.value.map((step) => [step, []]));
-  const [first, last] = [ranks.value[0].rank, ranks.value[ranks.value.length - 1].rank];
+  const [first, last] = [ranks.value[0]?.rank, ranks.value[ranks.value.length - 1]?.rank];
   for (const row of totals.rows) {
     if (row.member.rank >= first && row.member.rank <= last) rowsByStep.get(row.step)?.push(row);
   }
@@ -67,7 +67,8 @@ function lines(name, layer, { members, value, whole }, rowsByStep) {
       };
       return lineTraces(line, style, points);
     });
-    return { traces, layout: { ...rankLayout(members), yaxis: { ...time.axis, rangemode: "tozero" }, showlegend: true } };
+    const yaxis = { ...time.axis, rangemode: "tozero" };
+    return { traces, layout: { ...rankLayout(members), yaxis, showlegend: true } };
   };
   return chart({ name: `${name} · ${layerName(layer)}`, plot, height: rowsByStep.size > 12 ? 380 : 300 });
 }

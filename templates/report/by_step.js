@@ -80,7 +80,7 @@ function boxes(name, rows, axis) {
     hoverinfo: "text",
   };
   const layout = {
-    xaxis: { ...time.axis, type: axis, rangemode: "tozero", ...(axis === "log" && { dtick: "D2" }) },
+    xaxis: { ...time.axis, type: axis, rangemode: "tozero", minorloglabels: "complete" },
     yaxis: { ...nameAxis(rows.map((row) => row.name), 44), range: [rows.length - 0.4, -0.6] },
     hovermode: "y",
     showlegend: false,

@@ -15,7 +15,8 @@ export function configuration() {
   const { rows, omitted } = data.settings;
   const label = t("report.configuration");
   const sectionName = ({ section }) => (SECTIONS.includes(section) ? t(`report.section_${section}`) : section);
-  const keyCell = (key, setting) => [el("code", key), differs(setting) && el("span", { class: "badge" }, t("report.differs"))];
+  const badge = () => el("span", { class: "badge" }, t("report.differs"));
+  const keyCell = (key, setting) => [el("code", key), differs(setting) && badge()];
   const columns = [
     { label: t("report.section"), value: sectionName },
     { label: t("report.key"), value: ({ key }) => key, format: keyCell },

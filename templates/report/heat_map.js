@@ -2,7 +2,7 @@
 
 import { chart, colors, nameAxis, plain, timeScale } from "../page/chart.js";
 import { t } from "../page/text.js";
-import { measured } from "../page/units.js";
+import { largest, measured } from "../page/units.js";
 import { card, controls, hint, notice } from "../page/widgets.js";
 import { MOST_COLUMNS, groupsOf, heatCells, relativeToMedian } from "./heat_cells.js";
 import { layerPicker, markerPicker, rolePicker, stretchPicker, wordPicker } from "./pickers.js";
@@ -10,6 +10,8 @@ import { timesOf, totalsOf } from "./run.js";
 import { layerAbsence, layerMeaning, layerName, stepName, thinning } from "./wording.js";
 
 const MOST_ROWS = 250;
+// The colours span at least this share of the values, so that noise does not look like a straggler.
+const LEAST_CONTRAST = 0.2;
 
 export function heatMap() {
   const measure = wordPicker("measure", ["marker", "duration", "work", "wait"]);
@@ -37,6 +39,7 @@ export function heatMap() {
     card(
       subject.title,
       hint(subject.meaning, " ", t(group.value === "rank" ? "report.heat.hint" : "report.heat_groups.hint")),
+      !whole && group.value !== "rank" && hint(t("report.heat_sampled")),
       cells.merged > 1 && hint(t("report.heat_merged", { count: cells.merged })),
       drawn
         ? picture(subject.title, cells, steps.value, group.value, colour.value === "relative")
@@ -76,9 +79,13 @@ function picture(name, { names, values }, steps, group, relative) {
   const [xTitle, yTitle] = [t(`report.group_${group}`), t("report.step")];
   const labels = names.map(plain);
   const roomy = names.length <= 128 && steps.length <= 60;
+  const z = values.map(relative ? relativeToMedian : time.scale);
+  const zmin = -largest(z.flat().filter(measured).map((value) => -value));
   const trace = {
     type: "heatmap",
-    z: values.map(relative ? relativeToMedian : time.scale),
+    z,
+    zmin,
+    zmax: Math.max(largest(z.flat()), zmin + LEAST_CONTRAST * (relative ? 100 : zmin)),
     text: steps.map((step) => {
       const where = `, ${yTitle} ${stepName(step)}`;
       return labels.map((label) => label + where);
@@ -94,7 +101,7 @@ function picture(name, { names, values }, steps, group, relative) {
     xaxis: { ...someTicks(names, group === "host" ? 32 : 16), title: { text: xTitle } },
     yaxis: { ...someTicks(steps.map(stepName), 20), title: { text: yTitle }, autorange: "reversed" },
   };
-  return chart({ name, traces: [trace], layout, height: Math.min(540, 150 + 34 * steps.length) });
+  return chart({ name, traces: [trace], layout, height: Math.min(540, 190 + 34 * steps.length) });
 }
 
 /** Ticks a power of two apart, which is where hosts and groups begin. */

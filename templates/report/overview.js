@@ -109,7 +109,8 @@ function costChart(costs) {
   };
   const onClick = ({ y }) => select({ view: "marker", marker: costs[y].name });
   const name = t("report.costliest");
-  return card(name, hint(t("report.costliest.hint")), chart({ name, traces, layout, height: 90 + 28 * costs.length, onClick }));
+  const height = 90 + 28 * costs.length;
+  return card(name, hint(t("report.costliest.hint")), chart({ name, traces, layout, height, onClick }));
 }
 
 function costTable(rows) {

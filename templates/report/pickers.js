@@ -45,8 +45,8 @@ export function stretchPicker({ key, label, items, size, name, whole = false }) 
 
 /** A range of ranks to draw point by point, where there are too many to draw them all so. */
 export function rankRangePicker(members) {
-  const name = ({ rank }) => rank;
-  const range = stretchPicker({ key: "ranks", label: t("page.ranks"), items: members, size: MOST_RANKS, name, whole: true });
+  const [label, name] = [t("page.ranks"), ({ rank }) => rank];
+  const range = stretchPicker({ key: "ranks", label, items: members, size: MOST_RANKS, name, whole: true });
   return { ...range, caveat: range.value.length > MOST_RANKS && hint(t("report.outline")) };
 }
 

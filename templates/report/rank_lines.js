@@ -1,6 +1,6 @@
 // Lines over ranks, on which a missing rank leaves a gap.
 
-import { colors, plain, wholeAxis } from "../page/chart.js";
+import { colors, plain, spacing, wholeAxis } from "../page/chart.js";
 import { data } from "../page/data.js";
 import { t } from "../page/text.js";
 
@@ -71,12 +71,13 @@ export function lineTraces(line, style, points) {
 export function rankLayout(members) {
   const ranks = members.map(({ rank }) => rank);
   const [first, last] = [ranks[0], ranks[ranks.length - 1]];
-  const margin = Math.max(0.6, (last - first) / 100);
+  const half = spacing(ranks).gap / 2;
+  const margin = Math.max(1.2 * half, (last - first) / 100);
   const bands = [];
   members.forEach(({ rank, suspect }, place) => {
     if (!suspect) return;
-    if (members[place - 1]?.suspect) bands[bands.length - 1].x1 = rank + 0.5;
-    else bands.push({ x0: rank - 0.5, x1: rank + 0.5 });
+    if (members[place - 1]?.suspect) bands[bands.length - 1].x1 = rank + half;
+    else bands.push({ x0: rank - half, x1: rank + half });
   });
   const { suspect } = colors();
   const band = (extent, place) => ({

@@ -8,7 +8,11 @@ import { card, columns, hint, notice } from "../page/widgets.js";
 import { omission } from "./wording.js";
 
 const MOST_SYMBOLS = 60;
-const plainScale = (format, axis = {}) => ({ scale: (values) => values, hover: (field) => `%{${field}:${format}}`, axis });
+const plainScale = (format, axis = {}) => ({
+  scale: (values) => values,
+  hover: (field) => `%{${field}:${format}}`,
+  axis,
+});
 const SHARE = plainScale(".1%", { tickformat: "~%", rangemode: "tozero" });
 
 export function training() {
