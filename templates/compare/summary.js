@@ -97,7 +97,7 @@ function accountCard() {
     barmode: "overlay",
     showlegend: true,
     xaxis: { ...time.axis, range, zeroline: true, zerolinecolor: palette.muted },
-    yaxis: { ...nameAxis(parts.map((part) => part.label), 28), autorange: "reversed" },
+    yaxis: { ...nameAxis(parts.map((part) => part.label), 28), range: [parts.length - 0.5, -0.5] },
   };
   const onClick = ({ y }) => parts[y].name && select({ view: "markers", marker: parts[y].name, layer: parts[y].layer });
   const name = t("compare.account");
