@@ -79,12 +79,12 @@ def _queue(lag: Floats, time: Floats) -> Floats:
     return np.take_along_axis(queue, np.take_along_axis(order, middle, 1), 1)[:, 0]
 
 
-def locate(load: Workload, hit: Mask) -> tuple[Mask, Mask, Comparison]:
+def locate(load: Workload, hit: Mask) -> tuple[Mask, Mask]:
     """The members of `hit` held up by their host, and by their device. The layers cannot place the rest."""
     slow = hit.any(1)
-    seen = compare(load, hit, among_peers=True)
     if not load.parts.on_device:
-        return np.zeros_like(slow), np.zeros_like(slow), seen
+        return np.zeros_like(slow), np.zeros_like(slow)
+    seen = compare(load, hit, among_peers=True)
     extra = seen.device - 1
     runs_ahead = ~np.isnan(seen.host)
     # A full queue blocks the host too, but leaves the device's spans waiting.
@@ -97,4 +97,4 @@ def locate(load: Workload, hit: Mask) -> tuple[Mask, Mask, Comparison]:
         runs_ahead, (seen.host - 1 > 0.7 * extra) & seen.starved, np.where(has_queue, seen.starved, signs)
     )
     placed = runs_ahead | has_queue | (seen.host_gain < 0.85) | (~np.isnan(seen.chores) & ~seen.one_clock)
-    return slow & host, slow & ~host & (placed | np.isnan(seen.host_gain)), seen
+    return slow & host, slow & ~host & (placed | np.isnan(seen.host_gain))

@@ -71,7 +71,7 @@ def _hidden_work(load: Workload, pace: Floats) -> float:
     launching = robust.mean(load.total(parts.compute, grid.host))
     runs_ahead = parts.on_device and launching < 0.8 * robust.mean(pace)
     hidden = 0.0
-    for column in np.flatnonzero(parts.mixed[:-1]):
+    for column in np.flatnonzero((parts.mixed | parts.named)[:-1]):
         if parts.on_device and not grid.columns.streamed[column]:
             continue
         least = float(np.nan_to_num(robust.median(robust.quantile(robust.ratio(grid.time[column], pace), 0))))
@@ -79,7 +79,7 @@ def _hidden_work(load: Workload, pace: Floats) -> float:
         if runs_ahead and launching > 0 and host < 0.8 * least * robust.mean(pace):
             # The host's time in it is then the launching of that work, and a collective needs next to none.
             share = float(host / launching)
-            hidden += least if share > 0.8 * least else share
-        elif named[column] or least > _TOO_LONG_FOR_A_TRANSFER:
+            hidden += (least if share > 0.8 * least else share) * (parts.mixed[column] or share > 0.5)
+        elif parts.mixed[column] and (named[column] or least > _TOO_LONG_FOR_A_TRANSFER):
             hidden += least
     return hidden

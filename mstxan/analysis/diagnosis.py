@@ -159,24 +159,30 @@ def _unmatched(run: Run, patterns: dict[str, re.Pattern[str] | None]) -> Iterato
 
 
 def _activity(run: Run, loads: list[Workload], costs: list[Costs]) -> pd.DataFrame:
-    tables = []
-    for load, cost in zip(loads, costs, strict=True):
-        grid, parts = load.grid, load.parts
-        spans = np.arange(len(grid.time)) < len(grid.time) - 1
-        work = grid.time[(parts.compute | parts.inputs) & spans].sum(0, np.float64) + cost.hidden
-        wait = (grid.time[parts.waits & spans].sum(0, np.float64) - cost.hidden).clip(0)
-        # Waits can overlap each other and the work.
-        wait = np.fmin(wait, (grid.duration - np.nan_to_num(grid.uncovered) - work).clip(0))
-        columns = {
-            "member": np.broadcast_to(grid.members.index.to_numpy()[:, None], work.shape),
-            "step": grid.step,
-        }
-        columns |= {"work": np.where(grid.blank, np.nan, work), "wait": np.where(grid.blank, np.nan, wait)}
-        tables.append(pd.DataFrame({name: values[grid.present] for name, values in columns.items()}))
-    steps = run.steps[["member", "step", "uncovered"]].astype({"member": np.int64, "step": np.int64})
-    if not tables:
-        return steps.assign(work=np.nan, wait=np.nan)[["member", "step", "work", "wait", "uncovered"]]
-    return pd.concat(tables).merge(steps, how="outer", on=["member", "step"], sort=True)
+    """A row for every step of every member, with or without spans."""
+    unknown = np.full(len(run.steps), np.nan)
+    member, step = (run.steps[name].to_numpy(np.int64) for name in ("member", "step"))
+    tables = [_work_and_wait(load, cost) for load, cost in zip(loads, costs, strict=True)]
+    tables.append([member, step, unknown, unknown, run.steps["uncovered"].to_numpy(np.float64)])
+    columns = [np.concatenate(parts) for parts in zip(*tables, strict=True)]
+    order = np.lexsort((columns[1], columns[0]))
+    repeats = (np.diff(columns[0][order], prepend=-1) == 0) & (np.diff(columns[1][order], prepend=0) == 0)
+    names = ("member", "step", "work", "wait", "uncovered")
+    return pd.DataFrame({name: values[order[~repeats]] for name, values in zip(names, columns, strict=True)})
+
+
+def _work_and_wait(load: Workload, costs: Costs) -> list[robust.Numbers]:
+    grid, parts = load.grid, load.parts
+    spans = np.arange(len(grid.time)) < len(grid.time) - 1
+    blank = np.where(grid.blank, np.nan, 0)
+    work = grid.time[(parts.compute | parts.inputs) & spans].sum(0, np.float64) + costs.hidden
+    wait = (grid.time[parts.waits & spans].sum(0, np.float64) - costs.hidden).clip(0)
+    # Waits can overlap each other and the work.
+    wait = np.fmin(wait, (grid.duration - np.nan_to_num(grid.uncovered) - work).clip(0))
+    member = np.broadcast_to(grid.members.index.to_numpy()[:, None], work.shape)
+    return [
+        values[grid.present] for values in (member, grid.step, work + blank, wait + blank, grid.uncovered)
+    ]
 
 
 def _uncovered_percent(steps: pd.DataFrame) -> float | None:

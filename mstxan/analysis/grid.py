@@ -110,8 +110,8 @@ class _StepAxis:
         numbers = self._known[slot]
         counts = np.bincount(owner)
         # Ranks that were profiled over different windows still share the steps that they share.
-        self.by_order = bool(np.bincount(slot).max() < np.count_nonzero(counts))
-        self.by_order &= bool(np.mean(np.bincount(slot)[slot] > np.count_nonzero(counts) / 2) < 0.5)
+        common = np.bincount(slot)[slot] > np.count_nonzero(counts) / 2
+        self.by_order = bool((2 * np.bincount(owner, common) < np.minimum(counts, np.median(counts))).any())
         if self.by_order:
             slot = np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
         coverage = np.bincount(slot)

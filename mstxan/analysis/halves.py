@@ -37,8 +37,13 @@ def split_work(load: Workload) -> Halves | None:
     early = np.einsum("kms,mk->ms", grid.time[columns], (np.arange(len(columns)) <= cut).astype(np.float32))
     late = load.total(load.parts.compute) - early
 
+    unexplained = grid.valid.copy()
+    for found in load.found:
+        lasting = (found.hit == grid.valid).all(1, keepdims=True)
+        unexplained &= ~found.hit | lasting | (found.kind == "data_imbalance")
+
     def change(values: Floats) -> Floats:
-        values = np.where(grid.valid, values, np.nan)
+        values = np.where(unexplained, values, np.nan)
         values = robust.ratio(values, robust.quantile(values, 0.5, 1)[:, None])
         usual = np.where(
             load.peers.sizes[:, None] > 1, load.peers.quantile(values, 0.5), robust.median(values)

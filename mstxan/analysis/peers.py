@@ -98,20 +98,20 @@ def _by_markers(grid: Grid) -> Ints:
     time = (grid.time[:, judged] * valid).sum(2)
     telling = (time > _TELLING * time.sum(0)).any(1)
     steady = (most == least).all(1, keepdims=True) & (valid.sum(1).min() > 1)
-    signature = np.where(
-        steady & ~grid.columns.collective[:, None], most, 2 * ((calls > 0) & valid).sum(2) > valid.sum(1)
-    )
+    signature = np.where(steady, most, 2 * ((calls > 0) & valid).sum(2) > valid.sum(1))
     signature = signature[telling & (signature.min(1) < signature.max(1))]
     if not len(signature):
         return alike
-    kinds, first, label, sizes = np.unique(
-        signature.T, axis=0, return_index=True, return_inverse=True, return_counts=True
-    )
+    _, first, label = np.unique(signature.T, axis=0, return_index=True, return_inverse=True)
+    kinds = first[label.ravel()]
+    sizes = np.bincount(label.ravel())
+    runs = np.diff(np.flatnonzero(np.diff(kinds, prepend=-1, append=-1)))
+    # The first and last stages stand out from those between, and so show the size of them all.
+    if len(runs) == 3 and runs[0] == runs[2] and not runs[1] % runs[0] and (runs[0] > 1 or len(sizes) == 3):
+        kinds = np.arange(len(kinds)) // runs[0]
     # One rank with a marker more or fewer, such as rank 0 logging, is no stage.
-    nested = len(kinds) == 2 and bool((kinds[0] <= kinds[1]).all() or (kinds[0] >= kinds[1]).all())
-    if len(kinds) > _MOST_INFERRED or (nested and sizes.min() == 1) or (sizes % sizes.min()).any():
+    elif (len(sizes) == 2 and sizes.min() == 1) or (sizes % sizes.min()).any():
         return alike
-    if len(kinds) == 2 and sizes.min() == 1 < sizes.max():
-        return alike
-    alike[judged] = first[label.ravel()]
+    if len(np.unique(kinds)) <= _MOST_INFERRED:
+        alike[judged] = kinds
     return alike

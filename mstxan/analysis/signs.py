@@ -84,19 +84,22 @@ class Signs:
         high = self.by_stage.max(1, initial=1)
         return np.log(high / np.maximum(self.by_stage.min(1, initial=np.inf), high / np.e**2)).clip(0)
 
+    @cached_property
+    def skew(self) -> Floats:
+        """Between -1 and 1. Culprits are few, so work has its outliers above and waiting has them below."""
+        flat = self.among_peers.gaps.reshape(len(self.share), -1)
+        third = np.einsum("kc,kc,kc->k", flat, flat, flat) / max(self._grid.valid.sum(), 1)
+        return np.tanh(np.nan_to_num(robust.ratio(third, self.among_peers.variance**1.5)))
+
     def waitness(self) -> Floats:
         """Higher for the side of a cancelling pair that is the waiting."""
-        seen = self.among_peers
-        spread, flat = np.sqrt(seen.variance), seen.gaps.reshape(len(self.share), -1)
-        third = np.einsum("kc,kc,kc->k", flat, flat, flat) / max(self._grid.valid.sum(), 1)
-        # Culprits are few, so work has its outliers above and waiting has them below.
-        skew = np.tanh(np.nan_to_num(robust.ratio(third, spread**3)))
+        spread, weight = np.sqrt(self.among_peers.variance), (self.share / 0.04).clip(0, 1)
+        correlation = np.nan_to_num(robust.ratio(self.among_peers.covariance, np.outer(spread, spread)))
         # Waiting goes against every kind of work, while these go with each other.
-        weight = np.sqrt(self.share)
-        correlation = np.nan_to_num(robust.ratio(seen.covariance, np.outer(spread, spread)))
-        agreement = (correlation @ weight - weight) / max(weight.sum(), 1)
-        later = np.append(np.linspace(0, 0.5, len(spread))[:-1], 0)
-        score: Floats = 2 * self.follows_step - skew - agreement + later + 1.5 * self.idle_host
+        agreement = (correlation @ weight - weight) / np.maximum(weight.sum() - weight, 1)
+        # Ranks wait for work that came before.
+        later = np.append((self.share.cumsum() - self.share / 2)[:-1], 0).clip(0, 0.6)
+        score: Floats = 2 * self.follows_step - self.skew - agreement + 1.2 * later + 1.5 * self.idle_host
         return score + 0.5 * np.log(self.swing.clip(0.01, 1)) + 0.7 * self.unevenness
 
     def _idle_host(self, size: Floats) -> Mask:

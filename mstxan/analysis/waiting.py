@@ -36,6 +36,8 @@ class Parts:
     waits: Mask
     mixed: Mask
     """Waits that only the data gave away, so that they may hold work too."""
+    named: Mask
+    """Waits by their name alone."""
     on_device: bool
 
 
@@ -55,7 +57,7 @@ def separate(grid: Grid, peers: Peers, work: re.Pattern[str] | None, wait: re.Pa
 
     signs = Signs(grid, peers)
     waitness = signs.waitness() - hints.matching(hints.FORWARD, columns.leaves)
-    doubted = _doubted(signs, named, certain, waitness)
+    doubted = _doubted(signs, columns.parent, named, certain, waitness)
     named &= ~doubted
     known = certain | named
     on_device = bool(
@@ -75,44 +77,43 @@ def separate(grid: Grid, peers: Peers, work: re.Pattern[str] | None, wait: re.Pa
         waits |= _absorbers(nearby, signs, ~waits & (main | inputs), is_work | inputs, waitness)
     waits |= _restless(signs, grid.valid, ~waits & main & ~inputs) & ~is_work
     waits |= waits_between_stages(grid, peers, signs, ~waits & main & ~inputs, bool(known.any())) & ~is_work
-    mixed = waits & ~known & ~doubted
+    mixed = waits & ~known
     inputs &= ~waits
-    return Parts(main & ~waits & ~inputs, inputs, ~main & ~waits & ~inputs, waits, mixed, on_device)
+    return Parts(main & ~waits & ~inputs, inputs, ~main & ~waits & ~inputs, waits, mixed, named, on_device)
 
 
-def _doubted(signs: Signs, named: Mask, certain: Mask, waitness: Floats) -> Mask:
+def _doubted(signs: Signs, parent: Ints, named: Mask, certain: Mask, waitness: Floats) -> Mask:
     """Columns named like waiting that are as steady as work, and that go with it or are waited for."""
     seen = signs.among_peers
     sizeable = signs.typical > 0.02
     if not named.any() or not sizeable.any() or seen.freedom < 6:
         return np.zeros_like(named)
-    calm = (
-        named
-        & (signs.swing < 2.5 * signs.swing[sizeable].min())
-        & (signs.unevenness < 0.7)
-        & ~signs.idle_host
-    )
-    large = calm & (signs.typical > 0.12)
+    steady = signs.swing < 2 * signs.swing[np.where(sizeable, waitness, np.inf).argmin()]
+    calm = named & steady & (signs.unevenness < 0.7) & ~signs.idle_host
+    family = np.where(calm[parent] & (parent >= 0), parent, np.arange(len(parent)))
+    large = calm & (np.bincount(family, signs.typical * calm)[family] > 0.12)
     if not large.any():
         return large
-    rivals = (signs.share > 0.02) & (waitness > waitness[large].max() + 1)
+    rivals = (signs.share > 0.02) & (waitness > waitness[large].min() + 1)
+    work = ~named & ~certain & steady & ~rivals
     limit = seen.significant(0.4)
-    steady = ~named & ~certain & (signs.swing < 2.5 * signs.swing[sizeable].min()) & ~rivals
-    large &= (
-        (seen.against(rivals) < -limit) | (seen.against(steady) > limit) | (signs.share[steady].sum() < 0.03)
-    )
+    large &= (seen.against(rivals) < -limit) | (seen.against(work) > limit) | (signs.share[work].sum() < 0.03)
     doubted: Mask = large | (calm & (seen.against(large) > limit))
     return doubted
 
 
 def _plain_waits(signs: Signs, pool: Mask, waitness: Floats) -> Mask:
-    """Columns that grow with the step on most ranks, even if what they make up for is another wait."""
+    """Columns that plainly wait, even if what they make up for is another wait or another stage's work."""
     seen = signs.among_peers
-    sizeable = pool & (signs.typical > 0.1 * signs.typical[pool].sum())
+    sizeable = pool & (signs.typical > 0.05 * signs.typical[pool].sum())
     if seen.freedom < 20 or not sizeable.any():
         return np.zeros_like(pool)
+    work = np.where(sizeable, waitness, np.inf).argmin()
     lively = seen.variance > 0.3 * seen.variance[pool].max()
-    return pool & lively & (signs.follows_step > 0.25) & (waitness > waitness[sizeable].min() + 2)
+    follows = signs.follows_step > max(signs.follows_step[work] + 0.3, 0.1)
+    opposite = (signs.skew < -0.6) & (signs.skew[work] > 0.3)
+    plain: Mask = pool & lively & (follows | opposite) & (waitness > waitness[work] + 2.3)
+    return plain
 
 
 def _shared(signs: Signs, valid: Mask, groups: Ints, pool: Mask) -> Mask:

@@ -57,6 +57,7 @@ class Workload:
         self.waits = self.total(parts.waits)
         self.ranks: Ints = grid.members["rank"].to_numpy(np.int64)
         self.steps = int(grid.valid.any(0).sum())
+        self._fitted: tuple[Floats, Fit] | None = None
         self.found: list[Suspicion] = []
         self.remarks: list[Message] = []
         """What could not be judged."""
@@ -79,10 +80,9 @@ class Workload:
         return np.where(self.grid.valid, values, np.nan)
 
     def fit(self) -> Fit:
-        """Of `compute` as it stands now."""
-        key = self.compute.tobytes()
-        if getattr(self, "_fitted", (None,))[0] != key:
-            self._fitted = (key, fit_peers(self.compute, self.peers))
+        """Of `compute` as it stands now. Causes replace that array, and never write into it."""
+        if self._fitted is None or self._fitted[0] is not self.compute:
+            self._fitted = (self.compute, fit_peers(self.compute, self.peers))
         return self._fitted[1]
 
     @property

@@ -114,7 +114,7 @@ def _recorded(load: Workload, column: int, rows: pd.DataFrame, label: str) -> _G
 
 
 def _judge(load: Workload, groups: _Groups) -> Suspicion | None:
-    if not len(groups.member):
+    if len(np.unique(groups.group)) < 2:
         return None
     order = np.argsort(groups.group, kind="stable")
     _, starts, sizes = np.unique(groups.group[order], return_index=True, return_counts=True)
@@ -138,7 +138,7 @@ def _judge(load: Workload, groups: _Groups) -> Suspicion | None:
     if not groups.stated:
         # The span may wait for the whole job, and so make up for having less work than the busiest rank.
         work = np.nan_to_num(robust.mean(load.compute + load.inputs, 1) + blamed)
-        slow &= level - usual > 1.5 * (work.max() - np.maximum.reduceat(work[groups.member[order]], starts))
+        slow &= level - usual > margin + work.max() - np.maximum.reduceat(work[groups.member[order]], starts)
     if not slow.any():
         return None
     hit, excess = np.zeros_like(load.grid.valid), np.zeros(load.grid.valid.shape)
@@ -206,21 +206,8 @@ def _like_groups(
     band = np.empty(len(order))
     band[order] = np.cumsum(np.diff(np.log(volume[order]), prepend=0) > np.log(1.5))
     stage = load.peers.label[groups.member[first]]
-    table = pd.DataFrame(
-        {"size": sizes, "calls": groups.calls[first], "band": band, "stage": stage, "time": level / volume}
-    )
-
-    def reference(keys: list[str]) -> Floats:
-        codes = np.unique(table[keys].to_numpy(), axis=0, return_inverse=True)[1].ravel()
-        times = table["time"].groupby(codes)
-        usual: Floats = (
-            times.transform("quantile", 0.5, interpolation="lower")
-            .where(times.transform("count") > 1)
-            .to_numpy()
-        )
-        return usual * volume
-
-    near, far = reference(["size", "calls", "band", "stage"]), reference(["size", "calls", "band"])
+    near = _typical(level / volume, [sizes, groups.calls[first], band, stage]) * volume
+    far = _typical(level / volume, [sizes, groups.calls[first], band]) * volume
     if not groups.stated:
         # Between stages the span may hold a pipeline's bubble, which grows from the first stage to the last.
         odd = np.abs(robust.ratio(level, far) - 1) > 0.25
@@ -232,3 +219,11 @@ def _like_groups(
     # A whole stage's groups may be slow together.
     usual = np.where(np.isnan(near) | (near > _LEAST_RATIO_FOR_UNLIKE * far), far, near)
     return usual, np.where(unlike, _LEAST_RATIO_FOR_UNLIKE, _LEAST_RATIO)
+
+
+def _typical(values: Floats, keys: list[robust.Numbers]) -> Floats:
+    """For each value, the lower median of those with the same keys; NaN if it is the only one."""
+    codes = np.unique(np.stack(keys, 1), axis=0, return_inverse=True)[1].ravel()
+    sizes, known = np.bincount(codes), np.bincount(codes, ~np.isnan(values)).astype(np.int64)
+    middle = values[np.lexsort((values, codes))][sizes.cumsum() - sizes + np.maximum(known - 1, 0) // 2]
+    return np.where(known > 1, middle, np.nan)[codes]

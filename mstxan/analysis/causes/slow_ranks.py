@@ -17,20 +17,23 @@ _LEAST_SHARE = 0.01
 """Of step time, for the excess of a slow rank."""
 _LEAST_FOR_STARVED = 0.04
 """The excess on the device that counts when the host is known to be slow."""
+_LEAST_IN_ONE_MARKER = 0.12
+_LEAST_OF_ALL_WORK = 0.03
 
 
 def slow_ranks(load: Workload) -> Iterator[Suspicion]:
     fit = load.fit()
     hit, rise = slow_cells(fit, load.peers, load.hosts)
+    excess = np.where(hit, load.compute * -np.expm1(-rise), 0)
     held = _held_by_host(load) & ~hit.any(1, keepdims=True)
-    excess = np.where(hit | held, load.compute * -np.expm1(-rise), 0)
-    hit = (hit | held) & (robust.ratio(excess.sum(1), (hit | held).sum(1)) > _LEAST_SHARE * load.step_time)[
-        :, None
-    ]
+    excess = np.where(held, load.compute * -np.expm1(-fit.level[:, None]), excess)
+    excess += _slow_in_one_marker(load, (hit | held).any(1))
+    hit = excess > 0
+    hit &= excess.sum(1, keepdims=True) > _LEAST_SHARE * load.step_time * hit.sum(1, keepdims=True)
     chores_hit, chores_excess = _slow_chores(load, hit.any(1))
     host = device = np.zeros(len(hit), bool)
     if hit.any():
-        host, device, _ = locate(load, hit)
+        host, device = locate(load, hit)
         hit &= (host | ~held.any(1))[:, None]
     for kind, members in (("slow_device", device), ("slow_host", host), ("slow_rank", ~host & ~device)):
         cells = hit & members[:, None]
@@ -70,6 +73,33 @@ def _held_by_host(load: Workload) -> Mask:
     fit = fit_peers(launching, load.peers)
     far = fit.level > 0.2 + np.maximum(load.fit().level, 0)
     return slow_cells(fit, load.peers, load.hosts)[0] & (raised & bound & far)[:, None]
+
+
+def _slow_in_one_marker(load: Workload, blamed: Mask) -> Floats:
+    """Excess that is too small for the whole of the work, but far beyond what cards differ by in one marker."""
+    excess = np.zeros_like(load.compute)
+    level = load.fit().level
+    suspects = (level > _LEAST_OF_ALL_WORK) & ~blamed
+    if load.steps < 3 or not suspects.any():
+        return excess
+    means = load.column_means(load.grid.valid)
+    usual = load.peers.quantile(means, 0.5)
+    gain = robust.ratio(means - usual, np.maximum(usual, 0.01 * load.work))
+    stands_out = (gain > _LEAST_IN_ONE_MARKER) & (means - usual > _LEAST_OF_ALL_WORK * load.work)
+    for column in np.flatnonzero(stands_out[suspects].any(0) & load.parts.compute)[:8]:
+        time = np.where(load.grid.valid, load.grid.time[column], np.nan).astype(np.float64)
+        fit = fit_peers(time, load.peers)
+        hit, rise = slow_cells(fit, load.peers, load.hosts)
+        # The rest of a rank's work shows how fast its card is; waiting that passed for work scatters widely.
+        rest = robust.ratio(
+            robust.mean(load.compute - time, 1), load.peers.median(robust.mean(load.compute - time, 1))
+        )
+        clear = fit.level - np.log(np.nan_to_num(rest, nan=1).clip(1)) > _LEAST_IN_ONE_MARKER - 0.02
+        clear &= (fit.noise < 3 * load.fit().noise + 0.02) & (np.nan_to_num(rest, nan=1) > 0.95)
+        excess += np.where(
+            hit & (suspects & clear & stands_out[:, column])[:, None], time * -np.expm1(-rise), 0
+        )
+    return excess
 
 
 def _slow_chores(load: Workload, blamed: Mask) -> tuple[Mask, Floats]:
