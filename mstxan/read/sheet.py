@@ -192,7 +192,7 @@ class Sheet:
             joined = "".join(cells).strip(_FILLER)
             width = len(self.header.cells)
             if not joined:
-                self.blank[line] = bool(cells)
+                self.blank[line] = len(cells) > 1 or cells == [""]
             elif longest in joined and set(map(column_key, cells)) - {""} == set(self.header.keys) - {""}:
                 self.header = Header(cells, self.header.delimiter, line)
                 places = self._places(names)
