@@ -104,5 +104,5 @@ def analyze(
     }
     spelled |= {"names": names != "own" and names, "spans_from": spans_from != "auto" and spans_from}
     spelled |= {"trainer_log": logs, "predictions": predictions, "spans": spans, "timeline": timeline}
-    command = arguments.command_line(paths, {**spelled, "scheduler": scheduler})
-    return Analysis(run, diagnose(run, work=working, wait=waiting), Extras(command, spans, timeline))
+    command = arguments.command_line("analyze", paths, {**spelled, "scheduler": scheduler})
+    return Analysis(run, diagnose(run, work=working, wait=waiting), Extras(paths, command, spans, timeline))

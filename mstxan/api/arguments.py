@@ -1,4 +1,4 @@
-"""Checking the arguments of `analyze`, and spelling them as a command line."""
+"""Checking arguments, and spelling them as a command line."""
 
 from __future__ import annotations
 
@@ -70,10 +70,10 @@ def positive(value: int | None, option: str) -> int | None:
     return value
 
 
-def command_line(paths: Sequence[Path], options: Mapping[str, object]) -> str:
+def command_line(command: str, paths: Sequence[Path], options: Mapping[str, object]) -> str:
     words = [
         "mstxan",
-        "analyze",
+        command,
         *(f"./{path}" if str(path).startswith("-") else str(path) for path in paths),
     ]
     for name, value in options.items():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import shlex
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +19,7 @@ from mstxan.api.arguments import PathLike
 from mstxan.api.results import Analysis
 from mstxan.errors import MstxanError
 from mstxan.model.comparison import MIN_EFFECT, SIDES, Difference
+from mstxan.model.table import encodable
 from mstxan.text import LANGUAGES, Message
 from mstxan.write import compare_tables
 from mstxan.write.compare_folder import write_comparison
@@ -122,11 +122,10 @@ def compare_analyses(
     options: Mapping[str, object] | None,
 ) -> Comparison:
     """`options` go into the command that reproduces the comparison; with None there is no such command."""
-    paths = [shlex.split(analysis._extras.command)[2] for analysis in analyses]
+    paths = [analysis._extras.paths[0] for analysis in analyses]
     base, new = (
-        reduce_run(path, *named_like(other._run, analysis._run, analysis._diagnosis))
+        reduce_run(encodable(str(path)), *named_like(other._run, analysis._run, analysis._diagnosis))
         for path, analysis, other in zip(paths, analyses, analyses[::-1], strict=True)
     )
-    command = "" if options is None else arguments.command_line(list(map(Path, paths)), options)
-    command = command.replace("mstxan analyze", "mstxan compare", 1)
+    command = "" if options is None else arguments.command_line("compare", paths, options)
     return Comparison(compare_sides(base, new, min_effect, fail_above), command)

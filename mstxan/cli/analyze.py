@@ -22,9 +22,7 @@ _MOST_FINDINGS = 5
 @options.output("mstxan-report")
 @click.option("--ranks", metavar="LIST", help="Only these ranks, such as 0-7,12.")
 @click.option("--steps", metavar="LIST", help="Only these steps, such as 11-14.")
-@options.naming
-@click.option("--work", metavar="REGEX", multiple=True, help="Count these markers as work.")
-@click.option("--wait", metavar="REGEX", multiple=True, help="Count these markers as waiting for others.")
+@options.markers
 @click.option(
     "--tp", type=click.IntRange(min=1), metavar="N", help="Tensor parallel size, if not in the captures."
 )

@@ -40,9 +40,7 @@ _RUN = click.Path(readable=False, path_type=Path)
 @click.option("--base-steps", metavar="LIST", help="Only these steps of BASE, such as 11-14.")
 @click.option("--new-steps", metavar="LIST", help="Only these steps of NEW.")
 @click.option("--ranks", metavar="LIST", help="Only these ranks of both, such as 0-7,12.")
-@options.naming
-@click.option("--work", metavar="REGEX", multiple=True, help="Count these markers as work.")
-@click.option("--wait", metavar="REGEX", multiple=True, help="Count these markers as waiting for others.")
+@options.markers
 @options.jobs
 @options.language
 @options.open_report

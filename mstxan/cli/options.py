@@ -57,7 +57,7 @@ paths = click.argument(
 )
 strict = click.option("--strict", is_flag=True, help="Exit with status 1 if there is any problem.")
 version = click.version_option(__version__, prog_name="mstxan")
-_NAMING = (
+_MARKERS = (
     click.option("--include", metavar="REGEX", multiple=True, help="Only markers whose name matches."),
     click.option("--exclude", metavar="REGEX", multiple=True, help="Leave out markers whose name matches."),
     click.option("--domain", metavar="NAME", multiple=True, help="Only markers of this MSTX domain."),
@@ -81,12 +81,14 @@ _NAMING = (
         show_default=True,
         help="What to time; auto takes annotations if there are no markers.",
     ),
+    click.option("--work", metavar="REGEX", multiple=True, help="Count these markers as work."),
+    click.option("--wait", metavar="REGEX", multiple=True, help="Count these markers as waiting for others."),
 )
 
 
-def naming(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The options that decide which spans there are, and what they are called."""
-    for option in reversed(_NAMING):
+def markers(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The options that decide which spans there are, what they are called, and which are waiting."""
+    for option in reversed(_MARKERS):
         command = option(command)
     return command
 

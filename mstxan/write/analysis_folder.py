@@ -23,6 +23,7 @@ _OPTIONAL_FILES = ("spans.parquet", "timeline.json", "training.csv")
 
 @dataclass(frozen=True)
 class Extras:
+    paths: list[Path]
     command: str
     """The command line that reproduces the analysis."""
     spans: bool

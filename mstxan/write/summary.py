@@ -28,6 +28,7 @@ def summary(run: Run, diagnosis: Diagnosis, lang: str) -> dict[str, Any]:
         "hosts": list(dict.fromkeys(filter(None, run.members["host"].tolist()))),
         "roles": list(dict.fromkeys(filter(None, run.members["role"].tolist()))),
         "steps": steps[steps != NO_STEP].tolist(),
+        "captures_as_steps": run.captures_as_steps,
         "cut_steps": sorted(set(run.steps["step"][run.steps["cut"].astype(bool)].tolist())),
         "step_time_us": _rounded(whole.median() / 1000, 3) if len(whole) else None,
         "layout": run.layout,
