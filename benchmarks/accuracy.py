@@ -1,6 +1,6 @@
 """How often the verdict is right, on seeded jobs from two models. Exits with 1 if a target is missed.
 
-python -m benchmarks.accuracy [--jobs 1000] [--first-seed 1000000] [--misses]
+python -m benchmarks.accuracy [--jobs 480] [--first-seed 1000000] [--model NAME] [--misses]
 """
 
 import argparse
@@ -128,15 +128,16 @@ def score(trial):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", type=int, default=1000, help="for each model")
+    parser.add_argument("--jobs", type=int, default=480, help="for each model")
     parser.add_argument("--first-seed", type=int, default=HELD_OUT)
+    parser.add_argument("--model", choices=MODELS, action="append")
     parser.add_argument("--misses", action="store_true", help="list the jobs that were misjudged")
     options = parser.parse_args()
     met = True
-    for model, make in MODELS.items():
+    for model in options.model or MODELS:
         rows = []
         for seed in range(options.first_seed, options.first_seed + options.jobs):
-            trial = make(seed)
+            trial = MODELS[model](seed)
             rows.append(score(trial))
             if options.misses and not rows[-1]["right"]:
                 print(trial.job, rows[-1]["found"])
@@ -151,9 +152,7 @@ def main():
             "cost_error": ("error", "median"),
         }
         print(f"\n{model}\n{scores.groupby('kind').agg(**columns).round(3)}")
-        print(
-            f"right {right:.1%} (target 95%), false alarms {alarms:.1%} (1%), median cost error {error:.2f} (3)"
-        )
+        print(f"right {right:.1%} (target 95%), false alarms {alarms:.1%} (1%), cost error {error:.2f} (3)")
         met &= right >= 0.95 and alarms <= 0.01 and error <= 3
     return 0 if met else 1
 

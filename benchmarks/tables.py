@@ -7,8 +7,16 @@ from mstxan.model.run import COMMUNICATION, LAYERS, Run
 from mstxan.model.table import MISSING
 from mstxan.simulate.clocks import Form
 
-_TOTALS = dict(calls=1, framework=np.nan, cann=np.nan, device=np.nan, lag=np.nan, group=-1, elements=0.0)
-_STEPS = dict(duration=np.nan, cut=False, lead=np.nan, uncovered=np.nan, gc=np.nan)
+_TOTALS = {
+    "calls": 1,
+    "framework": np.nan,
+    "cann": np.nan,
+    "device": np.nan,
+    "lag": np.nan,
+    "group": -1,
+    "elements": 0.0,
+}
+_STEPS = {"duration": np.nan, "cut": False, "lead": np.nan, "uncovered": np.nan, "gc": np.nan}
 
 
 class RunBuilder:

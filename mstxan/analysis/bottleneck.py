@@ -27,6 +27,8 @@ class Comparison:
     """Of work that never touches the device."""
     host_gain: Floats
     """The host's excess over the device's."""
+    caught_up: Mask
+    """The reference's host is a little ahead of its device, and this one's is not."""
     queue: Floats
     """Lag over device time; the next is the reference's."""
     usual_queue: Floats
@@ -59,11 +61,14 @@ def compare(load: Workload, hit: Mask, *, among_peers: bool) -> Comparison:
     gain = robust.ratio(np.where(ahead, host, 0).sum(1), np.where(ahead, usual_host, 0).sum(1))
     launches = grid.columns.collective & (usual_host < 0.2 * usual_time)
     probes = np.where(launches | parts.inputs, robust.ratio(host, usual_host), np.nan)
+    lead = 1 - robust.ratio(host[:, parts.compute].sum(1), work)
+    usual_lead = 1 - robust.ratio(usual_host[:, parts.compute].sum(1), usual_work)
     return Comparison(
         device=robust.ratio(work, usual_work),
         host=np.where(enough, gain, np.nan),
         chores=-robust.quantile(-probes, 0.5, 1),
         host_gain=robust.ratio((host - usual_host)[:, parts.compute].sum(1), work - usual_work),
+        caught_up=(usual_lead > 0.03) & (lead < usual_lead / 4),
         queue=_queue(lag[:, parts.compute], time[:, parts.compute]),
         usual_queue=_queue(usual_lag[:, parts.compute], usual_time[:, parts.compute]),
         one_clock=(host == time)[:, parts.compute].all(1),
@@ -81,7 +86,7 @@ def _queue(lag: Floats, time: Floats) -> Floats:
 
 def locate(load: Workload, hit: Mask) -> tuple[Mask, Mask]:
     """The members of `hit` held up by their host, and by their device. The layers cannot place the rest."""
-    slow = hit.any(1)
+    slow = robust.in_any_step(hit)
     if not load.parts.on_device:
         return np.zeros_like(slow), np.zeros_like(slow)
     seen = compare(load, hit, among_peers=True)
@@ -91,7 +96,10 @@ def locate(load: Workload, hit: Mask) -> tuple[Mask, Mask]:
     has_queue = seen.usual_queue > _STARVED
     # Otherwise both clocks tell the same story, and only other signs are left.
     signs = (
-        (seen.chores - 1 > extra / 2) | (seen.host_gain > 1.15) | (load.whole_hosts(slow) & ~seen.one_clock)
+        (seen.chores - 1 > extra / 2)
+        | (seen.host_gain > 1.15)
+        | seen.caught_up
+        | (load.whole_hosts(slow) & ~seen.one_clock)
     )
     host = np.where(
         runs_ahead, (seen.host - 1 > 0.7 * extra) & seen.starved, np.where(has_queue, seen.starved, signs)

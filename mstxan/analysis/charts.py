@@ -32,7 +32,7 @@ def _series(label: str, x: Ints, y: Floats, chosen: Mask, suspect: bool = False)
 
 def by_rank(load: Workload, values: Floats, hit: Mask, measure: str) -> Chart:
     """The suspects among their peers; over the steps instead if they are slow only in some."""
-    suspects = hit.any(1)
+    suspects = robust.in_any_step(hit)
     peers = np.isin(load.peers.label, load.peers.label[suspects]) & ~suspects
     peers = peers if peers.any() else ~suspects
     if hit.sum() < 0.75 * load.grid.valid[suspects].sum():
@@ -56,7 +56,7 @@ def by_step(load: Workload, values: Floats, measure: str) -> Chart:
 def _lines(load: Workload, high: Floats, label: str, typical: Floats, measure: str) -> Chart:
     grid = load.grid
     numbers = np.arange(grid.step.shape[1]) if grid.renumbered else grid.step.max(0)
-    steps = grid.valid.any(0)
+    steps = robust.in_any_step(grid.valid.T)
     series = [_series("typical", numbers, typical, steps), _series(label, numbers, high, steps, True)]
     return Chart("lines", _text("step"), _text(measure), [one for one in series if one.x])
 

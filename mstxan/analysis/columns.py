@@ -69,7 +69,9 @@ def choose_columns(markers: pd.DataFrame, role: str, usage: Usage, most: int) ->
         key = (name if name in kept else "", bool(form[0]), bool(waits))
         of_marker[marker] = numbers.setdefault(key, len(numbers))
 
-    column_names, is_streamed, is_collective = (list(field) for field in zip(*numbers, ("", False, False)))
+    column_names, is_streamed, is_collective = (
+        list(field) for field in zip(*numbers, ("", False, False), strict=True)
+    )
     leaf_of = dict(zip(names, leaves, strict=True))
     column_leaves = [leaf_of.get(name, "") for name in column_names]
     column_streamed, column_collective = np.array(is_streamed), np.array(is_collective)
@@ -77,7 +79,7 @@ def choose_columns(markers: pd.DataFrame, role: str, usage: Usage, most: int) ->
     stream_parent = _enclosing(parents, np.where(column_streamed[of_marker], of_marker, -1))
 
     on_stream = column_streamed[of_marker]
-    # A device keeps running under a host-only child, unless the parent only wraps other spans or waits for data.
+    # The device runs on under a host-only child, unless that loads data or the parent only wraps spans.
     wrapper = np.isin(host_parent, stream_parent[on_stream & ~column_collective[of_marker]])
     is_input = hints.matching(hints.INPUT, column_leaves)[of_marker]
     holds_streams = np.isin(of_marker, host_parent[on_stream])

@@ -63,7 +63,7 @@ def _mean_of_longest(work: Floats) -> float:
 
 
 def _hidden_work(load: Workload, pace: Floats) -> float:
-    """Work inside waiting spans, per unit of visible work. The last rank to arrive shows it, not having waited."""
+    """Work inside waiting spans, per unit of visible work. The last rank to arrive shows it alone."""
     grid, parts = load.grid, load.parts
     named = hints.matching(hints.BACKWARD, grid.columns.leaves) | hints.matching(
         hints.FORWARD, grid.columns.leaves

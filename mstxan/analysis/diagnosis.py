@@ -118,7 +118,7 @@ def _limits(load: Workload) -> Iterator[Message]:
         return Message(f"findings.unjudged.{name}", **values)
 
     grid, peers = load.grid, load.peers
-    judged = grid.valid.any(1)
+    judged = robust.in_any_step(grid.valid)
     if len(judged) == 1:
         yield limit("one_rank")
         return

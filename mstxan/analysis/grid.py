@@ -163,7 +163,12 @@ class _Rows:
             one[self.marker] = position
             rare |= (size > 1) & (np.bincount(self.marker, position != one[self.marker], markers) == 0)
         time = np.bincount(self.marker, np.nan_to_num(np.fmax(self.device, self.host), copy=False), markers)
-        return Usage(rows, np.bincount(self.marker[~np.isnan(self.device)], minlength=markers), time, rare)
+        return Usage(
+            rows,
+            np.bincount(self.marker[~np.isnan(self.device)], minlength=markers),
+            time.astype(np.float64),
+            rare,
+        )
 
     def add_up(self, column: Ints, values: Floats, columns: int) -> Cube:
         """Rows of column -1 are left out."""
@@ -208,7 +213,7 @@ def _settle_blanks(grid: Grid) -> None:
     """A rank with a blank would look fast, so its step is left out unless little time is at stake."""
     typical = np.nan_to_num(robust.mean(grid.time.reshape(len(grid.time), -1), 1))
     major = (typical > _MINOR * typical.sum()) & ~grid.columns.collective
-    for column in np.flatnonzero(np.isnan(grid.time).any((1, 2))):
+    for column in np.flatnonzero(np.isnan(grid.time).any((1, 2))).tolist():
         blank = np.isnan(grid.time[column])
         grid.time[column][blank] = typical[column]
         grid.blank |= blank & major[column]

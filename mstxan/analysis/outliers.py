@@ -13,7 +13,7 @@ from mstxan.model.table import Floats, Ints, Mask
 
 HEALTHY_SPREAD = 0.04
 _LEAST_EFFECT = 0.08
-_LEAST_EFFECT_IN_FEW_STEPS = {1: 0.2, 2: 0.12}
+_LEAST_EFFECT_IN_FEW_STEPS = {1: 0.2, 2: 0.12, 3: 0.095}
 _LEAST_SPIKE = 0.09
 _HEALTHY_QUANTILE = 0.35
 """Below the median, so that the reference stays healthy when half of the ranks are slow."""
@@ -71,7 +71,8 @@ def least_effect(fit: Fit, sizes: Ints, candidates: int, averaged: Ints | int = 
     """By member: the level that neither healthy cards nor noise explain, among `sizes` peers."""
     steps = np.maximum((~np.isnan(fit.residual)).sum(1), 1)
     others = np.maximum(sizes - 1, 1)
-    score = _extreme(candidates) + 0.5
+    # Wide scatter is uneven data, whose tail is longer than noise's and is poorly known from few steps.
+    score = _extreme(candidates) + 0.5 + float(np.clip((fit.noise - 0.035) / 0.04, 0, 0.8))
     score *= 1 + score**2 / (3 * max(fit.freedom, 1))
     error = 1.1 * fit.noise * np.sqrt((1 + 1 / others) / (steps * averaged))
     least: Floats = np.maximum(_LEAST_EFFECT + 0.015 / others, HEALTHY_SPREAD + score * error)
@@ -104,7 +105,7 @@ def slow_cells(fit: Fit, peers: Peers, hosts: Ints) -> tuple[Mask, Floats]:
 def _recurring(spikes: Mask, known: Mask) -> Mask:
     """The members that have nearly all spikes, if chance would hardly deal them out so."""
     counts = spikes.sum(1)
-    often: Mask = counts >= np.clip(0.4 * known.sum(1), 2, 3)
+    often: Mask = counts >= 3
     few, members, hits = int(often.sum()), int(known.any(1).sum()), int(counts[often].sum())
     if not few or 2 * few > members or hits < 0.8 * counts.sum():
         return np.zeros_like(often)

@@ -37,11 +37,10 @@ def pipeline_reach(load: Workload, found: Suspicion, healthy: Floats, excess: Fl
     if not -0.3 - 0.05 * load.step_time / delay < measured < 0.85:
         return whole
 
-    later = stages - 1 - np.array(load.peers.stages)[load.peers.label]
-    if not found.scales:
-        # One late start: a later stage is still idle then, waiting for its first forward pass.
-        idle = (stages - 1 - later) * batch / 3 * (found.kind == "dataloader_stall")
-        return np.asarray(1 - idle / delay).clip(0, 1)
-    # The slowest path either stays on this stage, or returns to it once in each round trip to the last one.
-    trips = np.ceil(batches / (later + 1)) / batches
-    return np.maximum(trips, 1 - later * batch / delay * 2 / 3).clip(0, 1)
+    stage = np.array(load.peers.stages)[load.peers.label]
+    if found.kind == "dataloader_stall":
+        # A later stage is idle anyway until its first forward pass arrives, a third of a batch a stage.
+        reach: Floats = (1 - stage * batch / 3 / delay).clip(0)
+        return reach
+    # While the pipeline fills and drains, a stage runs one batch for each later stage in time it would idle.
+    return np.maximum(batches - (stages - 1 - stage), 1) / batches if found.scales else whole

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mstxan.model.table import Floats
+from mstxan.model.table import Floats, Mask
 
 Numbers = NDArray[Any]
 
@@ -63,3 +63,8 @@ def correlation(first: Numbers, second: Numbers) -> float:
     known = ~np.isnan(first + second)
     x, y = first[known].astype(np.float64), second[known].astype(np.float64)
     return float(np.nan_to_num(ratio((x * y).sum(), np.sqrt((x * x).sum() * (y * y).sum()))))
+
+
+def in_any_step(cells: Mask) -> Mask:
+    """By member, of an array by member and step."""
+    return np.asarray(cells.any(1))

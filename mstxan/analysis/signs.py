@@ -34,6 +34,14 @@ class Differences:
         covariance = (flat @ flat.T).astype(np.float64) / max(valid.sum(), 1)
         return cls(gaps, covariance, int(np.maximum(count - 1, 0).sum()))
 
+    def step_to_step(self, valid: Mask) -> Differences:
+        """Without what lasts, which is one observation a member however many steps show it."""
+        steps = valid.sum(1)
+        lasting = self.gaps.sum(2) / np.sqrt(np.maximum(steps, 1))
+        covariance = self.covariance - lasting @ lasting.T / max(steps.sum(), 1)
+        covariance[np.diag_indices(len(covariance))] = np.diag(covariance).clip(0)
+        return Differences(self.gaps, covariance, int(self.freedom * (1 - 1 / max(steps.max(), 1))))
+
     @property
     def variance(self) -> Floats:
         return np.diag(self.covariance)
@@ -54,7 +62,7 @@ class Signs:
     """By column. Sizes are shares of all marked time."""
 
     def __init__(self, grid: Grid, peers: Peers) -> None:
-        self._grid, self._peers = grid, peers
+        self._grid, self._peers, self.valid = grid, peers, grid.valid
         values = grid.time[:, grid.valid]
         size = values.sum(1, np.float64) / max(grid.valid.sum(), 1)
         whole = max(size.sum(), 1.0)
@@ -82,7 +90,8 @@ class Signs:
     def unevenness(self) -> Floats:
         """The logarithm of the highest stage's time over the lowest's, up to 2."""
         high = self.by_stage.max(1, initial=1)
-        return np.log(high / np.maximum(self.by_stage.min(1, initial=np.inf), high / np.e**2)).clip(0)
+        spread: Floats = np.log(high / np.maximum(self.by_stage.min(1, initial=np.inf), high / np.e**2))
+        return spread.clip(0)
 
     @cached_property
     def skew(self) -> Floats:
@@ -100,10 +109,11 @@ class Signs:
         # Ranks wait for work that came before.
         later = np.append((self.share.cumsum() - self.share / 2)[:-1], 0).clip(0, 0.6)
         score: Floats = 2 * self.follows_step - self.skew - agreement + 1.2 * later + 1.5 * self.idle_host
-        return score + 0.5 * np.log(self.swing.clip(0.01, 1)) + 0.7 * self.unevenness
+        score += 0.5 * np.log(self.swing.clip(0.01, 1)) + 0.7 * self.unevenness
+        return score
 
     def _idle_host(self, size: Floats) -> Mask:
-        """Where the host launches next to nothing, or just blocks, although elsewhere it launches and runs on."""
+        """Where the host launches next to nothing, or blocks, although elsewhere it runs ahead."""
         grid = self._grid
         launching = robust.ratio(
             robust.quantile(grid.host[:, grid.valid], 0.5, 1),
@@ -114,7 +124,7 @@ class Signs:
         )
         busy = grid.columns.streamed & (launching > 0.05) & (launching < 0.8)
         idle: Mask = grid.columns.streamed & ((launching < 0.02) | (launching > 0.95))
-        return idle & (self.share[busy].sum() > 0.1)
+        return idle & bool(self.share[busy].sum() > 0.1)
 
     def _follows_step(self) -> Floats:
         """How much more than its share a column grows with the step: one late rank makes all others wait."""
@@ -128,7 +138,8 @@ class Signs:
         whole = by_step.sum(0) if np.isnan(whole).any() else whole
         change = whole - whole.mean()
         slope = robust.ratio(by_step @ change, change @ change + 1e-8 * whole @ whole)
-        return np.nan_to_num(slope - self.share).clip(-1, 1) * min(1, (int(steps.sum()) - 2) / 4)
+        beyond: Floats = np.nan_to_num(slope - self.share).clip(-1, 1)
+        return beyond * min(1, (int(steps.sum()) - 2) / 4)
 
 
 def _by_stage(grid: Grid, peers: Peers) -> Floats:

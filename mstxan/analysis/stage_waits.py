@@ -35,10 +35,8 @@ def waits_between_stages(grid: Grid, peers: Peers, signs: Signs, pool: Mask, wai
         alone = (rise > 0.3).sum() == 1 and weight[rise > 0.3].sum() < 0.34
         exclusive = waits_are_marked and (level[column] > 0).sum() == 1
         others = even & (np.arange(len(pool)) != column)
-        if (
-            (alone or exclusive)
-            and not signs.idle_host[column]
-            or (even[column] and not (others & sound).any() and sound[column])
+        if ((alone or exclusive) and not signs.idle_host[column]) or (
+            even[column] and not (others & sound).any() and sound[column]
         ):
             continue
         trend = _trend(level[others & sound if (others & sound).any() else others].sum(0), rise)

@@ -21,6 +21,7 @@ from mstxan.model.table import Floats, Ints, Mask
 
 _CANCELS = 0.4
 """The negative correlation with the remaining work at which a column is taken to absorb it."""
+_MAKES_UP = 0.2
 _STREAMED_SHARE = 0.2
 """Of all work, for the device's clock to be the one that is judged."""
 
@@ -72,10 +73,10 @@ def separate(grid: Grid, peers: Peers, work: re.Pattern[str] | None, wait: re.Pa
     waits |= _absorbers(signs.among_peers, signs, ~waits & (main | inputs), is_work, waitness)
     waits |= _absorbers(signs.among_peers, signs, ~waits, is_work | main | inputs, waitness)
     for groups in peers.neighbourhoods():
-        waits |= _shared(signs, grid.valid, groups, ~waits & main & ~inputs) & ~is_work
+        waits |= _shared(signs, groups, ~waits & main & ~inputs) & ~is_work
         nearby = Differences.within(signs.among_peers.gaps, grid.valid, groups)
         waits |= _absorbers(nearby, signs, ~waits & (main | inputs), is_work | inputs, waitness)
-    waits |= _restless(signs, grid.valid, ~waits & main & ~inputs) & ~is_work
+    waits |= _restless(signs, ~waits & main & ~inputs) & ~is_work
     waits |= waits_between_stages(grid, peers, signs, ~waits & main & ~inputs, bool(known.any())) & ~is_work
     mixed = waits & ~known
     inputs &= ~waits
@@ -91,7 +92,7 @@ def _doubted(signs: Signs, parent: Ints, named: Mask, certain: Mask, waitness: F
     steady = signs.swing < 2 * signs.swing[np.where(sizeable, waitness, np.inf).argmin()]
     calm = named & steady & (signs.unevenness < 0.7) & ~signs.idle_host
     family = np.where(calm[parent] & (parent >= 0), parent, np.arange(len(parent)))
-    large = calm & (np.bincount(family, signs.typical * calm)[family] > 0.12)
+    large: Mask = calm & (np.bincount(family, signs.typical * calm)[family] > 0.12)
     if not large.any():
         return large
     rivals = (signs.share > 0.02) & (waitness > waitness[large].min() + 1)
@@ -109,16 +110,16 @@ def _plain_waits(signs: Signs, pool: Mask, waitness: Floats) -> Mask:
     if seen.freedom < 20 or not sizeable.any():
         return np.zeros_like(pool)
     work = np.where(sizeable, waitness, np.inf).argmin()
-    lively = seen.variance > 0.3 * seen.variance[pool].max()
+    lively = (seen.variance > 0.3 * seen.variance[pool].max()) & (seen.against(pool) < 0.5)
     follows = signs.follows_step > max(signs.follows_step[work] + 0.3, 0.1)
     opposite = (signs.skew < -0.6) & (signs.skew[work] > 0.3)
     plain: Mask = pool & lively & (follows | opposite) & (waitness > waitness[work] + 2.3)
     return plain
 
 
-def _shared(signs: Signs, valid: Mask, groups: Ints, pool: Mask) -> Mask:
+def _shared(signs: Signs, groups: Ints, pool: Mask) -> Mask:
     """Columns that a whole group has in common although its work differs: it waits for the same others."""
-    found = np.zeros_like(pool)
+    found, valid = np.zeros_like(pool), signs.valid
     pool = pool & (signs.share > 0.01)
     if pool.sum() < 2 or signs.among_peers.freedom < 20:
         return found
@@ -140,10 +141,14 @@ def _shared(signs: Signs, valid: Mask, groups: Ints, pool: Mask) -> Mask:
 def _absorbers(seen: Differences, signs: Signs, pool: Mask, fixed: Mask, waitness: Floats) -> Mask:
     """Columns of `pool`, taken one at a time, until what is left no longer cancels."""
     left = pool.copy()
-    variance = seen.variance
+    variance, passing = seen.variance, seen.step_to_step(signs.valid)
+    too_steady = (passing.variance < 1e-5 * variance) | (passing.freedom < 6)
     while seen.freedom >= 3 and left.sum() > 1:
         cancelling = left & ~fixed & (seen.against(left) < -seen.significant(_CANCELS))
         cancelling &= variance > max(0.02 * variance[left].max(), 1e-10)
+        # A slight difference that happens to sit on the culprit correlates too, but makes up for nothing.
+        cancelling &= seen.covariance[:, left].sum(1) < (1 - _MAKES_UP) * variance
+        cancelling &= too_steady | (passing.against(left) < -_MAKES_UP)
         # Some work must remain.
         cancelling &= signs.typical[left].sum() - signs.typical > min(0.06, 0.1 * signs.typical[pool].sum())
         if not cancelling.any():
@@ -153,9 +158,9 @@ def _absorbers(seen: Differences, signs: Signs, pool: Mask, fixed: Mask, waitnes
     return pool & ~left
 
 
-def _restless(signs: Signs, valid: Mask, pool: Mask) -> Mask:
+def _restless(signs: Signs, pool: Mask) -> Mask:
     """Waiting within small groups that nothing names: it shows in the bulk of the cells, outliers aside."""
-    found = np.zeros_like(pool)
+    found, valid = np.zeros_like(pool), signs.valid
     seen = signs.among_peers
     pool = pool & (signs.share > 0.005)
     if seen.freedom < 10 or pool.sum() < 2:
@@ -176,7 +181,7 @@ def _inputs(grid: Grid, signs: Signs, on_device: bool) -> Mask:
     """The gap before the first span, spans named for loading, and a host-only span that opens the step."""
     columns = grid.columns
     small = signs.typical < 0.15 * signs.typical.sum()
-    inputs = hints.matching(hints.INPUT, columns.leaves) & (small | ~columns.streamed)
+    inputs: Mask = hints.matching(hints.INPUT, columns.leaves) & (small | ~columns.streamed)
     leaves = np.setdiff1d(np.arange(len(inputs) - 1), columns.parent[~columns.collective])
     if not inputs.any():
         # Only a run with step times lists its markers in the order in which they ran.

@@ -159,7 +159,7 @@ class Workload:
         return int(np.where(columns, gain, -np.inf).argmax())
 
     def exposed(self, excess: Floats) -> float:
-        """The share of a delay on the host that reached the step, the rest being hidden by queued device work."""
+        """The share of a delay on the host that reached the step. Queued device work hid the rest."""
         hit = excess > 0
         if not self.parts.on_device or not np.nansum(self.waits) > 0:
             return 1.0

@@ -29,7 +29,7 @@ def write_timeline(path: Path, run: Run) -> None:
     origin = int(slices["start"].min()) if len(slices) else 0
     keys = ["member", "layer", "thread", "collective"]
     slices["lane"] = lanes(
-        slices.groupby(keys).ngroup().to_numpy(), slices["start"].to_numpy(), slices["end"].to_numpy()
+        slices.groupby(keys).ngroup().to_numpy(np.int64), slices["start"].to_numpy(), slices["end"].to_numpy()
     )
     # Thread ids follow the process ids, as a viewer takes equal ones for a main thread.
     slices["track"] = slices.groupby([*keys, "lane"]).ngroup() + len(run.members) + 1

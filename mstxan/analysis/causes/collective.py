@@ -103,7 +103,8 @@ def _recorded(load: Workload, column: int, rows: pd.DataFrame, label: str) -> _G
     keys, row = np.unique(rows["group"].to_numpy(np.int64) * members + member, return_inverse=True)
 
     def add_up(name: str) -> Floats:
-        return np.bincount(row * steps + step, rows[name].to_numpy(), len(keys) * steps).reshape(-1, steps)
+        sums = np.bincount(row * steps + step, rows[name].to_numpy(), len(keys) * steps)
+        return sums.astype(np.float64).reshape(-1, steps)
 
     calls = add_up("calls")
     group, member = np.divmod(keys, members)
@@ -158,7 +159,7 @@ def _judge(load: Workload, groups: _Groups) -> Suspicion | None:
         excess=excess,
         column=groups.column,
         layer=load.layer_of(groups.column),
-        title=Message("findings.slow_collective.title", who=load.who(hit.any(1)), marker=marker),
+        title=Message("findings.slow_collective.title", who=load.who(robust.in_any_step(hit)), marker=marker),
         evidence=Message(
             "findings.slow_collective.evidence",
             marker=marker,
@@ -180,7 +181,7 @@ def _reach(load: Workload, groups: _Groups, hit: Mask, excess: float) -> float:
     passing[groups.column] = True
     others = load.parts.waits & ~passing & load.grid.calls.any((1, 2)) & (load.grid.calls.max((1, 2)) < 2)
     spare = robust.mean(load.total(others) + np.nan_to_num(load.grid.uncovered), 1)
-    slow = hit.any(1)
+    slow = robust.in_any_step(hit)
     healthy = load.peers.median(np.where(slow, np.nan, spare))
     least = robust.quantile(healthy, 0)
     slack = robust.median(healthy[slow]) - least

@@ -47,8 +47,8 @@ def uneven_work(load: Workload) -> Iterator[Suspicion]:
         return
     # Over few steps, most of a rank's seeming lead over its peers is the luck of its batches.
     luck = fit.noise**2 / (fit.noise**2 + load.steps * HEALTHY_SPREAD**2 / 3)
-    residual = np.expm1(fit.residual + luck * np.nan_to_num(fit.level)[:, None])
-    change = residual - np.where(load.peers.sizes[:, None] > 1, load.peers.mean(residual), 0)
+    factor = np.exp(fit.residual + luck * np.nan_to_num(fit.level)[:, None])
+    change = factor / np.where(load.peers.sizes[:, None] > 1, load.peers.mean(factor), 1) - 1
     known = ~np.isnan(change)
     spikes = fit.residual > fit.spike
     scatter = float(np.sqrt(np.nansum(np.minimum(fit.residual, fit.spike) ** 2) / fit.freedom))

@@ -37,7 +37,7 @@ def stalls(load: Workload) -> Iterator[Suspicion]:
         excess=excess * share,
         column=column,
         layer=load.layer_of(column),
-        title=Message("findings.dataloader_stall.title", who=load.who(hit.any(1))),
+        title=Message("findings.dataloader_stall.title", who=load.who(robust.in_any_step(hit))),
         evidence=Message(
             "findings.dataloader_stall.evidence",
             marker=load.marker(column),

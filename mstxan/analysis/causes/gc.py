@@ -103,7 +103,7 @@ def lone_spikes(load: Workload) -> Iterator[Suspicion]:
         load.remarks.append(
             Message(
                 "findings.unjudged.one_off",
-                ranks=load.which_ranks(hit.any(1)),
+                ranks=load.which_ranks(robust.in_any_step(hit)),
                 steps=numbers_text(load.grid.step[hit].tolist()),
                 time=duration_text(excess.max()),
                 marker=load.marker(column),
@@ -134,7 +134,7 @@ def _suspicion(
             f"findings.gc_pause.{evidence}",
             count=int(hit.sum()),
             time=duration_text(pause),
-            ranks=load.which_ranks(hit.any(1)),
+            ranks=load.which_ranks(robust.in_any_step(hit)),
             marker=load.marker(column),
             affected=int(hit.any(0).sum()),
             judged=load.steps,

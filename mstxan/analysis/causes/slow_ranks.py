@@ -27,10 +27,10 @@ def slow_ranks(load: Workload) -> Iterator[Suspicion]:
     excess = np.where(hit, load.compute * -np.expm1(-rise), 0)
     held = _held_by_host(load) & ~hit.any(1, keepdims=True)
     excess = np.where(held, load.compute * -np.expm1(-fit.level[:, None]), excess)
-    excess += _slow_in_one_marker(load, (hit | held).any(1))
+    excess = excess + _slow_in_one_marker(load, robust.in_any_step(hit | held))
     hit = excess > 0
     hit &= excess.sum(1, keepdims=True) > _LEAST_SHARE * load.step_time * hit.sum(1, keepdims=True)
-    chores_hit, chores_excess = _slow_chores(load, hit.any(1))
+    chores_hit, chores_excess = _slow_chores(load, robust.in_any_step(hit))
     host = device = np.zeros(len(hit), bool)
     if hit.any():
         host, device = locate(load, hit)
@@ -76,7 +76,7 @@ def _held_by_host(load: Workload) -> Mask:
 
 
 def _slow_in_one_marker(load: Workload, blamed: Mask) -> Floats:
-    """Excess that is too small for the whole of the work, but far beyond what cards differ by in one marker."""
+    """Excess too small for the whole of the work, but in one marker far beyond what cards differ by."""
     excess = np.zeros_like(load.compute)
     level = load.fit().level
     suspects = (level > _LEAST_OF_ALL_WORK) & ~blamed
@@ -117,7 +117,7 @@ def _slow_chores(load: Workload, blamed: Mask) -> tuple[Mask, Floats]:
 def _suspicion(
     load: Workload, kind: str, hit: Mask, excess: Floats, column: int | None, scales: bool
 ) -> Suspicion:
-    members = hit.any(1)
+    members = robust.in_any_step(hit)
     in_chores = column is not None and load.parts.chores[column]
     values = load.compute + load.chores if in_chores else load.compute
     own = float(values[hit].mean())

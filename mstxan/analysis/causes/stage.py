@@ -23,7 +23,7 @@ def slow_stages(load: Workload) -> Iterator[Suspicion]:
     if len(peers.groups) < 2:
         return
     first = np.array([group[0] for group in peers.groups])
-    by_step = peers.mean(load.compute)[first]
+    by_step = peers.quantile(load.compute, 0.5)[first]
     logs = np.log(np.where(by_step > 0, by_step, np.nan))
     level = robust.midmean(logs - robust.median(logs))
     low = robust.quantile(level, 0.5)
@@ -80,7 +80,7 @@ def _suspicion(load: Workload, slow: Mask, hit: Mask, excess: Floats, work: Floa
         str(stage) if stated else numbers_text(load.ranks[group].tolist(), 2)
         for stage, group in zip(peers.stages, peers.groups, strict=True)
     ]
-    ranks = load.which_ranks(hit.any(1))
+    ranks = load.which_ranks(robust.in_any_step(hit))
     stages = numbers_text(np.array(peers.stages)[slow].tolist())
     title = "title.unnumbered" if not stated else "title" if slow.sum() == 1 else "title.several"
     column = load.worst_column(hit, load.parts.compute, among_peers=False)

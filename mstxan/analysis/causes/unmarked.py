@@ -35,7 +35,7 @@ def late_arrivals(load: Workload) -> Iterator[Suspicion]:
         excess=excess,
         column=None,
         layer=load.layer,
-        title=Message("findings.slow_rank.title", who=load.who(hit.any(1))),
+        title=Message("findings.slow_rank.title", who=load.who(robust.in_any_step(hit))),
         evidence=Message(
             "findings.slow_rank.unmarked",
             time=duration_text(excess[hit].mean()),
