@@ -43,6 +43,7 @@ def write_page(
     parts = _template().generate(
         lang=lang,
         title=Message(f"{page}.title").render(lang),
+        loading=Message("page.loading").render(lang),
         no_script=Message("page.no_script").render(lang),
         styles=[file.read_text("utf-8") for file in styles if file.name.endswith(".css")],
         shell=page_json(

@@ -69,7 +69,7 @@ export function spacing(numbers) {
 export function timeScale(values) {
   const { name, size } = unitOf(largest(values));
   return {
-    scale: (durations) => Array.from(durations, (ns) => (measured(ns) ? ns / size : null)),
+    scale: (durations) => [...durations].map((ns) => (measured(ns) ? ns / size : null)),
     axis: { ticksuffix: ` ${name}`, exponentformat: "none" },
     hover: (field) => `%{${field}:.3f} ${name}`,
   };

@@ -3,7 +3,7 @@
 import { chart, colors, timeScale } from "../page/chart.js";
 import { durationColumn, table } from "../page/table.js";
 import { t } from "../page/text.js";
-import { integer, measured } from "../page/units.js";
+import { integer, largest, measured } from "../page/units.js";
 import { card, controls, hint, notice } from "../page/widgets.js";
 import { markerPicker, rankRangePicker, stretchPicker } from "./pickers.js";
 import { MOST_RANKS, lineTraces, overRanks, rankLayout } from "./rank_lines.js";
@@ -46,7 +46,7 @@ function lines(name, layer, { members, value, whole }, rowsByStep) {
   }
   const plot = () => {
     const values = [...rowsByStep.values()].map((rows) => rows.map(valueOf));
-    const time = timeScale(values.flat());
+    const time = timeScale(values.map(largest));
     const { series } = colors();
     const points = values.reduce((count, line) => count + line.length, 0);
     const traces = [...rowsByStep].flatMap(([step, rows], place) => {
