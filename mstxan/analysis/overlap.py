@@ -23,7 +23,7 @@ def discount_collectives(grid: Grid, peers: Peers) -> None:
     elsewhere[holders] = False
     for row, column in enumerate(holders, len(grid.time) + 1):
         whole, remainder = grid.time[column], grid.time[column] - grid.nested[column]
-        holds_work = np.abs(remainder[grid.valid]).sum() > 0.1 * whole[grid.valid].sum()
+        holds_work = np.abs(remainder[grid.valid]).sum() > 0.01 * whole[grid.valid].sum()
         too_long = (remainder < -0.02 * whole)[grid.valid].any()
         if not (holds_work and (too_long or _runs_beside(seen, column, row, elsewhere))):
             grid.time[column] = remainder.clip(0)

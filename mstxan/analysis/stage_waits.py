@@ -41,6 +41,8 @@ def waits_between_stages(grid: Grid, peers: Peers, signs: Signs, pool: Mask, wai
             continue
         trend = _trend(level[others & sound if (others & sound).any() else others].sum(0), rise)
         supported = trend > 0.04 and high[column] < low[column] * (1 + 4 * trend)
+        two_levels = (np.abs(rise - 0.5) > 0.2).all() and (len(groups) > 2 or trend > 0.04)
+        supported |= bool(even[column] and two_levels and trend > -0.02 and weight[rise > 0.5].sum() <= 0.5)
         earlier = not (others & sound)[:column].any()
         found[column] = not (supported or (sound[column] and len(groups) == 2 and earlier))
     found[-1] = high[-1] - low[-1] > 0.05 * total

@@ -69,7 +69,8 @@ def separate(grid: Grid, peers: Peers, work: re.Pattern[str] | None, wait: re.Pa
     inputs = _inputs(grid, signs, on_device) & ~known
     waitness[:-1] += doubted[:-1] - 2 * inputs[:-1]
 
-    waits = known | (_plain_waits(signs, ~known & main & ~inputs, waitness) & ~is_work)
+    waits = known | (_outer_span(signs, columns.parent, ~known & main & ~inputs) & ~is_work)
+    waits |= _plain_waits(signs, ~waits & main & ~inputs, waitness) & ~is_work
     waits |= _absorbers(signs.among_peers, signs, ~waits & (main | inputs), is_work, waitness)
     waits |= _absorbers(signs.among_peers, signs, ~waits, is_work | main | inputs, waitness)
     for groups in peers.neighbourhoods():
@@ -103,6 +104,16 @@ def _doubted(signs: Signs, parent: Ints, named: Mask, certain: Mask, waitness: F
     return doubted
 
 
+def _outer_span(signs: Signs, parent: Ints, pool: Mask) -> Mask:
+    """A span around the whole step: its own time is what nobody marked, and that is mostly waiting."""
+    seen = signs.among_peers
+    roots = pool & (parent < 0) & (np.isin(np.arange(len(pool)), parent) | (signs.share > 0.01))
+    inside = signs.share[pool & ~roots].sum()
+    if roots.sum() != 1 or inside < signs.share[roots].sum():
+        return np.zeros_like(pool)
+    return roots & (seen.against(pool) < seen.significant(0.6)) & (signs.skew < 0.9)
+
+
 def _plain_waits(signs: Signs, pool: Mask, waitness: Floats) -> Mask:
     """Columns that plainly wait, even if what they make up for is another wait or another stage's work."""
     seen = signs.among_peers
@@ -130,7 +141,7 @@ def _shared(signs: Signs, groups: Ints, pool: Mask) -> Mask:
         (gaps**2).sum((1, 2)) / valid.sum(),
     )
     share = signs.typical[pool]
-    private = own > 0.7
+    private = own > 0.6
     # Uneven data is shared too, but it shows from the first pass on.
     first = np.argmax((share > 0.05 * share.sum()) & (signs.unevenness[pool] < 0.7))
     if private[first] and share[private].sum() > 0.15 * share.sum():
@@ -153,6 +164,10 @@ def _absorbers(seen: Differences, signs: Signs, pool: Mask, fixed: Mask, waitnes
         cancelling &= signs.typical[left].sum() - signs.typical > min(0.06, 0.1 * signs.typical[pool].sum())
         if not cancelling.any():
             break
+        # The waiting may be spread over several columns, none of which cancels enough by itself.
+        cancelling |= (
+            left & ~fixed & (seen.covariance[cancelling] < -_MAKES_UP * variance[cancelling, None]).any(0)
+        )
         strength = np.sqrt(variance / variance[cancelling].max())
         left[np.argmax(np.where(cancelling, waitness + strength, -np.inf))] = False
     return pool & ~left

@@ -28,9 +28,8 @@ def write_timeline(path: Path, run: Run) -> None:
     # Viewers read times as floats, which hold whole nanoseconds only near zero.
     origin = int(slices["start"].min()) if len(slices) else 0
     keys = ["member", "layer", "thread", "collective"]
-    slices["lane"] = lanes(
-        slices.groupby(keys).ngroup().to_numpy(np.int64), slices["start"].to_numpy(), slices["end"].to_numpy()
-    )
+    track = np.asarray(slices.groupby(keys).ngroup(), np.int64)
+    slices["lane"] = lanes(track, slices["start"].to_numpy(), slices["end"].to_numpy())
     # Thread ids follow the process ids, as a viewer takes equal ones for a main thread.
     slices["track"] = slices.groupby([*keys, "lane"]).ngroup() + len(run.members) + 1
     slices = slices.take(np.lexsort((-slices["end"], slices["start"], slices["track"])))

@@ -25,6 +25,7 @@ def recorded_pauses(load: Workload) -> Iterator[Suspicion]:
         return
     pause = np.where(hit, pause, 0)
     column = load.worst_column(hit, ~load.parts.waits)
+    on_device = float(_above_usual(load, load.compute, hit).sum())
     seen = np.zeros_like(pause)
     for name in ("inputs", "chores", "compute"):
         values = getattr(load, name)
@@ -32,7 +33,7 @@ def recorded_pauses(load: Workload) -> Iterator[Suspicion]:
         if part.sum() > 0.1 * pause.sum():
             setattr(load, name, values - part)
             seen += part
-    excess = pause * (_exposed(load, hit, pause, seen) if load.parts.on_device else 1)
+    excess = pause * (_exposed(load, hit, pause, on_device) if load.parts.on_device else 1)
     column = column if seen.sum() > 0.3 * pause.sum() else None
     yield _suspicion(load, hit, excess, column, "evidence", float(gc[hit].mean()), gc)
 
@@ -45,19 +46,13 @@ def _above_usual(load: Workload, values: Floats, hit: Mask) -> Floats:
     return np.where(hit, np.nan_to_num(values - usual - own), 0)
 
 
-def _exposed(load: Workload, hit: Mask, pause: Floats, seen: Floats) -> float:
+def _exposed(load: Workload, hit: Mask, pause: Floats, on_device: float) -> float:
     """The device works on through a pause until its queue runs dry."""
     steps = robust.median(np.where(load.grid.valid, load.grid.duration, np.nan))
     longer = (steps - robust.median(steps[~hit.any(0)]))[hit.any(0)].sum() / pause.max(0).sum()
     relief = -_above_usual(load, load.waits, hit).sum() / pause.sum()
-    shown = seen.sum() / pause.sum()
-    return float(
-        np.clip(
-            shown if shown > 0.3 and relief <= 0 else relief if relief > 0.3 else np.fmax(longer, relief),
-            0,
-            1,
-        )
-    )
+    direct = max(on_device / pause.sum(), relief)
+    return float(np.clip(direct if direct > 0.3 else np.fmax(longer, direct), 0, 1))
 
 
 def lone_spikes(load: Workload) -> Iterator[Suspicion]:

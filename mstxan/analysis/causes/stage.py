@@ -62,6 +62,10 @@ def _starved_stages(load: Workload, hit: Mask) -> Mask:
         return np.zeros(len(hit), bool)
     seen = compare(load, hit, among_peers=False)
     starved = (seen.host > 1.15 * seen.device) & seen.starved
+    slow = robust.in_any_step(hit)
+    if len(np.unique(load.peers.label[slow])) > 1:
+        # Several stages that fill exactly the same hosts, whose other host work is slow too.
+        starved |= np.isnan(seen.host) & (seen.chores - 1 > (seen.device - 1) / 2) & load.whole_hosts(slow)
     return load.peers.mean(starved.astype(float)) > 0.5
 
 

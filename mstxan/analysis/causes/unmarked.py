@@ -18,7 +18,7 @@ def late_arrivals(load: Workload) -> Iterator[Suspicion]:
     # In a pipeline the culprit's neighbours wait little too.
     if load.found or len(load.peers.groups) > 1 or load.steps < 3 or not load.timed or not collectives.any():
         return
-    waits = load.total(load.parts.waits if load.parts.on_device else collectives)
+    waits = load.total(collectives)
     if grid.nested or not robust.quantile(robust.ratio(waits, grid.duration).ravel(), 0.9) < 1:
         return
     busy = grid.duration - waits

@@ -1,0 +1,128 @@
+"""The verdict as users get it: from captures, through the command line."""
+
+import json
+
+import pytest
+
+import mstxan as api
+from benchmarks import accuracy
+from benchmarks.tables import run_of
+from mstxan.analysis.diagnosis import diagnose
+from mstxan.simulate import FAULT_KINDS, Job, Names, simulate
+from tests.support import mstxan, read_summary
+
+
+@pytest.mark.parametrize("kind", FAULT_KINDS)
+def test_files_and_the_benchmarks_tables_give_the_same_finding(kind, tmp_path):
+    job = Job(
+        ranks=8, ranks_per_host=2, steps=6, pp=2, microbatches=2, spread=0.03, host_only=kind == "slow_rank"
+    )
+    simulation = simulate(job.with_fault(kind, rank=1))
+    simulation.write(tmp_path)
+    (read,) = api.analyze(tmp_path, jobs=1)._diagnosis.findings
+    (built,) = diagnose(run_of(simulation)).findings
+    assert (read.kind, read.ranks, read.marker, read.hosts) == (kind, built.ranks, built.marker, built.hosts)
+    assert read.cost_percent == pytest.approx(built.cost_percent, abs=0.3)
+
+
+@pytest.mark.parametrize("model", accuracy.MODELS)
+def test_a_slice_of_the_accuracy_benchmark(model):
+    shapes = {seed: accuracy.draw(seed)[1] for seed in range(160)}
+    small = [seed for seed, shape in shapes.items() if shape["ranks"] * shape["steps"] * shape["pp"] <= 640]
+    scores = [accuracy.score(accuracy.MODELS[model](seed)) for seed in small]
+    assert len(scores) > 30
+    assert sum(not score["right"] for score in scores) <= 1
+
+
+@pytest.mark.parametrize(("pp", "microbatches"), [(2, 4), (4, 4)])
+@pytest.mark.parametrize("rank", [0, 7])
+def test_an_early_stage_has_time_to_spare(pp, microbatches, rank):
+    job = Job(steps=5, pp=pp, microbatches=microbatches).with_fault("slow_device", rank)
+    simulation = simulate(job)
+    (finding,) = diagnose(run_of(simulation)).findings
+    assert finding.cost_percent == pytest.approx(simulation.cost_percent(job.faults[0]), abs=2.5)
+
+
+@pytest.mark.parametrize("names", ["own", "meaningless", "meaningless without a layout"])
+def test_the_real_job_with_a_slow_last_stage(shared, names):
+    run = api.analyze(shared / "cases/slow-stage", jobs=1)._run
+    if names != "own":
+        run.markers["name"] = ["m" + "x" * code for code in run.markers["name"].factorize()[0]]
+    if names.endswith("layout"):
+        run.members["stage"], run.layout = -1, {}
+    diagnosis = diagnose(run)
+    assert [(finding.kind, finding.ranks) for finding in diagnosis.findings] == [("stage_imbalance", [6, 7])]
+    assert diagnosis.slowdown == pytest.approx(1.179, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "case", ["cases/marked/db", "cases/marked/csv", "samples/ddp-db", "samples/ddp-db-2024"]
+)
+def test_short_healthy_captures_say_what_could_not_be_judged(shared, case, tmp_path):
+    result = mstxan("analyze", shared / case, "-o", tmp_path)
+    assert read_summary(tmp_path)["findings"] == []
+    assert "No straggler found" in result.stdout
+    assert "Capture 5 steps or more" in (tmp_path / "ticket.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("lang", "heading"), [("en", "## Finding 1: Slow device"), ("zh", "## 结论 1：设备慢")]
+)
+def test_the_ticket(lang, heading, tmp_path):
+    job = Job(ranks=4, steps=5, names=Names(backward="<b>|[x](y)`")).with_fault("slow_device", 2)
+    simulate(job).write(tmp_path / "job")
+    mstxan("analyze", tmp_path / "job", "-o", tmp_path / "out", "--lang", lang, "--ranks", "0-3")
+    ticket = (tmp_path / "out/ticket.md").read_text(encoding="utf-8")
+    cost = read_summary(tmp_path / "out")["findings"][0]["cost_percent"]
+    for part in (
+        heading,
+        f"{cost:.1f}%",
+        "node0",
+        "NPU",
+        r"| &lt;b&gt;\|\[x\](y)\` | Device |",
+        "--ranks 0-3",
+    ):
+        assert part in ticket
+    assert "<b>" not in ticket
+
+
+def test_the_timeline_keeps_every_nanosecond_and_lines_up_hosts(tmp_path):
+    names = Names(forward='前向 "\\')
+    simulation = simulate(Job(ranks=4, ranks_per_host=2, steps=3, names=names))
+    simulation.write(tmp_path / "job")
+    mstxan(
+        "analyze",
+        tmp_path / "job",
+        "-o",
+        tmp_path / "out",
+        "--timeline",
+        "--ranks",
+        "1-3",
+        "--steps",
+        "12-13",
+    )
+    trace = json.loads(
+        (tmp_path / "out/timeline.json").read_bytes(), parse_float=lambda t: int(t.replace(".", ""))
+    )
+    events = trace["traceEvents"]
+    processes = {e["pid"]: e["args"]["name"] for e in events if e["name"] == "process_name"}
+    tracks = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    assert [("shifted" in name, name[:6]) for name in processes.values()] == [
+        (False, "rank 1"),
+        (True, "rank 2"),
+        (True, "rank 3"),
+    ]
+
+    slices = [e for e in events if e["ph"] == "X"]
+    assert {e["args"]["step"] for e in slices} == {12, 13}
+    expected = simulation.expected().set_index(["Name", "Rank", "StepId"])
+    passes = [e for e in slices if e["name"] == names.forward]
+    assert len(passes) == 3 * 2 * 3
+    for e in passes:
+        layer = tracks[e["tid"]].split()[0].capitalize()
+        assert e["dur"] == expected.loc[(e["name"], e["pid"], e["args"]["step"]), layer]
+    ends = [
+        e["ts"] + e["dur"] for e in slices if "communication" in tracks[e["tid"]] and e["args"]["step"] == 12
+    ]
+    assert len(ends) == 3
+    assert max(ends) - min(ends) < 1e6
