@@ -69,8 +69,8 @@ def uneven_work(load: Workload) -> Iterator[Suspicion]:
         sign = Message("findings.data_imbalance.together", correlation=together)
         # What the halves do not share is noise, which even data would not remove.
         change = change - np.nan_to_num(halves.early - halves.late).clip(-0.1, 0.1) / 2 * (fit.noise < 0.15)
-    elif broad and fit.freedom < 20:
-        # So few differences in a single marker may be a busy machine's.
+    elif broad and (fit.freedom < 20 or load.run.platform == "cpu"):
+        # Jitter in a single marker may just be a busy machine's.
         return
     change = change if broad else np.where(spikes, change, 0)
     yield _suspicion(load, np.nan_to_num(change).clip(-0.9), sign)
