@@ -32,8 +32,8 @@ SWITCH = f"""async (view) => {{
     const start = performance.now();
     document.getElementById("tab-" + view).click();
     const first = await painted(() => main.dataset.fragment === location.hash);
-    const all = await painted(() => main.getAttribute("aria-busy") === "false");
-    return [first - start, all - start];
+    await painted(() => main.getAttribute("aria-busy") === "false");
+    return first - start;
 }}"""
 
 
@@ -49,13 +49,24 @@ def make_report(ranks, folder):
 
 
 def visit(browser, report):
-    """Milliseconds in a fresh tab: to the first chart, then to each view's first paint and last chart."""
+    """Milliseconds in a fresh tab: until each view is shown, and of the page's CPU time for all of it."""
     page = browser.new_page(viewport={"width": 1366, "height": 768})
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def cpu():
+        metrics = devtools.send("Performance.getMetrics")["metrics"]
+        return next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration") * 1000
+
     page.add_init_script(FIRST_CHART)
     page.goto(report.resolve().as_uri())
     times = {"first chart": page.evaluate("window.firstChart")}
+    page.wait_for_selector("main[aria-busy=false]")
+    times["whole file: CPU"] = cpu()
     for view in VIEWS:
-        times[f"{view}: shown"], times[f"{view}: all charts"] = page.evaluate(SWITCH, view)
+        before = cpu()
+        times[f"{view}: shown"] = page.evaluate(SWITCH, view)
+        times[f"{view}: CPU"] = cpu() - before
     page.close()
     return times
 
