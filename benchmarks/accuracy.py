@@ -1,6 +1,6 @@
 """How often the verdict is right, on seeded jobs from two models. Exits with 1 if a target is missed.
 
-python -m benchmarks.accuracy [--jobs 480] [--first-seed 2000000] [--model NAME] [--misses]
+python -m benchmarks.accuracy [--jobs 800] [--first-seed 3000000] [--model NAME] [--misses]
 """
 
 import argparse
@@ -16,7 +16,7 @@ from mstxan.analysis.diagnosis import diagnose
 from mstxan.model.run import Run
 from mstxan.simulate import FAULT_KINDS, Job, Names, simulate
 
-HELD_OUT = 2_000_000
+HELD_OUT = 3_000_000
 """Thresholds were chosen on seeds below this one."""
 JOB_WIDE = ("data_imbalance", "gc_pause")
 
@@ -128,7 +128,7 @@ def score(trial):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", type=int, default=480, help="for each model")
+    parser.add_argument("--jobs", type=int, default=800, help="for each model")
     parser.add_argument("--first-seed", type=int, default=HELD_OUT)
     parser.add_argument("--model", choices=MODELS, action="append")
     parser.add_argument("--misses", action="store_true", help="list the jobs that were misjudged")

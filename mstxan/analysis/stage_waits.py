@@ -49,6 +49,21 @@ def waits_between_stages(grid: Grid, peers: Peers, signs: Signs, pool: Mask, wai
     return found
 
 
+def waits_for_another_replica(peers: Peers, signs: Signs, pool: Mask) -> Mask:
+    """Columns that are high on most stages of one pipeline while its first pass is not."""
+    found = np.zeros_like(pool)
+    pool = pool & (signs.share > 0.02) & (signs.unevenness < 0.7)
+    if len(peers.groups) < 3 or pool.sum() < 2 or len({len(group) for group in peers.groups}) > 1:
+        return found
+    lasting = robust.ratio(signs.among_peers.gaps[pool].sum(2), signs.valid.sum(1))
+    by_pipeline = robust.median(lasting[:, np.stack(peers.groups)], 1)
+    swing = robust.quantile(by_pipeline, 1, 1) - robust.quantile(by_pipeline, 0, 1)
+    share = signs.share[pool]
+    early = share.cumsum() - share < 0.15 * share.sum()
+    found[pool] = swing / share > max(0.1, 2.5 * (swing / share)[early].max())
+    return found
+
+
 def _trend(work: Floats, rise: Floats) -> float:
     """How much more of `work` there is on the stages where a column is high."""
     return float(np.nan_to_num(robust.ratio(work[rise > 0.5].mean(), work[rise <= 0.5].mean()) - 1))

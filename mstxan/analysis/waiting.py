@@ -16,7 +16,7 @@ from mstxan.analysis.grid import Grid
 from mstxan.analysis.overlap import discount_collectives, discount_wrappers
 from mstxan.analysis.peers import Peers
 from mstxan.analysis.signs import Differences, Signs
-from mstxan.analysis.stage_waits import waits_between_stages
+from mstxan.analysis.stage_waits import waits_between_stages, waits_for_another_replica
 from mstxan.model.table import Floats, Ints, Mask
 
 _CANCELS = 0.4
@@ -77,6 +77,7 @@ def separate(grid: Grid, peers: Peers, work: re.Pattern[str] | None, wait: re.Pa
         waits |= _shared(signs, groups, ~waits & main & ~inputs) & ~is_work
         nearby = Differences.within(signs.among_peers.gaps, grid.valid, groups)
         waits |= _absorbers(nearby, signs, ~waits & (main | inputs), is_work | inputs, waitness)
+    waits |= waits_for_another_replica(peers, signs, ~waits & main & ~inputs) & ~is_work
     waits |= _restless(signs, ~waits & main & ~inputs) & ~is_work
     waits |= waits_between_stages(grid, peers, signs, ~waits & main & ~inputs, bool(known.any())) & ~is_work
     mixed = waits & ~known
@@ -203,6 +204,8 @@ def _inputs(grid: Grid, signs: Signs, on_device: bool) -> Mask:
         ordered = not np.isnan(grid.duration).all()
         other = hints.matching(hints.CHORE, columns.leaves) | hints.matching(hints.FORWARD, columns.leaves)
         fit = ~columns.streamed & ~other & (small | on_device) & (signs.by_stage[:, 0] > 0)
+        # Inside a pass, the first span to be marked need not open the step.
+        fit &= (columns.parent < 0) | (((columns.parent < 0) & ~columns.collective)[:-1].sum() == 1)
         leaves = leaves[~columns.collective[leaves]]
         opening = leaves[:1] if ordered or not on_device else leaves[fit[leaves]][:1]
         inputs[opening] = fit[opening]

@@ -39,6 +39,10 @@ def test_partners_and_neighbours_are_not_blamed(waiting, names):
     assert found(job.run()) == [("slow_device", [5])]
 
 
+def test_the_other_pipeline_is_not_blamed_for_waiting_in_backward():
+    assert found(JOB.but(CARD, ranks=8, pp=4, waiting="in_backward").run()) == [("slow_device", [5])]
+
+
 @pytest.mark.parametrize("convert", [lambda run: run, as_vendor_csv], ids=["database", "csv"])
 @pytest.mark.parametrize("host", ["ahead", "blocking"])
 @pytest.mark.parametrize(("kind", "ranks"), [("slow_device", [5]), ("slow_host", [5]), ("slow_host", NODE1)])
