@@ -7,17 +7,18 @@ import math
 import os
 from collections.abc import Iterable
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
 LANGUAGES = ("en", "zh")
+_INSTALLED = Path(__file__).with_name("templates")
+TEMPLATES = _INSTALLED if _INSTALLED.is_dir() else Path(__file__).parents[1] / "templates"
+"""Inside the package once installed, and beside it in a checkout, which may shadow an installed copy."""
 
 
 @cache
 def catalog(topic: str) -> dict[str, dict[str, str]]:
     """The entries of `templates/text/<topic>.json`: name -> language -> sentence."""
-    entries: dict[str, dict[str, str]] = json.loads(
-        (files("mstxan.templates") / "text" / f"{topic}.json").read_bytes()
-    )
+    entries: dict[str, dict[str, str]] = json.loads((TEMPLATES / "text" / f"{topic}.json").read_bytes())
     return entries
 
 

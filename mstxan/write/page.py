@@ -9,17 +9,15 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 
 import jinja2
 import numpy as np
 
 from mstxan import __version__
-from mstxan.text import Message, catalog
+from mstxan.text import TEMPLATES, Message, catalog
 from mstxan.write.page_scripts import bundle
 
-_TEMPLATES = files("mstxan.templates")
 # Stands for plotly.js in the template, which spares decoding and encoding 5 MB.
 _PLOTLY = "\0plotly"
 
@@ -39,7 +37,7 @@ def write_page(
     `data` may hold messages, dataclasses, arrays and NaN. `blocks` are bulk bytes, which come last in the
     file so that the first view need not wait for them.
     """
-    styles = [file for folder in ("page", page) for file in sorted((_TEMPLATES / folder).iterdir(), key=str)]
+    styles = [file for folder in ("page", page) for file in sorted((TEMPLATES / folder).iterdir(), key=str)]
     parts = _template().generate(
         lang=lang,
         title=Message(f"{page}.title").render(lang),
@@ -82,7 +80,7 @@ def plotly_script() -> Path:
 def _template() -> jinja2.Template:
     # Nearly all that goes in is script, style or JSON, so the template escapes its few texts itself.
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True)
-    return environment.from_string((_TEMPLATES / "page" / "page.html.j2").read_text("utf-8"))
+    return environment.from_string((TEMPLATES / "page" / "page.html.j2").read_text("utf-8"))
 
 
 def _plain(value: object) -> object:

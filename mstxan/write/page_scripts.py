@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import posixpath
 import re
-from importlib.resources import files
+
+from mstxan.text import TEMPLATES
 
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "([^"]+)";', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async function|function|const|class) (\w+))", re.MULTILINE)
@@ -15,7 +16,6 @@ _EXPORT = re.compile(r"^export ((?:async function|function|const|class) (\w+))",
 
 def bundle(entry: str) -> str:
     """The module `entry` after all that it imports, each in a scope of its own."""
-    templates = files("mstxan.templates")
     scripts: dict[str, str] = {}
 
     def add(name: str) -> None:
@@ -25,7 +25,7 @@ def bundle(entry: str) -> str:
                 add(target)
             return f'const {statement[1]} = modules["{target}"];'
 
-        source = _IMPORT.sub(link, (templates / name).read_text("utf-8"))
+        source = _IMPORT.sub(link, (TEMPLATES / name).read_text("utf-8"))
         exports = ", ".join(exported for _, exported in _EXPORT.findall(source))
         body = _EXPORT.sub(r"\1", source)
         scripts[name] = f'modules["{name}"] = (() => {{\n{body}return {{ {exports} }};\n}})();\n'

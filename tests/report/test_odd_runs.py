@@ -2,7 +2,6 @@
 
 import re
 import struct
-from importlib.resources import files
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ import pytest
 from mstxan.errors import Problem
 from mstxan.model.run import Setting
 from mstxan.model.training import Prediction, Training
-from mstxan.text import Message, catalog
+from mstxan.text import TEMPLATES, Message, catalog
 from tests.browser import plotted, table_rows, visit
 from tests.report.charts import lines
 from tests.report.runs import made_run, report_of
@@ -161,7 +160,7 @@ def test_a_real_capture_with_a_real_log(open_page, shared, tmp_path):
 
 @pytest.mark.parametrize("topic", ["page", "report"])
 def test_every_sentence_that_a_script_names_exists(topic):
-    scripts = [file for file in (files("mstxan.templates") / topic).iterdir() if file.name.endswith(".js")]
+    scripts = [file for file in (TEMPLATES / topic).iterdir() if file.name.endswith(".js")]
     named = {
         name for file in scripts for name in re.findall(rf'"{topic}\.([\w.]+)"', file.read_text("utf-8"))
     }
