@@ -27,7 +27,9 @@ def check_rows(out):
     with (out / "mark_stats.csv").open(encoding="utf-8-sig") as file:
         forward = [row for row in csv.DictReader(file) if row["Name"] == "forward"]
     assert len(forward) == len(summary["ranks"]) * len(summary["steps"]) > 1, out
-    assert all(float(row[f"{layer}Duration(Us)"]) > 0 for row in forward for layer in ("Framework", "Cann", "Device"))
+    assert all(
+        float(row[f"{layer}Duration(Us)"]) > 0 for row in forward for layer in ("Framework", "Cann", "Device")
+    )
     assert [finding["kind"] for finding in summary["findings"]] == ["slow_device"], summary["findings"]
     assert "Plotly" in (out / "report.html").read_text(encoding="utf-8")
     print(f"{out.name}: {len(forward)} forward rows, and the slow card was found")

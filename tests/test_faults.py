@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import mstxan as package
 from mstxan.simulate import Job, simulate
-from tests.captures import EPOCH, Capture, simple
+from tests.captures import EPOCH, QUEUE, Capture, simple
 from tests.support import mstxan, read_csv, read_summary, start_mstxan
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="finds workers through /proc")
@@ -138,6 +138,17 @@ def test_a_last_step_cut_short_is_kept_and_flagged(prof, analyze):
     output = analyze(prof)
     assert (output.summary["steps"], output.summary["cut_steps"]) == ([1, 2, 3, 4], [4])
     assert any("cut short" in problem["reason"] for problem in output.problems)
+
+
+def test_a_lagging_queue_does_not_make_the_last_step_look_cut(prof, analyze):
+    capture = Capture()
+    for step, at in enumerate((1000, 2000, 3000)):
+        capture.event(f"step {step}", at, at + 1000, thread=QUEUE, device=[(at, at + 1000)])
+        capture.event("dataloader", at - 5, at + 90).event(
+            "f", at + 99, at + 500, thread=QUEUE, device=[(at, at + 9)]
+        )
+    capture.write(prof)
+    assert analyze(prof).problems == []
 
 
 def test_clocks_thirty_seconds_apart_change_nothing(tmp_path):

@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 
+from mstxan.simulate import Job, simulate
 from tests.captures import EPOCH, OTHER, Capture, simple
 from tests.support import mstxan
 
@@ -38,6 +39,53 @@ def test_ranks_gathered_in_one_folder(prof, analyze):
         simple(rank).write(prof, f"ascend_pytorch_profiler_{rank}.db")
         (prof / f"profiler_info_{rank}.json").write_text(json.dumps({"rank_id": rank}))
     assert analyze(prof).summary["ranks"] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("name", ["rank{}.db", "trace_view_{}.json", "trace_view ({}).json"])
+def test_a_side_file_does_not_make_gathered_captures_one(tmp_path, prof, analyze, name):
+    files = simulate(Job(ranks=3, steps=1, pp=3)).write(
+        tmp_path / "job", "db" if name.endswith("db") else "trace"
+    )
+    for rank, file in enumerate(files):
+        file.rename(prof / name.format(rank))
+    for side_file in files[0].parents[1].glob("*.json"):
+        shutil.copy(side_file, prof)
+    output = analyze(prof)
+    assert output.summary["ranks"] == [0, 1, 2]
+    assert not name.endswith("db") or output.steps["Stage"].tolist() == [0, 1, 2]
+
+
+def test_captures_given_or_packed_one_by_one_are_no_roles(tmp_path, prof, analyze):
+    files = [
+        simple(rank, (step,), epoch=EPOCH + step * 10**9).write(prof) for rank in (0, 1) for step in (1, 2)
+    ]
+    for root in prof.iterdir():
+        shutil.make_archive(tmp_path / "packed" / root.name, "gztar", prof, root.name)
+    for arguments in (files, [tmp_path / "packed"]):
+        assert list(analyze(*arguments).times("Name", "Rank", "StepId")) == list(
+            analyze(prof).times("Name", "Rank", "StepId")
+        )
+
+
+def test_a_capture_copied_to_another_node_or_packed_twice_counts_once(tmp_path, prof, analyze):
+    for rank, node in ((0, "n0"), (1, "n0"), (0, "n1"), (2, "n1")):
+        simple(rank).write(prof / node)
+    for kind in ("zip", "gztar"):
+        shutil.make_archive(tmp_path / "packed/job", kind, prof)
+    for folder in (prof, tmp_path / "packed"):
+        assert list(analyze(folder).times("Name", "Rank", "StepId")) == [
+            ("forward", r, s) for r in range(3) for s in (1, 2)
+        ]
+
+
+def test_a_missing_slice_is_a_problem(prof, analyze):
+    (file,) = simulate(Job(ranks=1, steps=3)).write(prof, "csv")
+    header, *rows = file.read_text().splitlines(keepends=True)
+    file.unlink()
+    for number in (0, 2):
+        piece = file.with_name(file.name.replace("tx_", f"tx_slice_{number}_"))
+        piece.write_text(header + "".join(rows[number * len(rows) // 3 : (number + 1) * len(rows) // 3]))
+    assert "Slice 1 of this export is missing" in analyze(prof).problems[0]["reason"]
 
 
 def test_folders_per_node_are_no_roles(prof, analyze):

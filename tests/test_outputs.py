@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import shlex
 import string
 import subprocess
@@ -144,6 +145,16 @@ def test_wrong_usage_says_what_exists_and_writes_nothing(job, tmp_path, options,
 def test_parts_of_a_filter_that_match_nothing_get_a_note(job, analyze):
     notes = analyze(job, "--ranks", "1,50", "--exclude", "nope", "--wait", "neither").notes
     assert all(f"{given} matches nothing" in notes for given in ("50", "nope", "neither"))
+
+
+def test_the_api_takes_compiled_patterns(job):
+    analysis = package.analyze(
+        job, include=re.compile("WARD", re.IGNORECASE), wait=["(?i)BACK", "x"], ranks=range(2), jobs=1
+    )
+    assert (set(analysis.mark_stats["Name"]), analysis.summary["waiting"]) == (
+        {"forward", "backward"},
+        ["backward"],
+    )
 
 
 def test_given_sizes_set_the_stages_even_of_a_few_ranks(job, analyze):

@@ -241,6 +241,28 @@ def test_spans_from_overrides_and_a_collective_counts_once(prof, analyze, source
     assert (set(calls.index), calls["HcclAllreduce"]) == (names, 1)
 
 
+@pytest.mark.parametrize(("lost", "device"), [(0, None), (1, 250), (2, None)])
+def test_an_annotation_that_lost_its_first_or_last_task_has_no_device_time(prof, analyze, lost, device):
+    capture = Capture().op("forward", 0, 1000)
+    for at in (100, 200, 300):
+        capture.launch("aclnnMm", (at, at + 5), (at + 10, at + 20), (at + 30, at + 80))
+    del capture.rows["TASK"][lost]
+    capture.write(prof)
+    output = analyze(prof)
+    assert output.times() == {"forward": (1000, 210, device)}
+    assert len(output.problems) == (device is None)
+
+
+def test_a_streamed_step_range_gives_the_step_its_layers(prof, analyze):
+    Capture().step(5, 0, 9000).range("ProfilerStep#5", (10, 8000), (50, 8100), (90, 9900)).write(prof)
+    assert analyze(prof).times() == {"step": (7990, 8050, 9810)}
+
+
+def test_several_step_ranges_inside_one_real_step_are_markers(prof, analyze):
+    Capture().step(5, 0, 9000).event("step 1", 10, 20).event("step 2", 30, 50).write(prof)
+    assert list(analyze(prof).times("Name", "StepId")) == [("step 1", 5), ("step 2", 5)]
+
+
 def test_with_nothing_else_the_step_is_the_span(prof, analyze):
     Capture().step(3, 0, 1000).op("aten::mm", 5, 30).launch("aclnnMm", (10, 20), (30, 40), (50, 150)).write(
         prof

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mstxan.errors import Problem
-from mstxan.model.run import Run
+from mstxan.model.run import NO_STEP, Run
 from mstxan.model.table import Floats
 from mstxan.text import Message, numbers_text
 
@@ -28,6 +28,9 @@ def flag_cut_steps(run: Run) -> None:
     member, duration = steps["member"].to_numpy(), steps["duration"].to_numpy()
     last = np.flatnonzero(np.diff(member, append=-1))
     first = np.append(0, last[:-1] + 1)
+    # Without Framework times, a step's first or last spans can fall outside all steps.
+    outside = pd.MultiIndex.from_arrays([member[last], np.full(len(last), NO_STEP)])
+    last_calls = calls[last] + sums.reindex(outside, fill_value=0).to_numpy()
 
     def least_before(values: Floats) -> Floats:
         earlier = values.astype(float)
@@ -37,7 +40,7 @@ def flag_cut_steps(run: Run) -> None:
     others = last - first
     length, work = (
         duration[last] / least_before(duration).clip(min=1),
-        calls[last] / least_before(calls).clip(min=1),
+        last_calls / least_before(calls).clip(min=1),
     )
     # With one other step to go by, that one may be a slow warm-up, so both signs are needed.
     cut = (others > 0) & (work < 1) & (length < 0.9) & (least_before(calls) > 0)

@@ -14,7 +14,8 @@ from mstxan.model.table import encodable
 from mstxan.text import Message
 
 PathLike = str | os.PathLike[str]
-Several = str | Iterable[str] | None
+Text = str | re.Pattern[str]
+Several = Text | Iterable[Text] | None
 Selection = str | int | Iterable[int] | None
 
 
@@ -24,7 +25,14 @@ def as_paths(given: PathLike | Iterable[PathLike] | None) -> list[Path]:
 
 
 def as_texts(given: Several) -> list[str]:
-    return [given] if isinstance(given, str) else list(given or ())
+    one_or_more = [given] if isinstance(given, str | re.Pattern) else given or ()
+    return [text if isinstance(text, str) else _source_of(text) for text in one_or_more]
+
+
+def _source_of(pattern: re.Pattern[str]) -> str:
+    flags = {"a": re.ASCII, "i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
+    letters = "".join(letter for letter, flag in flags.items() if pattern.flags & flag)
+    return f"(?{letters}){pattern.pattern}" if letters else pattern.pattern
 
 
 def as_numbers(given: Selection, option: str) -> Numbers | None:
@@ -42,7 +50,9 @@ def as_one_pattern(texts: Sequence[str], option: str) -> re.Pattern[str] | None:
     """A pattern that matches wherever any of them does."""
     patterns = [as_pattern(text, option) for text in texts]
     if len(patterns) > 1:
-        return as_pattern("|".join(f"(?:{text})" for text in texts), option)
+        # A leading (?i) may not stand in the middle of a pattern, so it becomes (?i:…).
+        scoped = (re.sub(r"^(?:\(\?([aimsx]+)\))?", r"(?\1:", text, count=1) + ")" for text in texts)
+        return as_pattern("|".join(scoped), option)
     return patterns[0] if patterns else None
 
 

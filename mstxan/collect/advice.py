@@ -68,7 +68,7 @@ def what_is_lacking(side: SideFiles, platform: str, assembly: Assembly) -> list[
         spans = assembly.spans
         streamed = spans.origin == Origin.STREAMED
         if not assembly.has_own_markers:
-            lacking.append(why_no_markers(side))
+            lacking.append(Message("advice.only_lone_marks") if assembly.lone_marks else why_no_markers(side))
         elif filtered := domain_filter(side):
             lacking.append(filtered)
         if streamed.any() and (spans.framework_start[streamed] < 0).all() and assembly.has_own_markers:

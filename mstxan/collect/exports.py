@@ -15,7 +15,7 @@ from mstxan.read.captures import Export
 from mstxan.read.side_files import SideFiles
 from mstxan.spans.assemble import Assembly, assemble
 from mstxan.spans.table import SpanOptions
-from mstxan.text import Message, names_text
+from mstxan.text import Message, names_text, numbers_text
 
 _LARGEST_QUICK_READ = 200 * 2**20
 
@@ -52,6 +52,8 @@ def best_reading(outcome: Outcome, side: SideFiles, request: Request) -> Reading
     outcome.path, outcome.format = reading.export.shown, reading.export.format.name
     if exports[0] is not reading.export and exports[0] not in search.failures:
         outcome.notes.append(Message("read.passed_over", best=exports[0].format.name, used=outcome.format))
+    if missing := reading.export.missing_slices:
+        outcome.report(Message("read.missing_slices", numbers=numbers_text(missing)))
     for problem in (*reading.recording.problems, *reading.assembly.problems):
         outcome.report(problem)
     return reading
@@ -90,7 +92,7 @@ class _Search:
                 recording = earlier.recording
             else:
                 recording = export.format.reader.read(export.files, operators)
-            parallel = parallel_layout(recording.metadata | self._side.metadata)
+            parallel = parallel_layout(self._side.merged(recording.metadata))
             self.tried[export] = Reading(
                 export, recording, parallel, assemble(recording, parallel.labels, options)
             )

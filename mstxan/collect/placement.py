@@ -5,13 +5,12 @@ from __future__ import annotations
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mstxan.collect.outcome import Outcome, Part
 from mstxan.errors import Problem
 from mstxan.model.table import encodable
-from mstxan.read.archives import without_suffix
 from mstxan.read.formats import FORMATS
 from mstxan.text import Message, names_text, numbers_text
 
@@ -36,32 +35,30 @@ class Placement:
 
 def place(outcomes: Sequence[Outcome]) -> Placement:
     placement = Placement([Placed(outcome, part) for outcome in outcomes for part in outcome.parts], [], [])
-    _drop_copies(placement)
+    _drop_copies(placement, outcomes)
     _number_ranks(placement, taken={outcome.rank for outcome in outcomes})
     _find_roles(placement, [outcome for outcome in outcomes if not outcome.parts])
     placement.parts.sort(key=lambda placed: (placed.role, placed.rank, placed.outcome.extent))
     return placement
 
 
-def _drop_copies(placement: Placement) -> None:
-    """A capture may also be there as an archive, a backup or a second export. Sibling folders are roles."""
+def _drop_copies(placement: Placement, outcomes: Sequence[Outcome]) -> None:
+    """A capture may also be there as an archive, a backup or a second export."""
     preference = {entry.name: number for number, entry in enumerate(FORMATS)}
 
     def merit(placed: Placed) -> tuple[bool, int, bool, int]:
         outcome, capture = placed.outcome, placed.outcome.capture
         return bool(outcome.problems), preference[outcome.format], capture.root.archived, len(capture.folder)
 
+    ranks_in: dict[tuple[str, ...], set[int | None]] = defaultdict(set)
+    for outcome in outcomes:
+        ranks_in[outcome.capture.folder].add(outcome.rank)
     kept: dict[object, list[Placed]] = defaultdict(list)
     copies = []
     for placed in sorted(placement.parts, key=merit):
         outcome, part = placed.outcome, placed.part
-        who = (
-            part.rank
-            if part.rank is not None
-            else (outcome.host, outcome.host_id, outcome.process, part.device)
-        )
-        twins = kept[who, outcome.fingerprint]
-        if any(_same_place(outcome, twin.outcome, ranked=part.rank is not None) for twin in twins):
+        twins = kept[(outcome.process, part.device) if part.rank is None else part.rank, outcome.fingerprint]
+        if any(_is_copy(outcome, twin.outcome, ranks_in) for twin in twins):
             copies.append(outcome.path)
         else:
             twins.append(placed)
@@ -72,12 +69,17 @@ def _drop_copies(placement: Placement) -> None:
         )
 
 
-def _same_place(one: Outcome, other: Outcome, ranked: bool) -> bool:
+def _is_copy(one: Outcome, other: Outcome, ranks_in: Mapping[tuple[str, ...], set[int | None]]) -> bool:
+    """For two captures with the same timestamps."""
     first, second = one.capture, other.capture
-    if first.root.archived != second.root.archived:
-        return True
+    if one.rank is None:
+        hosts = ((one.host, other.host), (one.host_id, other.host_id))
+        if any(a and b and a != b for a, b in hosts) or (one.process is None and first.root != second.root):
+            return False
     nested = all(a == b for a, b in zip(first.folder, second.folder, strict=False))
-    return nested and (ranked or first.root == second.root or one.process is not None)
+    # Folders that each have ranks which the other lacks are nodes; those that share their ranks are roles.
+    here, there = ranks_in[first.folder], ranks_in[second.folder]
+    return nested or first.root.archived != second.root.archived or bool(here - there and there - here)
 
 
 def _number_ranks(placement: Placement, taken: set[int | None]) -> None:
@@ -155,6 +157,6 @@ def _find_roles(placement: Placement, unread: Sequence[Outcome]) -> None:
     fewest = sorted(enough, key=lambda level: len({at(f, level) for found in shared for f in found}))
     for placed in placement.parts:
         names = (at(placed.outcome.capture.folder, level) for level in fewest[:1] or varying)
-        placed.role = encodable("/".join(without_suffix(name) for name in names if name))
+        placed.role = encodable("/".join(filter(None, names)))
     roles = sorted({placed.role for placed in placement.parts} - {""})
     placement.notes.append(Message("collect.roles", roles=names_text(roles)))

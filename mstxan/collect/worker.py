@@ -53,7 +53,7 @@ def summarise(capture: Capture, request: Request) -> Outcome:
 
 def _describe(outcome: Outcome, side: SideFiles, reading: Reading) -> None:
     recording, assembly = reading.recording, reading.assembly
-    metadata = recording.metadata | side.metadata
+    metadata = side.merged(recording.metadata)
     outcome.host = encodable(recording.host) or outcome.host
     outcome.host_id = recording.host_id or side.host_id
     outcome.process = side.process or recording.process

@@ -67,6 +67,8 @@ class Launches(Table):
     cann_end: Ints
     device_start: Ints
     device_end: Ints
+    lost: Ints
+    """1 if it is known to have started device work of which there is no record."""
 
 
 @dataclass

@@ -107,7 +107,9 @@ def launches_by_flow(work: Slices, calls: Slices, starts: Slices, ends: Slices) 
     start = match_rows([ends.value], [starts.value], reuse=True)
     done = match_rows(ends.place, work.place, reuse=True)
     whole = (start != MISSING) & (done != MISSING)
-    return _launches(starts.tid[start[whole]], starts.start[start[whole]], work.take(done[whole]), calls)
+    arrived = _launches(starts.tid[start[whole]], starts.start[start[whole]], work.take(done[whole]), calls)
+    lost = starts.take(~np.isin(starts.value, ends.value[whole]))
+    return Launches.concat([arrived, Launches.of(thread=lost.tid, at=lost.start, lost=1)])
 
 
 def launches_by_queue(
@@ -138,4 +140,6 @@ def _call_of(work: Slices, calls: Slices) -> Ints:
 
 def _launches(thread: Ints, at: Ints, work: Slices, calls: Slices) -> Launches:
     call = _call_of(work, calls)
-    return Launches(thread, at, pick(calls.start, call), pick(calls.end, call), work.start, work.end)
+    return Launches(
+        thread, at, pick(calls.start, call), pick(calls.end, call), work.start, work.end, np.zeros_like(at)
+    )

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 import os
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from mstxan.model.table import encodable
+from mstxan.read.archives import without_suffix
 from mstxan.read.formats import FORMATS, Format, Match
+
+OUTPUTS = TORCH_OUTPUT, MSPROF_OUTPUT = "ASCEND_PROFILER_OUTPUT", "mindstudio_profiler_output"
+_CAPTURE_NAME = re.compile(rf".*_ascend_(pt|ms)|PROF_\d+_.*|{TORCH_OUTPUT}|{MSPROF_OUTPUT}")
+_MOST_SLICES = 100_000
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,7 @@ class Export:
     files: tuple[Path, ...]
     shown: str
     size: int
+    missing_slices: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,8 @@ class Capture:
     """As its file names give it."""
     owns_root: bool = False
     """Whether `root` is a capture's own folder, rather than one that its file happens to lie in."""
+    alone: bool = True
+    """Whether it is the only capture found in `root`."""
 
     @property
     def shown(self) -> str:
@@ -61,37 +72,56 @@ Found = tuple[Place, Match]
 
 
 def captures_of_folder(root: Place, files: Sequence[Found]) -> list[Capture]:
-    """A capture folder's exports are alternatives, unless several ranks' files were gathered in it."""
+    """A capture folder's exports are alternatives, unless several captures' files were gathered in it."""
     exports = _exports(files)
-    ranks = {rank for _, rank in exports if rank is not None}
-    best = [export for export, _ in exports if export.format is FORMATS[0]]
-    if len(ranks) > 1 or len(best) > 1:
-        return loose_captures(root, files)
-    return [
-        Capture(root, root.parts[:-1], tuple(export for export, _ in exports), min(ranks, default=None), True)
-    ]
+    ranks = {match.rank for _, match in exports if match.rank is not None}
+    # Only msprof exports one capture again under a new name, and that name has a time stamp.
+    copies = Counter(match.format for _, match in exports if not match.stamp)
+    if len(ranks) > 1 or max(copies.values(), default=0) > 1:
+        unnested = [file for file in files if not _in_prof_folder(file[0], root)]
+        return loose_captures(root, unnested or files)
+    folder = _role_folder(root.parts[: -2 if root.path.name in OUTPUTS else -1], root.path.name)
+    return [Capture(root, folder, tuple(export for export, _ in exports), min(ranks, default=None), True)]
 
 
 def loose_captures(folder: Place, files: Sequence[Found]) -> list[Capture]:
     """Each export is a capture. Two exports of the same one are told later, by their contents."""
-    return [Capture(folder, folder.parts, (export,), rank) for export, rank in _exports(files)]
+    exports, role_folder = _exports(files), _role_folder(folder.parts)
+    return [
+        Capture(folder, role_folder, (export,), match.rank, alone=len(exports) == 1)
+        for export, match in exports
+    ]
 
 
-def _exports(files: Sequence[Found]) -> list[tuple[Export, int | None]]:
+def _in_prof_folder(file: Place, root: Place) -> bool:
+    return any(name.startswith("PROF_") for name in file.parts[len(root.parts) : -1])
+
+
+def _role_folder(parts: Sequence[str], capture_name: str = "") -> tuple[str, ...]:
+    """Without the names that stand for one capture, and with an archive and its top folder as one."""
+    names = [name for name, _ in itertools.groupby(map(without_suffix, parts))]
+    return tuple(name for name in names if name != capture_name and not _CAPTURE_NAME.fullmatch(name))
+
+
+def _exports(files: Sequence[Found]) -> list[tuple[Export, Match]]:
     """Slices joined, and ordered by format, then newest first."""
     slices: dict[tuple[object, ...], dict[int, Found]] = {}
     for place, match in sorted(files, key=lambda found: found[0].path.name):
-        identity = match.stamp or place.path.name.removesuffix(".gz")
+        identity = match.stamp or match.process or place.path.name.removesuffix(".gz")
         key = (match.format, place.path.parent, identity, match.rank)
         # A file sorts before its own gzipped copy.
         slices.setdefault(key, {}).setdefault(match.slice, (place, match))
     groups = [[group[number] for number in sorted(group)] for group in slices.values()]
     groups.sort(key=lambda group: group[0][1].stamp, reverse=True)
     groups.sort(key=lambda group: FORMATS.index(group[0][1].format))
-    return [(_export(group), group[0][1].rank) for group in groups]
+    return [(_export(group), group[0][1]) for group in groups]
 
 
 def _export(group: Sequence[Found]) -> Export:
     paths = tuple(place.path for place, _ in group)
     size = sum(path.stat().st_size for path in paths if os.path.isfile(path))  # noqa: PTH113 (never raises)
-    return Export(group[0][1].format, paths, group[0][0].shown, size)
+    numbers = [match.slice for _, match in group if match.stamp]
+    # A first piece without a number stands for slice 0.
+    expected = range(int(-1 in numbers), min(max(numbers, default=0), _MOST_SLICES))
+    missing = tuple(sorted(set(expected).difference(numbers)))
+    return Export(group[0][1].format, paths, group[0][0].shown, size, missing)

@@ -77,12 +77,10 @@ def _launches(database: Database, operators: Events, keys: Ints, ids: Ints) -> L
     operator = lookup(operators.value, keys)
     launched = (operator >= 0) & (ids != MISSING) & (ids < _FIRST_MARKER_ID)
     operator, ids = operator[launched], ids[launched]
-    return Launches(
-        operators.thread[operator],
-        operators.start[operator],
-        *_extents_by_id(database, "CANN_API", f"type = {_NODE_LAUNCH_TYPE}", ids),
-        *_extents_by_id(database, "TASK", "1", ids),
-    )
+    cann = _extents_by_id(database, "CANN_API", f"type = {_NODE_LAUNCH_TYPE}", ids)
+    device = _extents_by_id(database, "TASK", "1", ids)
+    lost = ((cann[0] >= 0) & (device[0] < 0)).astype(np.int64)
+    return Launches(operators.thread[operator], operators.start[operator], *cann, *device, lost)
 
 
 def _extents_by_id(database: Database, table: str, where: str, wanted: Ints) -> tuple[Ints, Ints]:

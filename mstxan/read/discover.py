@@ -12,14 +12,22 @@ from pathlib import Path
 
 from mstxan.errors import Problem
 from mstxan.read import archives, formats
-from mstxan.read.captures import Capture, Found, Place, captures_of_folder, loose_captures
+from mstxan.read.captures import (
+    MSPROF_OUTPUT,
+    OUTPUTS,
+    TORCH_OUTPUT,
+    Capture,
+    Found,
+    Place,
+    captures_of_folder,
+    loose_captures,
+)
 from mstxan.read.training_log import is_log
 from mstxan.text import Message
 
 SAVED = "mark_stats.csv"
-_OUTPUTS = _TORCH_OUTPUT, _MSPROF_OUTPUT = "ASCEND_PROFILER_OUTPUT", "mindstudio_profiler_output"
 _RAW_DATA = re.compile(r"FRAMEWORK|logs|host|device_\d+|mindstudio_profiler_log")
-_CAPTURE_PART = re.compile(rf"FRAMEWORK|host|device_\d+|PROF_.*|{_TORCH_OUTPUT}|{_MSPROF_OUTPUT}")
+_CAPTURE_PART = re.compile(rf"FRAMEWORK|host|device_\d+|PROF_.*|{TORCH_OUTPUT}|{MSPROF_OUTPUT}")
 _SIDE_FILE = re.compile(r"profiler_(info(_\d+)?|metadata)\.json|info\.json(\.\d+)?|(cluster_)?analysis\.db")
 _NEVER_INPUT = (".git", "__MACOSX", ".ipynb_checkpoints")
 _DEEPEST_ARCHIVE = 4
@@ -62,7 +70,7 @@ class _Listing:
     @property
     def is_torch(self) -> bool:
         named = any(name.startswith(("profiler_info", "trace_view.json")) for name in self.files)
-        return _TORCH_OUTPUT in self.folders or (
+        return TORCH_OUTPUT in self.folders or (
             (named or "FRAMEWORK" in self.folders) and len(self.profs) <= 1
         )
 
@@ -92,7 +100,7 @@ class _Walk:
             self._visit((self._folders or self._links).popleft())
         for folder, files in self._given.items():
             files = self._fresh(files)
-            self._add(folder, files, whole=folder.path.name in _OUTPUTS and bool(files))
+            self._add(folder, files, whole=folder.path.name in OUTPUTS and bool(files))
 
     def _given_file(self, place: Place) -> None:
         try:
@@ -118,13 +126,15 @@ class _Walk:
         if listing is None:
             return
         name = folder.path.name
-        whole = listing.is_torch or name in _OUTPUTS or (name.startswith("PROF_") and not listing.profs)
-        whole |= _MSPROF_OUTPUT in listing.folders
+        whole = listing.is_torch or name in OUTPUTS or (name.startswith("PROF_") and not listing.profs)
+        whole |= MSPROF_OUTPUT in listing.folders
         known: list[Found] = []
         unknown: list[Place] = []
         self._gather(folder, listing, whole, known, unknown)
-        if not (whole and known):
-            known += self._recognised(unknown)
+        if whole and known:
+            # The output folders hold dozens of summaries, some of which look like traces.
+            unknown = [file for file in unknown if file.path.parent.name not in OUTPUTS]
+        known += self._recognised(unknown)
         # A folder of captures may have a capture-like name or a stray side file, yet is no capture itself.
         is_bare = not listing.folders or any(map(_CAPTURE_PART.fullmatch, listing.folders))
         if (fresh := self._fresh(known)) or (whole and not known and is_bare):
@@ -149,7 +159,7 @@ class _Walk:
             elif _may_be_export(name) and not _SIDE_FILE.fullmatch(name):
                 unknown.append(folder / name)
         for name in listing.folders:
-            if whole and (name in _OUTPUTS or name.startswith("PROF_")):
+            if whole and (name in OUTPUTS or name.startswith("PROF_")):
                 if inner := self._list(folder / name):
                     self._gather(folder / name, inner, whole, known, unknown)
             elif not (whole and _RAW_DATA.fullmatch(name)):

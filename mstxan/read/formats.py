@@ -33,7 +33,7 @@ class Format:
     suffixes: tuple[str, ...]
     """Files of any name with one of these endings are recognised by their contents."""
     pattern: str
-    """Its usual file name. The groups `rank`, `stamp` (one per export) and `slice` are optional."""
+    """Its usual file name. Optional groups: `rank`; `slice`, among files of one `stamp` or `process`."""
 
     @property
     def reader(self) -> Reader:
@@ -44,7 +44,7 @@ _RANK = r"(?:_(?P<rank>\d{1,9})|_-1)?"
 _SLICED = r"(?:_slice_(?P<slice>\d+))?_(?P<stamp>\d+)"
 FORMATS = (
     Format("torch_npu db", "database", (), rf"ascend_pytorch_profiler(?:{_RANK}|.*)\.db"),
-    Format("trace_view.json", "ascend_trace", (), r"trace_view\.json"),
+    Format("trace_view.json", "ascend_trace", (), rf"trace_view(?:{_RANK}|.*)\.json"),
     Format("MindSpore db", "database", (), rf"ascend_mindspore_profiler{_RANK}\.db"),
     Format("msprof db", "database", (".db", ".sqlite", ".sqlite3"), r"msprof_(?P<stamp>\d+)\.db"),
     Format("msmonitor db", "database", (), rf"msmonitor_\d+_\d+{_RANK}\.db"),
@@ -56,7 +56,7 @@ FORMATS = (
         "msmonitor jsonl",
         "monitor_jsonl",
         (".jsonl",),
-        rf"msmonitor_(?P<stamp>\d+)_(?P<slice>\d+){_RANK}\.jsonl",
+        rf"msmonitor_(?P<process>\d+)_(?P<slice>\d+){_RANK}\.jsonl",
     ),
 )
 SUFFIXES = tuple({suffix for entry in FORMATS for suffix in entry.suffixes})
@@ -69,6 +69,7 @@ class Match:
     rank: int | None = None
     stamp: str = ""
     slice: int = -1
+    process: str = ""
 
 
 def by_name(name: str) -> Match | None:
@@ -76,7 +77,13 @@ def by_name(name: str) -> Match | None:
         if match := pattern.fullmatch(name):
             parts = match.groupdict()
             rank = int(parts["rank"]) if parts.get("rank") else None
-            return Match(entry, rank, parts.get("stamp") or "", int(parts.get("slice") or -1))
+            return Match(
+                entry,
+                rank,
+                parts.get("stamp") or "",
+                int(parts.get("slice") or -1),
+                parts.get("process") or "",
+            )
     return None
 
 

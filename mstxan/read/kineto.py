@@ -177,4 +177,5 @@ def _launches(calls: Slices, work: Slices) -> Launches:
     np.minimum.at(first, group, work.start)
     np.maximum.at(last, group, work.end)
     row = match_rows([calls.value], [ids], reuse=True)
-    return Launches(calls.tid, calls.start.copy(), calls.start, calls.end, pick(first, row), pick(last, row))
+    device = pick(first, row), pick(last, row)
+    return Launches(calls.tid, calls.start.copy(), calls.start, calls.end, *device, np.zeros_like(row))

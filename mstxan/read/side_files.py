@@ -10,19 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from mstxan.errors import MstxanError
-from mstxan.read.captures import Capture
+from mstxan.read.captures import OUTPUTS, Capture
 from mstxan.read.text_file import read_text
 from mstxan.text import Message
 
 _INFO = re.compile(r"profiler_info(?:_(\d{1,9}))?\.json")
 _DEVICE = re.compile(r"device_(\d{1,9})")
 _FOLDER_NAME = re.compile(r"(.+)_(\d{1,9})_(\d{14,17})_ascend_(?:pt|ms)")
-_INNER_FOLDERS = ("ASCEND_PROFILER_OUTPUT", "mindstudio_profiler_output")
 
 
 @dataclass
 class SideFiles:
     root: Path
+    shared: bool
+    """Whether they lie among several captures' files, and so may describe another."""
     rank: int | None = None
     host: str = ""
     host_id: str = ""
@@ -43,6 +44,10 @@ class SideFiles:
             value = value.get(key) if isinstance(value, dict) else None
         return value
 
+    def merged(self, metadata: dict[str, object]) -> dict[str, object]:
+        """With the metadata inside an export."""
+        return self.metadata | metadata if self.shared else metadata | self.metadata
+
     def load(self, file: Path) -> dict[str, Any]:
         try:
             data = file.read_bytes()
@@ -62,10 +67,11 @@ class SideFiles:
 
 def read_side_files(capture: Capture) -> SideFiles:
     root = _outermost(capture.root.path)
-    side = SideFiles(root, rank=capture.rank)
+    side = SideFiles(root, not capture.alone, rank=capture.rank)
     names = _names_in(root)
     infos = {int(m[1]) if m[1] else None: m[0] for m in map(_INFO.fullmatch, names) if m}
-    if capture.rank not in infos and len(infos) == 1:
+    # One info file among several exports cannot give them all its rank.
+    if capture.rank not in infos and len(infos) == 1 and capture.alone:
         ((named_rank, name),) = infos.items()
         side.info = side.load(root / name)
         side.rank = _first(capture.rank, whole_number(side.info.get("rank_id")), named_rank)
@@ -101,7 +107,7 @@ def _read_msprof_info(side: SideFiles, prof: Path, names: list[str]) -> None:
 
 def _outermost(folder: Path) -> Path:
     """The user may have named a folder inside the capture."""
-    if folder.name in _INNER_FOLDERS:
+    if folder.name in OUTPUTS:
         folder = folder.parent
     inside_torch = folder.name.startswith("PROF_") and _FOLDER_NAME.fullmatch(folder.parent.name)
     return folder.parent if inside_torch else folder

@@ -10,6 +10,7 @@ import numpy as np
 
 from mstxan.model.events import Recording
 from mstxan.model.intervals import covered
+from mstxan.model.messages import parse_message
 from mstxan.model.run import COMMUNICATION
 from mstxan.model.table import Mask, Strings
 from mstxan.spans.framework import Queue
@@ -21,7 +22,7 @@ from mstxan.spans.table import Origin, SpanOptions, Spans, per_text
 from mstxan.text import Message, names_text
 
 _BUILT_IN_NAMES = ("dataloader", "save_checkpoint")
-_BUILT_IN_DOMAINS = (COMMUNICATION, "mfu_flops")
+_FLOPS = "mfu_flops"
 
 
 @dataclass
@@ -40,10 +41,11 @@ def assemble(recording: Recording, group_labels: Mapping[str, str], options: Spa
     namer = Namer(strings, group_labels, options)
     stepped = find_steps(recording, *marker_spans(recording, queue), options.step_marker)
     spans, marks = namer.name_markers(stepped.spans), namer.name_markers(stepped.marks)
-    built_in = per_text(strings, spans.message, _BUILT_IN_NAMES.__contains__)
-    has_own = not (built_in | per_text(strings, spans.domain, _BUILT_IN_DOMAINS.__contains__)).all()
+    has_own = not (
+        per_text(strings, spans.message, _is_built_in) | (spans.domain == strings.code(_FLOPS))
+    ).all()
 
-    if needs_stand_ins(options, has_own):
+    if _needs_stand_ins(options, has_own):
         stand_ins = StandIns(recording)
         annotations = stand_ins.annotations()
         if stepped.numbering is Numbering.NONE:
@@ -56,7 +58,7 @@ def assemble(recording: Recording, group_labels: Mapping[str, str], options: Spa
         if strings.code("backward") not in np.concatenate([spans.message, annotations.message]):
             found.append(namer.name_markers(stand_ins.backward(stepped.steps)))
         if not (has_own and len(spans)) and not any(map(len, found)) and not _has_collectives(strings, spans):
-            found.append(namer.name_markers(stand_ins.whole_steps(stepped.steps)))
+            found.append(namer.name_markers(stand_ins.whole_steps(stepped)))
         spans = Spans.concat([spans, *found])
         spans.thread = stand_ins.on_main(spans.thread)
 
@@ -65,8 +67,12 @@ def assemble(recording: Recording, group_labels: Mapping[str, str], options: Spa
     return Assembly(spans, stepped.steps, stepped.numbering, stepped.used_marker, has_own, dict(lone), losses)
 
 
-def needs_stand_ins(options: SpanOptions, has_own_markers: bool) -> bool:
+def _needs_stand_ins(options: SpanOptions, has_own_markers: bool) -> bool:
     return not has_own_markers if options.spans_from == "auto" else options.spans_from != "markers"
+
+
+def _is_built_in(message: str) -> bool:
+    return message in _BUILT_IN_NAMES or message.startswith("Hccl") or parse_message(message).is_collective
 
 
 def _has_collectives(strings: Strings, spans: Spans) -> bool:
@@ -96,7 +102,7 @@ def _losses(strings: Strings, spans: Spans, queue: Queue) -> list[Message]:
         suspect &= np.isin(spans.name, spans.name[streamed]) & np.isin(spans.thread, spans.thread[streamed])
     is_marker = spans.origin != Origin.STAND_IN
     lost: dict[str, Mask] = {
-        "spans.device_lost": device & (streamed | suspect),
+        "spans.device_lost": device & (streamed | suspect | (spans.lost == 1)),
         "spans.framework_lost": framework
         & streamed
         & queue.recorded

@@ -10,8 +10,8 @@ import numpy as np
 from mstxan.model.events import Events, Kind, Launches, Recording
 from mstxan.model.intervals import extents, innermost, thread_keys
 from mstxan.model.messages import profiler_step
-from mstxan.model.table import MISSING, Ints
-from mstxan.spans.steps import Steps
+from mstxan.model.table import MISSING, Ints, Mask
+from mstxan.spans.steps import Stepped, Steps
 from mstxan.spans.table import Origin, Spans, per_text
 
 _RUNTIME_HELPER = re.compile(
@@ -59,9 +59,12 @@ class StandIns:
             Events.of(name=name, thread=self._main, start=work.start[first], end=reach[last])
         )
 
-    def whole_steps(self, steps: Steps) -> Spans:
-        rows = Events.of(name=self._strings.code("step"), thread=self._main, start=steps.start, end=steps.end)
-        launches = self._recording.launches
+    def whole_steps(self, stepped: Stepped) -> Spans:
+        steps, ranges, launches = stepped.steps, stepped.ranges, self._recording.launches
+        name = self._strings.code("step")
+        if len(ranges) and ((ranges.device_time >= 0).any() or not len(launches)):
+            return replace(ranges, message=np.full(len(ranges), name))
+        rows = Events.of(name=name, thread=self._main, start=steps.start, end=steps.end)
         return self._projected(rows, replace(launches, thread=np.full(len(launches), self._main)))
 
     def _main_thread(self) -> int:
@@ -102,12 +105,15 @@ class StandIns:
         order = np.argsort(starts[size:])
         moments, launches = starts[size:][order], launches.take(order)
         low, high = np.searchsorted(moments, starts[:size]), np.searchsorted(moments, ends[:size])
-        cann_start, cann_end = extents(low, high, launches.cann_start, launches.cann_end)
-        device_start, device_end = extents(low, high, launches.device_start, launches.device_end)
+        cann_start, cann_end, _ = _extent(low, high, launches, launches.cann_start, launches.cann_end)
+        device_start, device_end, lost = _extent(
+            low, high, launches, launches.device_start, launches.device_end
+        )
         return Spans.of(
             message=rows.name,
             domain=rows.domain,
             origin=Origin.STAND_IN,
+            lost=lost,
             thread=thread,
             start=rows.start,
             end=rows.end,
@@ -120,3 +126,15 @@ class StandIns:
             device_end=device_end,
             device_time=np.where(device_start >= 0, device_end - device_start, MISSING),
         )
+
+
+def _extent(low: Ints, high: Ints, launches: Launches, starts: Ints, ends: Ints) -> tuple[Ints, Ints, Mask]:
+    """Each span's first start and last end, and whether they are unknown, as a record at an edge was lost."""
+    first, last = extents(low, high, starts, ends)
+    gone = (launches.lost == 1) & (starts < 0)
+    unknown = np.zeros(len(low), bool)
+    if gone.any():
+        kept_at, gone_at = (np.where(rows, launches.at, MISSING) for rows in (starts >= 0, gone))
+        kept, lost = extents(low, high, kept_at, kept_at), extents(low, high, gone_at, gone_at)
+        unknown = (lost[0] >= 0) & ((lost[0] < kept[0]) | (lost[1] > kept[1]))
+    return np.where(unknown, MISSING, first), np.where(unknown, MISSING, last), unknown

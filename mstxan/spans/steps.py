@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 
 import numpy as np
@@ -48,25 +48,29 @@ class Stepped:
     """Without those that define steps, as are `marks`."""
     marks: Spans
     used_marker: bool = False
+    ranges: Spans = field(default_factory=Spans.of)
+    """The built-in range over each step, if there is one."""
 
 
 def find_steps(recording: Recording, spans: Spans, marks: Spans, marker: re.Pattern[str] | None) -> Stepped:
     events, strings = recording.events, recording.strings
     recorded = events.take(events.kind == Kind.STEP)
-    sources = [Steps(recorded.value, recorded.start, recorded.end)]
+    steps, step_ranges = _outermost(Steps(recorded.value, recorded.start, recorded.end)), Spans.of()
     for number_of in (profiler_step, plugin_step):
         numbers = per_text(strings, spans.message, number_of)
-        if (numbers >= 0).any():
-            sources.append(_steps_of(spans.take(numbers >= 0), numbers[numbers >= 0]))
-            spans = spans.take(numbers < 0)
-    for steps in map(_outermost, sources):
-        if len(steps):
-            return Stepped(steps, Numbering.RECORDED, spans, marks)
-    return (
-        _marked_steps(strings, spans, marks, marker)
-        if marker
-        else Stepped(Steps.of(), Numbering.NONE, spans, marks)
-    )
+        if not len(ranges := spans.take(numbers >= 0)):
+            continue
+        holding = steps.holding((ranges.start + ranges.end) // 2)
+        # Several `step N` within one real step are the user's own markers.
+        if number_of is plugin_step and np.bincount(holding[holding >= 0]).max(initial=0) > 1:
+            continue
+        steps = steps if len(steps) else _outermost(_steps_of(ranges, numbers[numbers >= 0]))
+        step_ranges, spans = step_ranges if len(step_ranges) else ranges, spans.take(numbers < 0)
+    if len(steps):
+        return Stepped(steps, Numbering.RECORDED, spans, marks, ranges=step_ranges)
+    if marker:
+        return _marked_steps(strings, spans, marks, marker)
+    return Stepped(steps, Numbering.NONE, spans, marks)
 
 
 def _marked_steps(strings: Strings, spans: Spans, marks: Spans, marker: re.Pattern[str]) -> Stepped:

@@ -34,6 +34,8 @@ class Spans(Table):
     origin: Ints
     paired: Ints
     """1 for a pair of marks, whose message is their `X`."""
+    lost: Ints
+    """1 for a stand-in whose device records were lost."""
     thread: Ints
     """The caller, where that is known."""
     start: Ints

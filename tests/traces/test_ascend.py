@@ -97,8 +97,8 @@ def test_markers_that_level0_dropped_are_reported(tmp_path):
 @pytest.mark.parametrize(("dropped", "at"), [("nothing", 1000), ("async_npu", 1010)])
 def test_a_launch_is_traced_by_its_flow_or_else_through_the_queue(tmp_path, dropped, at):
     launches = read(tmp_path, without(operator(7, 1000), dropped), operators=True).launches
-    thread, *times = (column.item() for column in vars(launches).values())
-    assert (thread, [time - EPOCH for time in times]) == (MAIN, [at, 1220, 1280, 1500, 1900])
+    thread, *times, lost = (column.item() for column in vars(launches).values())
+    assert (thread, [time - EPOCH for time in times], lost) == (MAIN, [at, 1220, 1280, 1500, 1900], 0)
 
 
 def test_without_cann_calls_a_launch_needs_its_flow(tmp_path):
