@@ -7,6 +7,7 @@ own, checks the numbers, and exits with 1 if a target is missed. Linux only. Tar
 """
 
 import argparse
+import compileall
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,8 @@ import pandas as pd
 from measure import measure
 from vendor_parity import differences
 
-from mstxan.simulate import Job, simulate
+import mstxan
+from mstxan.simulate import Job, Names, simulate
 
 VENDOR = ["msprof-analyze==26.2.0", "pandas<3"]
 MSTXAN = [sys.executable, "-m", "mstxan"]
@@ -27,7 +29,8 @@ MB = 10**6
 
 
 def wide(ranks):
-    return Job(ranks=ranks, microbatches=3, layers=67)
+    """All 211 spans of a step have names of their own, which gives the most rows to merge and write."""
+    return Job(ranks=ranks, layers=205, names=Names(layer="layer_{}"))
 
 
 class Bench:
@@ -52,7 +55,7 @@ class Bench:
             simulation.write(partial, format, fillers=fillers)
             partial.rename(captures)
         cost = measure([*MSTXAN, "analyze", captures, "-o", out, "--strict"], repeats)
-        got, expected = pd.read_csv(out / "mark_stats.csv"), simulation.expected(format)
+        got, expected = pd.read_csv(out / "mark_stats.csv", low_memory=False), simulation.expected(format)
         for key in ("Name", "Rank", "StepId", "Calls"):
             assert (got[key].to_numpy() == expected[key].to_numpy()).all(), key
         for layer in ("Framework", "Cann", "Device"):
@@ -145,6 +148,8 @@ def main():
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"no such workload: {', '.join(unknown)}")
+    # As pip does for the vendor's code, and for ours unless the install is editable.
+    compileall.compile_dir(Path(mstxan.__file__).parent, quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench((arguments.folder or Path(scratch)).resolve(), arguments.vendor)
         bench.folder.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -56,6 +58,9 @@ def cli() -> None:
 def main() -> None:
     # Nothing here multiplies matrices, and on 192 cores BLAS would start 192 threads in every process.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing pandas makes many objects and no garbage, so collecting at start and at exit is wasted.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # A scheduler's SIGTERM then cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
