@@ -143,8 +143,8 @@ def test_wrong_usage_says_what_exists_and_writes_nothing(job, tmp_path, options,
 
 
 def test_parts_of_a_filter_that_match_nothing_get_a_note(job, analyze):
-    notes = analyze(job, "--ranks", "1,50", "--exclude", "nope", "--wait", "neither").notes
-    assert all(f"{given} matches nothing" in notes for given in ("50", "nope", "neither"))
+    notes = analyze(job, "--ranks", "1,50", "--exclude", "nope").notes
+    assert all(f"{given} matches nothing" in notes for given in ("50", "nope"))
 
 
 def test_the_api_takes_compiled_patterns(job):

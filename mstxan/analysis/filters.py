@@ -25,9 +25,6 @@ class Filters:
     include: Sequence[re.Pattern[str]] = ()
     exclude: Sequence[re.Pattern[str]] = ()
     domains: Sequence[str] = ()
-    work: re.Pattern[str] | None = None
-    wait: re.Pattern[str] | None = None
-    """With `work`, no filter, but as worth a note when it matches nothing."""
 
 
 def narrow(run: Run, filters: Filters) -> Run:
@@ -43,12 +40,6 @@ def narrow(run: Run, filters: Filters) -> Run:
     if filters.include or filters.exclude or filters.domains:
         wanted = _wanted_markers(run, filters)
         _keep_rows(run, lambda table: wanted[table["marker"].to_numpy()], ("totals", "spans"))
-    for option, pattern in (("--work", filters.work), ("--wait", filters.wait)):
-        if pattern and not _named(run, pattern).any():
-            present = names_text(sorted(run.markers["name"]), _MOST_LISTED)
-            run.notes.append(
-                Message("options.no_names", option=option, given=pattern.pattern, present=present)
-            )
     return run
 
 

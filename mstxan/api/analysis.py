@@ -91,9 +91,7 @@ def analyze(
 
     apply_layout(run, layout)
     soundness.flag_cut_steps(run)
-    run = narrow(
-        run, Filters(chosen_ranks, chosen_steps, includes, excludes, texts["domain"], working, waiting)
-    )
+    run = narrow(run, Filters(chosen_ranks, chosen_steps, includes, excludes, texts["domain"]))
     soundness.report(run)
     spelled: dict[str, object] = {
         "ranks": chosen_ranks,
