@@ -13,6 +13,7 @@ import socket
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM, Trainer, TrainingArguments, set_seed
@@ -35,6 +36,10 @@ def counting_texts(count, seed):
         stride = rng.choice([1, 1, 1, 2])
         texts.append({"input_ids": [1 + (first + i * stride) % (VOCABULARY - 1) for i in range(length)]})
     return texts
+
+
+def training_texts():
+    return counting_texts(2000, seed=1)
 
 
 def padded(texts):
@@ -97,7 +102,7 @@ def train(rank, options, port):
         Trainer(
             model=model,
             args=arguments,
-            train_dataset=counting_texts(2000, seed=1),
+            train_dataset=training_texts(),
             eval_dataset=counting_texts(37, seed=2),
             data_collator=packed if options.batches == "packed" else padded,
             callbacks=[MonitorCallback(options.dir, skip_first=10, active=9)],
@@ -120,7 +125,10 @@ def main():
         port = probe.getsockname()[1]
     method = "fork" if sys.platform == "linux" else "spawn"
     torch.multiprocessing.start_processes(train, (options, port), PROCESSES, start_method=method)
+    lengths = Path(options.dir, "lengths.txt")
+    lengths.write_text("".join(f"{len(text['input_ids'])}\n" for text in training_texts()))
     print(f"Now run: mstxan analyze {options.dir}")
+    print(f"To price packing: mstxan packing {lengths} --pack-length 256 --ranks 2 --hidden-size 64")
 
 
 if __name__ == "__main__":

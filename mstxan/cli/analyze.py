@@ -77,13 +77,12 @@ def _show_verdict(analysis: Analysis) -> None:
     run, diagnosis = analysis._run, analysis._diagnosis
     if run.simulated:
         terminal.say(Message("cli.simulated"))
-    steps = numbers_text(set(run.totals["step"].unique().tolist()) - {-1}, 6) or "-"
-    step_time = duration_text(run.steps["duration"][~run.steps["cut"]].dropna().median()) or Message(
-        "cli.unknown"
-    )
-    terminal.say(
-        Message("cli.overview", ranks=run.members["rank"].nunique(), steps=steps, step_time=step_time)
-    )
+    steps = set(run.totals["step"].unique().tolist()) - {-1}
+    median = duration_text(run.steps["duration"][~run.steps["cut"]].dropna().median())
+    wording = "cli.role_median" if run.members["role"].nunique() > 1 else "cli.median"
+    step_time = Message(wording, time=median) if median else Message("cli.unknown")
+    size = {"ranks": run.members["rank"].nunique(), "count": len(steps)}
+    terminal.say(Message("cli.overview", **size, steps=numbers_text(steps, 6) or "-1", step_time=step_time))
     terminal.say()
     terminal.say(diagnosis.verdict, bold=True)
     for number, finding in enumerate(diagnosis.findings[:_MOST_FINDINGS], 1):

@@ -27,7 +27,7 @@ _RUN = click.Path(readable=False, path_type=Path)
     "--fail-above",
     type=float,
     metavar="PCT",
-    help="Exit with 1 if step time is surely worse by more than PCT percent, and with 3 if that is open.",
+    help="Exit with status 1 if step time is surely over PCT percent worse, or 3 if it cannot tell.",
 )
 @click.option(
     "--min-effect",

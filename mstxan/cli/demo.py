@@ -27,7 +27,14 @@ if TYPE_CHECKING:
     metavar="KIND",
     help=f"What is wrong with the job: {', '.join(FAULT_KINDS)} or none.",
 )
-@click.option("--ranks", type=click.IntRange(2, 16384), default=32, show_default=True, help="The job's size.")
+@click.option(
+    "--ranks",
+    type=click.IntRange(2, 16384),
+    metavar="N",
+    default=32,
+    show_default=True,
+    help="How many ranks the job has.",
+)
 @click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Draw other noise.")
 @options.language
 @options.open_report

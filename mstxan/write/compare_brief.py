@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mstxan.model.comparison import Difference, percent_text
-from mstxan.text import Message, duration_text
+from mstxan.model.run import LAYERS
+from mstxan.text import Message, catalog, duration_text
 from mstxan.write.compare_tables import LAYER_NAMES
 from mstxan.write.markdown import bullets, code_block, escape, table
 
@@ -38,6 +39,12 @@ def side_lines(difference: Difference) -> list[Message]:
         )
         for label, side in difference.sides.items()
     ]
+
+
+def shown_layers(difference: Difference) -> dict[str, str]:
+    """Off Ascend the middle layer holds the runtime's launch calls; only the CSV keeps CANN's name."""
+    middle = {"CANN" if side.run.platform == "ascend" else "Runtime" for side in difference.sides.values()}
+    return {layer: LAYER_NAMES[layer] for layer in LAYERS} | {"cann": " / ".join(sorted(middle))}
 
 
 def finding_lines(difference: Difference) -> list[Message]:
@@ -121,10 +128,11 @@ def _account(difference: Difference) -> list[list[Text]]:
 def _changed(difference: Difference) -> list[list[Text]]:
     """A row per marker, for the layer in which it changed most. Work leads, as waiting follows from it."""
     rows = difference.markers[~difference.markers["verdict"].isin(["same", "inconclusive"])]
+    layers = shown_layers(difference)
     return [
         [
             row["name"],
-            LAYER_NAMES[row["layer"]],
+            layers[row["layer"]],
             _say("kind.waiting" if row["waiting"] else "kind.work"),
             duration_text(row["base"]),
             duration_text(row["new"]),
@@ -143,7 +151,12 @@ def _settings(difference: Difference) -> list[list[Text]]:
             return _say("absent")
         return value if len(value) <= _LONGEST_VALUE else f"{value[:_LONGEST_VALUE]}…"
 
-    return [list(map(shown, row)) for row in difference.settings.itertuples(index=False)]
+    rows = difference.settings.itertuples(index=False)
+    return [[_section_name(section), *map(shown, rest)] for section, *rest in rows]
+
+
+def _section_name(section: str) -> Text:
+    return Message(f"page.section_{section}") if f"section_{section}" in catalog("page") else section
 
 
 def _say(name: str, /, **values: object) -> Message:

@@ -12,8 +12,7 @@ from mstxan.analysis.comparison_markers import slowest_samples
 from mstxan.model.comparison import Change, Difference, Side
 from mstxan.model.run import LAYERS
 from mstxan.model.table import Ints
-from mstxan.write.compare_brief import side_lines
-from mstxan.write.compare_tables import LAYER_NAMES
+from mstxan.write.compare_brief import shown_layers, side_lines
 from mstxan.write.page import write_page
 
 _MOST_CHARTED = 300
@@ -34,7 +33,7 @@ def write_compare_page(path: Path, difference: Difference, lang: str) -> None:
         "sideLines": side_lines(difference),
         "stepTime": _change(difference.step_time),
         "tokens": difference.tokens and _change(difference.tokens),
-        "layers": {layer: LAYER_NAMES[layer] for layer in LAYERS},
+        "layers": shown_layers(difference),
         "markers": difference.markers.to_dict("records"),
         "account": difference.account.to_dict("records"),
         "charted": charted,

@@ -4,7 +4,7 @@ import { data } from "../page/data.js";
 import { el } from "../page/dom.js";
 import { findingCard } from "../page/finding.js";
 import { table } from "../page/table.js";
-import { say, t } from "../page/text.js";
+import { say, sectionName, t } from "../page/text.js";
 import { card, columns, notice } from "../page/widgets.js";
 
 export function findingsView() {
@@ -23,7 +23,8 @@ export function settingsView() {
   if (!data.settings.length) return notice(t("compare.same_settings"));
   const label = t("compare.settings");
   const fields = [
-    ...["section", "key"].map((key) => ({ label: t(`compare.column.${key}`), value: (row) => row[key] })),
+    { label: t("compare.column.section"), value: sectionName },
+    { label: t("compare.column.key"), value: (row) => row.key },
     ...["base", "new"].map((side) => ({ label: t(`compare.${side}`), value: (row) => row[side] ?? t("compare.absent") })),
   ];
   return card(label, table({ id: "settings", label, rows: data.settings, columns: fields, pageSize: 50 }));

@@ -26,11 +26,11 @@ export function summaryView() {
       data.sideLines.map((line) => hint(say(line))),
     ),
     gate && notice(say(gate.reason), TONES[gate.outcome] ?? "info"),
+    listCard("compare.advice", data.advice),
     data.problems.length > 0 && problemsCard(),
     figures(),
-    columns(data.account.length > 0 && accountCard(), timed && stepsCard()),
+    columns(data.account.some((part) => part.change) && accountCard(), timed && stepsCard()),
     boxesCard(),
-    listCard("compare.advice", data.advice),
     listCard("compare.notes", data.notes),
   ];
 }

@@ -20,3 +20,8 @@ export function t(key, values = {}) {
   if (!entry) throw new Error(`No text for ${key}`);
   return say(entry).replace(/\{(\w+)\}/g, (_, name) => say(values[name]));
 }
+
+const SECTIONS = ["cluster", "versions", "profiler", "parallel", "environment", "training", "metadata"];
+
+/** The heading under which a setting is listed. */
+export const sectionName = ({ section }) => (SECTIONS.includes(section) ? t(`page.section_${section}`) : section);

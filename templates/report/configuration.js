@@ -3,18 +3,16 @@
 import { data } from "../page/data.js";
 import { el } from "../page/dom.js";
 import { table } from "../page/table.js";
-import { t } from "../page/text.js";
+import { sectionName, t } from "../page/text.js";
 import { integer } from "../page/units.js";
 import { card, hint, notice } from "../page/widgets.js";
 import { omission } from "./wording.js";
 
-const SECTIONS = ["versions", "profiler", "parallel", "environment", "training", "metadata"];
 const differs = (setting) => setting.values.length > 1;
 
 export function configuration() {
   const { rows, omitted } = data.settings;
   const label = t("report.configuration");
-  const sectionName = ({ section }) => (SECTIONS.includes(section) ? t(`report.section_${section}`) : section);
   const badge = () => el("span", { class: "badge" }, t("report.differs"));
   const keyCell = (key, setting) => [el("code", key), differs(setting) && badge()];
   const columns = [

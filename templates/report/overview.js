@@ -56,7 +56,11 @@ function figures(run) {
       value: count(run.steps),
       hint: [t("report.step_numbers", run), run.cut_steps && ` · ${t("report.cut_steps", run)}`],
     },
-    { label: t("report.step_time"), value: duration(run.step_time), hint: t("report.step_time.hint") },
+    {
+      label: t("report.step_time"),
+      value: duration(run.step_time),
+      hint: t(run.roles > 1 ? "report.step_time.role_hint" : "report.step_time.hint"),
+    },
     {
       label: t("report.slowdown"),
       value: measured(run.slowdown) ? `${run.slowdown.toFixed(2)}×` : "",
@@ -118,10 +122,10 @@ function costTable(rows) {
   const columns = [
     { label: t("report.name"), value: ({ name }) => name, format: markerLink },
     { label: t("report.layer"), value: ({ layer }) => layerName(layer) },
-    durationColumn(t("report.mean"), ({ mean }) => mean),
+    durationColumn(t("report.per_step"), ({ mean }) => mean),
     { label: t("report.share"), value: ({ share }) => share, format: percent, numeric: true },
-    durationColumn(t("report.max"), ({ max }) => max),
-    { label: t("report.max_rank"), value: ({ max_rank }) => max_rank, numeric: true },
+    durationColumn(t("report.longest"), ({ max }) => max),
+    { label: t("report.on_rank"), value: ({ max_rank }) => max_rank, numeric: true },
   ];
   return card(label, table({ id: "costs", label, columns, rows, pageSize: 10 }));
 }

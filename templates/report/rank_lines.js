@@ -92,8 +92,10 @@ export function rankLayout(members) {
     name: plain(t("report.suspects")),
     showlegend: place === 0,
   });
+  // A band behind every rank would single out none.
+  const telling = bands.length <= MOST_BANDS && !members.every((member) => member.suspect);
   return {
     xaxis: { ...wholeAxis(t("report.rank"), ranks), range: [first - margin, last + margin] },
-    shapes: bands.length <= MOST_BANDS ? bands.map(band) : [],
+    shapes: telling ? bands.map(band) : [],
   };
 }

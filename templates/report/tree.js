@@ -14,6 +14,7 @@ import { layerAbsence, layerMeaning, layerName, markerLink, omission } from "./w
 const NARROWEST = 0.002;
 const MOST_LEVELS = 6;
 const DEEPEST_INDENT = 16;
+const LETTERS_ACROSS = 160;
 
 export function tree() {
   const layer = layerPicker();
@@ -81,11 +82,14 @@ function icicle(name, blocks) {
     const lines = times.map((key) => `${t(`report.${key}`)} ${duration(block[key])}`);
     return [plain(shorten(block.name, 80)), ...lines].join("<br>");
   };
+  // Plotly hides a label that is wider than its block.
+  const whole = largest(blocks.map(({ total }) => total));
+  const room = ({ total }) => Math.max(7, Math.min(60, (LETTERS_ACROSS * (total ?? whole)) / whole));
   const trace = {
     type: "icicle",
     ids: blocks.map(({ id }) => `n${id}`),
     parents: blocks.map(({ above }) => (above ? `n${above.id}` : "")),
-    labels: blocks.map((block) => `${plain(shorten(block.name, 40))}<br>${duration(block.total)}`),
+    labels: blocks.map((block) => `${plain(shorten(block.name, room(block)))}<br>${duration(block.total)}`),
     values: blocks.map(({ rest }) => Math.max(0, rest)),
     hovertext: blocks.map(describe),
     hoverinfo: "text",

@@ -1,9 +1,11 @@
 """compare.html in Chromium, with the network off."""
 
+import json
+
 import numpy as np
 import pytest
 
-from mstxan import compare
+from mstxan import analyze, compare
 from mstxan.simulate import Job, Names, simulate
 from tests.browser import plotted, settled
 from tests.compare.runs import JITTER, captures, saved
@@ -73,3 +75,15 @@ def test_many_ranks_are_thinned_to_their_slowest(tmp_path, open_page):
     line = plotted(page)[1]["traces"][1]["y"]
     assert (len(line), np.max(line)) == (1667, 990)
     assert "slowest of 3 neighbouring ranks" in page.inner_text("main")
+
+
+def test_off_ascend_the_middle_layer_is_not_called_cann(tmp_path, open_page):
+    base, new = (analyze(captures(tmp_path / name, job)) for name, job in (("a", BASE), ("b", NEW)))
+    base.write(tmp_path / "saved")
+    summary = tmp_path / "saved" / "summary.json"
+    summary.write_text(json.dumps(json.loads(summary.read_bytes()) | {"platform": "gpu"}))
+    for other, label in ((tmp_path / "saved", "Runtime"), (new, "CANN / Runtime")):
+        page = open_page(compare(tmp_path / "saved", other).write(tmp_path / "out"), "view=markers")
+        assert set(page.locator("#pick-layer option").all_text_contents()) - {"Framework", "Device"} == {
+            label
+        }
