@@ -12,7 +12,7 @@ import pandas as pd
 
 from benchmarks.lockstep import HOSTS, NAMES, WAITING, Lockstep, Trouble
 from benchmarks.tables import run_of
-from mstxan.analysis.diagnosis import diagnose
+from mstxan.analysis.findings.diagnosis import diagnose
 from mstxan.model.run import Run
 from mstxan.simulate import FAULT_KINDS, Job, Names, simulate
 

@@ -12,8 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import mstxan
-from mstxan.analysis.comparison_inference import Contrast, decide_gate
-from mstxan.analysis.comparison_steps import warm_up_steps
+from mstxan.analysis.comparison.inference import Contrast, decide_gate
+from mstxan.analysis.comparison.steps import warm_up_steps
 from mstxan.simulate import Job, simulate
 
 LIMIT = 5

@@ -24,7 +24,7 @@ SHAPES = {"chat": (400, 8192), "long context": (8000, 131_072)}
 
 def run_here(arguments):
     import mstxan.packing.dataset
-    import mstxan.write.packing_files  # noqa: F401
+    import mstxan.write.packing.folder  # noqa: F401
     from mstxan.cli import cli
 
     started = time.process_time()

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from mstxan.simulate import Job, simulate
-from mstxan.write import vendor
+from mstxan.write.vendor import folder
 from tests.support import ROOT, mstxan, read_csv
 from tests.tx_files import line, tx_table, write_capture
 
@@ -136,7 +136,7 @@ def test_other_tables_stay_and_a_failure_changes_nothing(prof, monkeypatch):
     assert "left as it was" in mstxan("mstx_sum", "-d", prof, status=2).stderr
     assert query(prof / DATABASE, "SELECT DISTINCT Rank FROM MSTXMarkStats") == [(1,)]
 
-    monkeypatch.setattr(vendor, "_LOCK_WAIT_SECONDS", 0)
+    monkeypatch.setattr(folder, "_LOCK_WAIT_SECONDS", 0)
     with closing(sqlite3.connect(prof / DATABASE)) as other:
         other.execute("BEGIN EXCLUSIVE")
         assert "locked" in mstxan("mstx_sum", "-d", prof, status=2).stderr

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mstxan.errors import MstxanError
-from mstxan.read.saved import read_saved
+from mstxan.read.saved.reader import read_saved
 from mstxan.simulate import Job, simulate
 from tests.support import mstxan, read_csv, read_summary
 from tests.tx_files import line, tx_table, write_capture

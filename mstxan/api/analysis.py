@@ -84,8 +84,8 @@ def analyze(
 
     # These need pandas, which has been loading while the workers read.
     from mstxan.analysis import soundness
-    from mstxan.analysis.diagnosis import diagnose
     from mstxan.analysis.filters import Filters, narrow
+    from mstxan.analysis.findings.diagnosis import diagnose
     from mstxan.api.results import Analysis
     from mstxan.write.analysis_folder import Extras
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from mstxan.analysis.comparison import compare_sides
-from mstxan.analysis.comparison_names import named_like
-from mstxan.analysis.comparison_steps import reduce_run
+from mstxan.analysis.comparison.difference import compare_sides
+from mstxan.analysis.comparison.names import named_like
+from mstxan.analysis.comparison.steps import reduce_run
 from mstxan.api import arguments
 from mstxan.api.analysis import analyze
 from mstxan.api.arguments import PathLike
@@ -21,8 +21,8 @@ from mstxan.errors import MstxanError
 from mstxan.model.comparison import MIN_EFFECT, SIDES, Difference
 from mstxan.model.table import encodable
 from mstxan.text import LANGUAGES, Message
-from mstxan.write import compare_tables
-from mstxan.write.compare_folder import write_comparison
+from mstxan.write.compare import tables
+from mstxan.write.compare.folder import write_comparison
 
 
 class Comparison:
@@ -45,22 +45,22 @@ class Comparison:
     @cached_property
     def markers(self) -> pd.DataFrame:
         """What `compare.csv` holds: a row per marker and layer."""
-        return compare_tables.marker_table(self._difference)
+        return tables.marker_table(self._difference)
 
     @cached_property
     def account(self) -> pd.DataFrame:
         """The parts of a step, whose changes add up to the change in step time."""
-        return compare_tables.account_table(self._difference)
+        return tables.account_table(self._difference)
 
     @cached_property
     def settings(self) -> pd.DataFrame:
         """The configuration keys that differ."""
-        return compare_tables.settings_table(self._difference)
+        return tables.settings_table(self._difference)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
         """What `compare.json` holds, in English."""
-        return compare_tables.summary(self._difference, "en")
+        return tables.summary(self._difference, "en")
 
     def write(self, out: PathLike = "mstxan-compare", *, lang: str = "en") -> Path:
         """Write every output file into the folder `out`, and return the page's path."""

@@ -91,7 +91,7 @@ def _given(filters: dict[str, Any]) -> dict[str, object]:
 
 
 def _show(difference: Difference) -> None:
-    from mstxan.write.compare_brief import finding_lines, sections, side_lines
+    from mstxan.write.compare.brief import finding_lines, sections, side_lines
 
     terminal.show_notes(difference.notes)
     terminal.show_problems(difference.problems)

@@ -65,8 +65,8 @@ def command(
     """
     analysis = _analysed(path, rank_list, step_id, jobs)
 
-    from mstxan.write.report import write_report
-    from mstxan.write.vendor import write_vendor_files
+    from mstxan.write.report.page import write_report
+    from mstxan.write.vendor.folder import write_vendor_files
 
     run, path = analysis._run, path.expanduser()
     out = out.expanduser() if out else path if path.is_dir() else path.parent

@@ -69,7 +69,7 @@ def command(
     """
     from mstxan.packing.dataset import read_dataset
     from mstxan.packing.study import Settings, study_dataset
-    from mstxan.write.packing_files import PAGE, write_packing
+    from mstxan.write.packing.folder import PAGE, write_packing
 
     with terminal.progress(Message("packing.reading")) as progress:
         dataset = read_dataset(data, columns, tokenizer, progress)
@@ -82,17 +82,17 @@ def command(
 
 
 def _show(study: Study) -> None:
-    from mstxan.write import packing_text
+    from mstxan.write.packing import wording
 
-    terminal.say(packing_text.source_sentence(study))
-    for warning in packing_text.warnings(study):
+    terminal.say(wording.source_sentence(study))
+    for warning in wording.warnings(study):
         terminal.say(warning)
     terminal.say()
     figures = ["cost", "mean_sample_cost", *(["slowdown"] if study.settings.ranks else [])]
     rows: list[list[terminal.Text]] = [
         [
             name,
-            packing_text.strategy_name(study, name),
+            wording.strategy_name(study, name),
             *(f"{getattr(outcome, figure):.3f}" for figure in figures),
             f"{study.speedup(name):.2f}",
         ]
@@ -102,6 +102,6 @@ def _show(study: Study) -> None:
     terminal.show_table(header, rows, right=range(2, len(header)))
     terminal.say(Message("packing.cost_meaning"))
     terminal.say()
-    terminal.say(packing_text.recommendation(study), bold=True)
-    for step in packing_text.next_steps(study):
+    terminal.say(wording.recommendation(study), bold=True)
+    for step in wording.next_steps(study):
         terminal.say(step, indent=2)

@@ -16,7 +16,7 @@ from mstxan.collect.settings import entries
 from mstxan.errors import MstxanError
 from mstxan.model.run import Run, Setting
 from mstxan.read.discover import Discovery, discover
-from mstxan.read.training_log import read_training
+from mstxan.read.training.logs import read_training
 from mstxan.spans.table import SpanOptions
 from mstxan.text import Message, names_text
 
@@ -77,7 +77,7 @@ def load_run(source: Source, request: Request, progress: Progress) -> Run:
 
 
 def saved_run(found: Discovery, request: Request) -> Run:
-    from mstxan.read.saved import read_saved
+    from mstxan.read.saved.reader import read_saved
 
     nearest = min(len(place.parts) for place in found.saved)
     chosen, *rivals = (place for place in found.saved if len(place.parts) == nearest)

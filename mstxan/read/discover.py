@@ -22,7 +22,7 @@ from mstxan.read.captures import (
     captures_of_folder,
     loose_captures,
 )
-from mstxan.read.training_log import is_log
+from mstxan.read.training.logs import is_log
 from mstxan.text import Message
 
 SAVED = "mark_stats.csv"
@@ -236,6 +236,6 @@ def _is_wanted(name: str) -> bool:
 
 
 def _is_saved(file: Path) -> bool:
-    from mstxan.read.saved import recognises
+    from mstxan.read.saved.reader import recognises
 
     return recognises(formats.read_head(file))

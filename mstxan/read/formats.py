@@ -43,14 +43,14 @@ class Format:
 _RANK = r"(?:_(?P<rank>\d{1,9})|_-1)?"
 _SLICED = r"(?:_slice_(?P<slice>\d+))?_(?P<stamp>\d+)"
 FORMATS = (
-    Format("torch_npu db", "database", (), rf"ascend_pytorch_profiler(?:{_RANK}|.*)\.db"),
-    Format("trace_view.json", "ascend_trace", (), rf"trace_view(?:{_RANK}|.*)\.json"),
-    Format("MindSpore db", "database", (), rf"ascend_mindspore_profiler{_RANK}\.db"),
-    Format("msprof db", "database", (".db", ".sqlite", ".sqlite3"), r"msprof_(?P<stamp>\d+)\.db"),
-    Format("msmonitor db", "database", (), rf"msmonitor_\d+_\d+{_RANK}\.db"),
-    Format("Kineto json", "kineto", (".json",), r".*\.pt\.trace\.json"),
-    Format("msprof json", "ascend_trace", (".json",), rf"msprof{_SLICED}\.json"),
-    Format("msprof_tx json", "ascend_trace", (), rf"msprof_tx{_SLICED}\.json"),
+    Format("torch_npu db", "database.reader", (), rf"ascend_pytorch_profiler(?:{_RANK}|.*)\.db"),
+    Format("trace_view.json", "timeline.ascend_trace", (), rf"trace_view(?:{_RANK}|.*)\.json"),
+    Format("MindSpore db", "database.reader", (), rf"ascend_mindspore_profiler{_RANK}\.db"),
+    Format("msprof db", "database.reader", (".db", ".sqlite", ".sqlite3"), r"msprof_(?P<stamp>\d+)\.db"),
+    Format("msmonitor db", "database.reader", (), rf"msmonitor_\d+_\d+{_RANK}\.db"),
+    Format("Kineto json", "timeline.kineto", (".json",), r".*\.pt\.trace\.json"),
+    Format("msprof json", "timeline.ascend_trace", (".json",), rf"msprof{_SLICED}\.json"),
+    Format("msprof_tx json", "timeline.ascend_trace", (), rf"msprof_tx{_SLICED}\.json"),
     Format("msprof_tx csv", "tx_csv", (".csv", ".tsv"), rf"msprof_tx{_SLICED}\.csv"),
     Format(
         "msmonitor jsonl",

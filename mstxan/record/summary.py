@@ -7,7 +7,7 @@ import math
 from statistics import fmean, median
 
 from mstxan.model.training import LOG_FORMAT
-from mstxan.read.monitor_log import read_monitor_log
+from mstxan.read.training.monitor_log import read_monitor_log
 from mstxan.record.journal import Journal
 
 _FLAT_WITHIN = 0.01

@@ -13,7 +13,7 @@ from mstxan.text import Message
 from mstxan.write import tables
 from mstxan.write.csv_file import write_csv
 from mstxan.write.folder import staged
-from mstxan.write.report import write_report
+from mstxan.write.report.page import write_report
 from mstxan.write.summary import write_summary
 from mstxan.write.ticket import write_ticket
 from mstxan.write.training_csv import write_training_csv

@@ -66,7 +66,8 @@ class _Ticket:
         if self.run.layout:
             yield self.say("layout", layout=", ".join(f"{k}={v}" for k, v in self.run.layout.items()))
         if len(durations := steps["duration"].dropna()):
-            yield self.say("step_time", time=duration_text(durations.median()))
+            wording = "role_step_time" if members["role"].nunique() > 1 else "step_time"
+            yield self.say(wording, time=duration_text(durations.median()))
         if self.diagnosis.slowdown is not None:
             yield self.say("slowdown", slowdown=self.diagnosis.slowdown)
         if self.diagnosis.uncovered_percent is not None:

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mstxan import MstxanError, compare
-from mstxan.analysis.comparison_inference import Contrast, judge
-from mstxan.analysis.student import critical_value
+from mstxan.analysis.comparison.inference import Contrast, judge
+from mstxan.analysis.comparison.student import critical_value
 from tests.compare.runs import JITTER, log_tokens, saved, verdicts
 
 STEPS = 1000 * JITTER

@@ -2,7 +2,7 @@ import dataclasses
 
 import numpy as np
 
-from mstxan.analysis.diagnosis import diagnose
+from mstxan.analysis.findings.diagnosis import diagnose
 
 
 def found(run, **options):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.lockstep import NAMES, WAITING, Lockstep, Trouble
-from mstxan.analysis.diagnosis import diagnose
+from mstxan.analysis.findings.diagnosis import diagnose
 from mstxan.model.training import Training
 from tests.findings.support import as_vendor_csv, found, limits, rows, without_layout
 

@@ -7,7 +7,7 @@ import pytest
 import mstxan as api
 from benchmarks import accuracy
 from benchmarks.tables import run_of
-from mstxan.analysis.diagnosis import diagnose
+from mstxan.analysis.findings.diagnosis import diagnose
 from mstxan.simulate import FAULT_KINDS, Job, Names, simulate
 from tests.support import mstxan, read_summary
 

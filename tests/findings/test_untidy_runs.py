@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from benchmarks.lockstep import Lockstep, Trouble
 from benchmarks.tables import RunBuilder
-from mstxan.analysis.diagnosis import diagnose
+from mstxan.analysis.findings.diagnosis import diagnose
 from mstxan.model.run import LAYERS
 from mstxan.model.training import Training
 from tests.findings.support import as_vendor_csv, found, limits, rows

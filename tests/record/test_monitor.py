@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from mstxan.read.training_log import read_training
+from mstxan.read.training.logs import read_training
 from tests.record import tiny
 from tests.record.conftest import read_trace
 

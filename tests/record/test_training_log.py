@@ -5,7 +5,7 @@ import math
 import pandas as pd
 import pytest
 
-from mstxan.read.training_log import is_log, read_training
+from mstxan.read.training.logs import is_log, read_training
 from mstxan.write.training_csv import write_training_csv
 
 

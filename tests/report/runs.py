@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from mstxan.analysis.diagnosis import diagnose
+from mstxan.analysis.findings.diagnosis import diagnose
 from mstxan.model.run import Run
-from mstxan.write.report import write_report
+from mstxan.write.report.page import write_report
 
 
 def made_run(

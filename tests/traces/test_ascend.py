@@ -4,7 +4,7 @@ import pytest
 
 from mstxan.model.events import Kind
 from mstxan.model.table import MISSING
-from mstxan.read import ascend_trace, kineto
+from mstxan.read.timeline import ascend_trace, kineto
 from tests.traces.timeline import (
     DEVICE,
     EPOCH,

@@ -4,7 +4,7 @@ import pytest
 
 from mstxan.model.events import Kind
 from mstxan.model.table import MISSING
-from mstxan.read import kineto
+from mstxan.read.timeline import kineto
 from tests.traces.timeline import EPOCH, problems, read, rows
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mstxan.errors import MstxanError
 from mstxan.model.events import Kind
-from mstxan.read import ascend_trace, json_stream
+from mstxan.read.timeline import ascend_trace, json_stream
 from tests.traces.timeline import HOST, QUEUE, device_times, job, operator, piece, problems, read, rows, save
 
 AWKWARD = [

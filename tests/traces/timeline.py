@@ -4,7 +4,8 @@ import json
 from unittest import mock
 
 from mstxan.model.events import Kind
-from mstxan.read import ascend_trace, json_stream, text_file
+from mstxan.read import text_file
+from mstxan.read.timeline import ascend_trace, json_stream
 
 EPOCH = 1_760_000_000_000_000_123
 MAIN, QUEUE = 4242, 4300

@@ -1,0 +1,1 @@
+"""Who is slow, why, and what it costs. Start at `diagnosis`."""

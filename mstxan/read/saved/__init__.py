@@ -1,0 +1,1 @@
+"""An earlier output folder, mstxan's or the vendor's."""

@@ -1,0 +1,111 @@
+"""An earlier analysis: a `mark_stats.csv`, ours or the vendor's, and the files that we write beside it."""
+
+from __future__ import annotations
+
+from dataclasses import astuple
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mstxan.errors import MstxanError, Problem
+from mstxan.model.run import LAYERS, NO_STEP, Run
+from mstxan.model.table import Ints
+from mstxan.read.saved.markers import marker_tree
+from mstxan.read.saved.summary import Summary, read_summary
+from mstxan.read.saved.tables import MARK_COLUMNS, read_marks, read_steps
+from mstxan.read.saved.vendor import from_vendor
+from mstxan.read.sheet_header import find_header
+from mstxan.read.text_file import decode_head
+from mstxan.read.training.logs import read_training
+from mstxan.text import Message
+
+_MEMBER = ["role", "rank"]
+
+
+def recognises(head: bytes) -> bool:
+    return find_header(decode_head(head).splitlines(), MARK_COLUMNS, least=len(MARK_COLUMNS)) is not None
+
+
+def read_saved(mark_stats: Path) -> Run:
+    """Problems carry the paths of their files as given."""
+    damage: list[Message] = []
+    marks, is_ours = read_marks(mark_stats, damage)
+    problems = [Problem(message, str(mark_stats)) for message in damage]
+    if marks.empty:
+        raise MstxanError(Message("sheet.no_rows", file=mark_stats.name), problems)
+    summary, training, steps = Summary(), None, None
+    if is_ours:
+        summary = read_summary(mark_stats.with_name("summary.json"), problems)
+        notes = [Message("sheet.saved_problems", count=len(summary.problems))] if summary.problems else []
+        if (log := mark_stats.with_name("training.csv")).is_file():
+            training, more = read_training([log])
+            problems += more
+    else:
+        marks, steps, notes = from_vendor(marks)
+    if steps is None:
+        steps = _steps_beside(mark_stats, problems)
+    if steps is None:
+        notes.append(Message("sheet.no_step_times"))
+        steps = marks.loc[marks["step"] != NO_STEP, [*_MEMBER, "step", "host"]].drop_duplicates()
+        steps = steps.assign(duration=np.nan, stage=-1, device=-1)
+
+    members = _members(marks, steps)
+    markers, marker = marker_tree(marks)
+    return Run(
+        members=members,
+        markers=markers,
+        totals=_totals(marks.assign(member=_member_of(marks, members), marker=marker)),
+        steps=_steps(steps.assign(member=_member_of(steps, members))),
+        groups=pd.DataFrame({"member": 0, "label": "", "peers": 0}, index=pd.RangeIndex(0)),
+        lone_marks=pd.DataFrame(map(astuple, summary.lone_marks), columns=["name", "count", "ranks"]),
+        settings=[setting.restored() for setting in summary.settings],
+        layout=summary.layout,
+        platform=summary.platform,
+        simulated=summary.simulated,
+        captures_as_steps=summary.captures_as_steps,
+        problems=problems,
+        notes=notes,
+        training=training,
+    )
+
+
+def _steps_beside(mark_stats: Path, problems: list[Problem]) -> pd.DataFrame | None:
+    damage: list[Message] = []
+    for path in (mark_stats.with_name("steps.csv"), mark_stats.with_name("steps.csv.gz")):
+        if path.is_file():
+            try:
+                return read_steps(path, damage)
+            except MstxanError as error:
+                damage.append(error.message)
+                return None
+            finally:
+                problems.extend(Problem(message, str(path)) for message in damage)
+    return None
+
+
+def _members(marks: pd.DataFrame, steps: pd.DataFrame) -> pd.DataFrame:
+    columns = [*_MEMBER, "host", "device", "stage"]
+    both = (steps.drop_duplicates(_MEMBER), marks.drop_duplicates(_MEMBER).assign(device=-1, stage=-1))
+    members = pd.concat([table[columns].astype({"role": object, "host": object}) for table in both])
+    return members.drop_duplicates(_MEMBER).sort_values(_MEMBER, ignore_index=True)
+
+
+def _member_of(table: pd.DataFrame, members: pd.DataFrame) -> Ints:
+    return pd.MultiIndex.from_frame(members[_MEMBER]).get_indexer(pd.MultiIndex.from_frame(table[_MEMBER]))
+
+
+def _totals(marks: pd.DataFrame) -> pd.DataFrame:
+    """Rows that name the same marker are added up, and a sum with an unmeasured part is unmeasured."""
+    keys = ["member", "step", "marker"]
+    rows = marks.groupby(keys, sort=False)
+    layers = list(LAYERS)
+    totals = rows[layers].sum().where(rows[layers].count().eq(rows.size(), axis=0))
+    totals = totals.assign(calls=rows["calls"].sum(), lag=np.nan, group=-1, elements=0).reset_index()
+    # A row's time cannot be split among its several chains, so the cell is kept for writing it back.
+    return totals.assign(parent_cell=marks.drop_duplicates(keys)["parent"].array)
+
+
+def _steps(steps: pd.DataFrame) -> pd.DataFrame:
+    steps = steps.drop_duplicates(["member", "step"]).sort_values(["member", "step"], ignore_index=True)
+    return steps[["member", "step", "duration"]].assign(cut=False, lead=np.nan, uncovered=np.nan, gc=np.nan)

@@ -1,0 +1,1 @@
+"""Chrome-format JSON traces, from Ascend tools and from PyTorch."""

@@ -1,0 +1,200 @@
+"""Decoded trace events as int64 columns, and the joins between those."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Context, Decimal
+from typing import Any
+
+import numpy as np
+
+from mstxan.model.events import Events, Kind
+from mstxan.model.table import MISSING, Ints, Strings, Table
+from mstxan.read.text_file import decode_head
+from mstxan.read.timeline.event import Event
+from mstxan.text import Message
+
+LATEST_NS = (1 << 63) // 3
+"""The year 2067. A base, a start and a duration below it add up within an int64."""
+_INVALID = -(1 << 63)
+_EXACT = Context(prec=40, Emax=20)
+
+
+@dataclass
+class Slices(Table):
+    """Events of one sort. What `value` and `domain` hold depends on the sort."""
+
+    name: Ints
+    domain: Ints
+    pid: Ints
+    tid: Ints
+    start: Ints
+    end: Ints
+    value: Ints
+
+    @property
+    def place(self) -> list[Ints]:
+        """What a flow event shares with its slice."""
+        return [self.pid, self.tid, self.start]
+
+    def events(self, kind: Kind | Ints, value: Ints | int = MISSING) -> Events:
+        # Thread ids are the system's own on every track, whereas each track encodes the process id its way.
+        columns = {"name": self.name, "domain": self.domain, "start": self.start, "end": self.end}
+        return Events.of(kind=kind, thread=self.tid, value=value, **columns)
+
+
+class Columns:
+    """Gathers events by sort, in file order. An event whose name or times make no sense is left out."""
+
+    def __init__(self) -> None:
+        self.strings = Strings()
+        self.invalid = 0
+        self._garbled: dict[str, str] = {}
+        self._parts: dict[str, list[Slices]] = {}
+
+    def add(
+        self,
+        sort: str,
+        events: Sequence[Event],
+        values: Sequence[Any] = (),
+        domains: Sequence[Any] = (),
+        named: bool = True,
+    ) -> None:
+        if not events:
+            return
+        start = _times([event.ts for event in events])
+        length = _durations([event.dur for event in events]) if events[0].ph == "X" else np.zeros_like(start)
+        names = self._codes([event.name for event in events]) if named else np.zeros_like(start)
+        valid = (start > -LATEST_NS) & (start < LATEST_NS) & (length >= 0) & (names != MISSING)
+        slices = Slices.of(
+            name=names,
+            domain=self._codes(domains) if domains else MISSING,
+            pid=_identifiers([event.pid for event in events]),
+            tid=_identifiers([event.tid for event in events]),
+            start=start,
+            end=start + length,
+            value=_identifiers(values) if values else MISSING,
+        )
+        self.invalid += len(events) - int(valid.sum())
+        self._parts.setdefault(sort, []).append(slices if valid.all() else slices.take(valid))
+
+    def has(self, sort: str) -> bool:
+        return sort in self._parts
+
+    def pop(self, sort: str) -> Slices:
+        parts = self._parts.pop(sort, [])
+        # A column at a time, freeing its parts, so that the table never exists twice.
+        names = Slices.__dataclass_fields__ if parts else ()
+        return Slices.of(**{name: np.concatenate([vars(part).pop(name) for part in parts]) for name in names})
+
+    def problems(self) -> Iterator[Message]:
+        if self.invalid:
+            yield Message("trace.invalid_events", count=self.invalid)
+        if self._garbled:
+            yield Message("trace.not_utf8", count=len(self._garbled), name=min(self._garbled.values())[:80])
+
+    def _codes(self, texts: Sequence[Any]) -> Ints:
+        if set(map(type, texts)) != {str}:
+            texts = [text if text is None else str(text) for text in texts]
+        codes = {text: self._code(text) for text in dict.fromkeys(texts)}
+        return np.fromiter(map(codes.__getitem__, texts), np.int64, len(texts))
+
+    def _code(self, text: str | None) -> int:
+        if text is None:
+            return MISSING
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raw = re.sub("[\ud800-\udc7f\udd00-\udfff]", "?", text).encode(errors="surrogateescape")
+            text = self._garbled[text] = decode_head(raw + b" ")[:-1]
+        return self.strings.code(text)
+
+
+def _column(values: Sequence[Any], convert: Callable[[Any], int]) -> Ints:
+    column = np.full(len(values), _INVALID)
+    for row, value in enumerate(values):
+        try:
+            column[row] = convert(value)
+        except (ArithmeticError, TypeError, ValueError):
+            continue
+    return column
+
+
+def _nanoseconds(microseconds: Any) -> int:
+    if type(microseconds) is int:
+        return microseconds * 1000
+    if type(microseconds) is not str:
+        raise TypeError
+    return round(Decimal(microseconds).scaleb(3, _EXACT))
+
+
+def _times(values: Sequence[Any]) -> Ints:
+    if set(map(type, values)) == {str} and len(set(map(len, values))) == 1 and values[0][-4:-3] == ".":
+        # As exporters write them: all of one width, with three decimals.
+        text = np.frombuffer("".join(values).encode("ascii", "replace"), np.uint8).reshape(len(values), -1)
+        digits = np.delete(text, -4, axis=1) - np.uint8(ord("0"))
+        if digits.shape[1] <= 19 and (text[:, -4] == ord(".")).all() and (digits <= 9).all():
+            times = digits.astype(np.uint64) @ 10 ** np.arange(digits.shape[1], dtype=np.uint64)[::-1]
+            capped: Ints = np.minimum(times, np.uint64(LATEST_NS)).astype(np.int64)
+            return capped
+    return _column(values, _nanoseconds)
+
+
+def _durations(values: Sequence[Any]) -> Ints:
+    """Negative where invalid. A float is exact to the nanosecond for durations of up to a week."""
+    try:
+        exact = np.fromiter(map(float, values), np.float64, len(values))
+        if bool not in set(map(type, values)) and (np.abs(exact) < 6e11).all():
+            return np.rint(exact * 1000).astype(np.int64)
+    except (ArithmeticError, TypeError, ValueError):
+        pass
+    lengths = _column(values, _nanoseconds)
+    return np.where(lengths < LATEST_NS, lengths, _INVALID)
+
+
+def _identifier(value: Any) -> int:
+    if value is None:
+        return MISSING
+    text = str(value).removesuffix(".0")
+    if re.fullmatch("-?[0-9]{1,19}", text) and abs(int(text)) < 1 << 63:
+        return int(text)
+    return (1 << 62) + zlib.crc32(text.encode(errors="replace"))
+
+
+def _identifiers(values: Sequence[Any]) -> Ints:
+    """Numbers as they are, also when quoted. Anything else, such as `stream 7`, gets a number of its own."""
+    try:
+        return np.fromiter(map(int, values), np.int64, len(values))
+    except (ArithmeticError, TypeError, ValueError):
+        return _column(values, _identifier)
+
+
+def match_rows(left: Sequence[Ints], right: Sequence[Ints], reuse: bool = False) -> Ints:
+    """For each left row, the right row with the same key columns, or MISSING.
+
+    Rows with equal keys pair in order. With `reuse`, left rows that are then left over share the last one.
+    """
+    size = len(right[0])
+    keys = [np.concatenate(pair) for pair in zip(right, left, strict=True)]
+    order = np.lexsort(keys)
+    new_key = np.arange(len(order)) == 0
+    for key in keys:
+        new_key[1:] |= np.diff(key[order]) != 0
+    group = np.cumsum(new_key) - 1
+    lefts = np.flatnonzero(order >= size)
+    first = np.flatnonzero(new_key)[group[lefts]]
+    offered = np.bincount(group[order < size], minlength=len(order))[group[lefts]]
+    turn = lefts - first - offered
+    if reuse:
+        turn = np.minimum(turn, np.maximum(offered - 1, 0))
+    rows = np.empty(len(lefts), np.int64)
+    rows[order[lefts] - size] = np.where(turn < offered, order[first + turn], MISSING)
+    return rows
+
+
+def pick(column: Ints, rows: Ints) -> Ints:
+    """The column's values at `rows`, and MISSING where the row is."""
+    return np.append(column, MISSING)[rows]

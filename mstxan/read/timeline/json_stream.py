@@ -1,0 +1,258 @@
+"""Chrome trace events from a JSON file of any size, a batch at a time, keeping all that damage leaves.
+
+The bytes are cut between events. msgspec decodes a sound piece in one call; a piece that it refuses is walked
+event by event with the more forgiving standard library.
+"""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from mstxan.errors import MstxanError
+from mstxan.model.table import Ints
+from mstxan.read.text_file import byte_blocks, declared_encoding
+from mstxan.read.timeline.event import Event
+from mstxan.read.timeline.json_search import last_event, next_event
+from mstxan.text import Message
+
+LARGEST_EVENT_BYTES = 64 << 20
+DEEPEST_NESTING = 500
+"""Always read. Somewhere beyond it the interpreter's own limit applies."""
+FULLY_CHECKED_BYTES = 4 << 20
+"""A file's start is decoded even when skimming, so that any damage to a small file is reported."""
+
+Finder = Callable[[bytearray], Ints]
+"""Gives a position inside each event that is wanted. Other events may be decoded along with those."""
+
+_NEAR_BYTES = 4 << 10
+_BATCH_EVENTS = 4096
+_EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
+_MEMBER = re.compile(r'"((?:[^"\\]|\\.){0,1000})"\s*:\s*')
+_KINETO_NAME = re.compile(
+    rb'\{\s*"ph": "X",\s*"cat": "(\w+)",\s*"name": "((?:(?!"ph")[^\n\0]){0,4096}?)",\s*(?="pid":)'
+)
+_BETWEEN = re.compile(r"[\s,]*")
+_NULS = re.compile(rb"\0\0*")
+# Fractions stay text: a float cannot hold today's time to the nanosecond.
+_decode = msgspec.json.Decoder(list[Event], float_hook=str).decode
+_scan_event = json.JSONDecoder(strict=False, parse_float=str).raw_decode
+_scan_member = json.JSONDecoder(strict=False, parse_constant=lambda _: None).raw_decode
+
+
+class EventStream:
+    """One file: a bare array of events, or an object that holds them as `traceEvents`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.members: dict[str, Any] = {}
+        """The object's other keys, complete once the batches are."""
+        self.problems: list[Message] = []
+        self.damaged = 0
+        """Events, or stretches of bytes between events, that could not be read."""
+        self._wrapped = False
+        self._any_event = False
+
+    def batches(self, find: Finder | None = None) -> Iterator[list[Event]]:
+        try:
+            for events in self._batches(find):
+                self._any_event |= bool(events)
+                yield events
+        except RecursionError:
+            raise MstxanError(self._message("too_deep", limit=DEEPEST_NESTING)) from None
+        if self.damaged and not self._any_event:
+            raise MstxanError(self._message("not_a_timeline"))
+        if self.damaged:
+            self.problems.append(self._message("damaged_events", count=self.damaged))
+
+    def _batches(self, find: Finder | None) -> Iterator[list[Event]]:
+        blocks = self._utf8_blocks()
+        data = self._open_array(blocks)
+        # Once glibc has freed a block this large, it reuses smaller ones and stops mapping fresh pages for
+        # each, which took a third of the time.
+        np.empty(16 << 20, np.uint8)
+        done = enough = 0
+        for block in blocks:
+            # A crash can leave long runs of NULs. One is enough to mark the hole.
+            data += _NULS.sub(b"\0", block) if 0 in block else block
+            if len(data) < enough:
+                continue
+            if cut := last_event(data, 0, len(data)):
+                if find and done >= FULLY_CHECKED_BYTES and 0 not in data:
+                    yield from (self._piece(data[a:b]) for a, b in _windows(data, find(data), cut))
+                else:
+                    yield self._piece(data[:cut])
+                del data[:cut]
+                done += cut
+            self._check_size(data)
+            enough = min(2 * len(data), LARGEST_EVENT_BYTES + 1)
+        if cut := last_event(data, 0, len(data)):
+            yield self._piece(data[:cut])
+        yield self._walk(data[cut:], last=True)
+
+    def _utf8_blocks(self) -> Iterator[bytes]:
+        blocks = byte_blocks(self.path, self.problems)
+        first = next(blocks, b"")
+        encoding, skip = declared_encoding(first)
+        if encoding in (None, "utf-8"):
+            yield first[skip:]
+            yield from blocks
+        else:
+            decoder = codecs.getincrementaldecoder(encoding)("replace")
+            yield decoder.decode(first[skip:]).encode()
+            yield from (decoder.decode(block).encode() for block in blocks)
+
+    def _open_array(self, blocks: Iterator[bytes]) -> bytearray:
+        """Read up to the bracket that opens the events. Returns what was read beyond it."""
+        data = bytearray()
+        for block in blocks:
+            searched = max(len(data) - 1024, 0)
+            data += block if data else block.lstrip()
+            if data.startswith(b"["):
+                return data[1:]
+            if key := _EVENTS_KEY.search(data, searched):
+                self._wrapped = True
+                self._read_members(data[: key.start()].decode(errors="replace"))
+                return data[key.end() :]
+            if data[:1] not in b"{" or len(data) > LARGEST_EVENT_BYTES:
+                break
+        raise MstxanError(self._message("not_a_timeline" if data else "empty"))
+
+    def _check_size(self, unfinished: bytearray) -> None:
+        if len(unfinished) > LARGEST_EVENT_BYTES:
+            raise MstxanError(self._message("too_large", limit=LARGEST_EVENT_BYTES >> 20))
+
+    def _piece(self, piece: bytearray) -> list[Event]:
+        """The events from one event's start to another's."""
+        try:
+            return _decode(b"[" + piece.rstrip().removesuffix(b",") + b"]")
+        except (msgspec.DecodeError, ValueError):
+            return self._walk(piece, last=False)
+
+    def _walk(self, piece: bytearray, last: bool) -> list[Event]:
+        text = piece.decode("latin-1")  # Positions in the text are positions in the bytes.
+        events: list[Event] = []
+        at = end = 0
+        while (at := _BETWEEN.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+            if last and text[at] == "]":
+                self._close(text[end:at], piece[at + 1 :].decode(errors="replace").strip("\0\x1a \t\r\n"))
+                return events
+            try:
+                end = _scan_event(text, at)[1]
+                if text[at] != "{" or piece.find(0, at, end) >= 0:
+                    raise ValueError
+            except ValueError:
+                if repaired := _with_bare_quotes(piece, at):
+                    events.append(repaired[0])
+                    end = repaired[1]
+                    continue
+                end = next_event(piece, at + 1, len(piece))
+                if last and end == len(piece):
+                    end = _closing_bracket(text, at, self._wrapped)
+                # An event that the file's end cuts short is reported as the cut.
+                self.damaged += not last or end < len(piece)
+                continue
+            try:
+                fields = _scan_event(piece[at:end].decode(errors="surrogateescape"))[0]
+                events.append(msgspec.convert(fields, Event))
+            except (msgspec.ValidationError, ValueError):
+                self.damaged += 1
+        if last:
+            self.problems.append(self._message("cut"))
+        return events
+
+    def _close(self, before: str, after: str) -> None:
+        if "," in before:
+            self.problems.append(self._message("ends_in_comma"))
+        if self._wrapped and not after.endswith("}"):
+            self._read_members(after, whole=False)
+            self.problems.append(self._message("cut"))
+        elif self._wrapped:
+            self._read_members(after)
+        elif after:
+            self.damaged += 1
+
+    def _read_members(self, text: str, whole: bool = True) -> None:
+        at = 0
+        while member := _MEMBER.search(text, at):
+            try:
+                value, at = _scan_member(text, member.end())
+            except ValueError:
+                at = member.end()
+                # Kineto writes this path unescaped, which breaks it on Windows.
+                if whole and member[1] != "traceName":
+                    self.problems.append(self._message("bad_metadata", key=member[1][:80]))
+            else:
+                if at < len(text):  # A number at the very end may have lost digits.
+                    self.members[member[1]] = value
+
+    def _message(self, name: str, **values: object) -> Message:
+        return Message(f"trace.{name}", file=self.path.name, **values)
+
+
+def _with_bare_quotes(piece: bytearray, at: int) -> tuple[Event, int] | None:
+    """An event and its end, if all that is wrong with it is that Kineto does not escape quotes in names."""
+    if not (match := _KINETO_NAME.match(piece, at)):
+        return None
+    rest = piece[match.end() : match.end() + 4096].decode("latin-1")
+    try:
+        fields, end = _scan_event("{" + rest)
+        name = match[2].decode(errors="surrogateescape")
+        event = msgspec.convert(fields | {"ph": "X", "cat": match[1].decode(), "name": name}, Event)
+    except (msgspec.ValidationError, ValueError):
+        return None
+    return event, match.end() + end - 1
+
+
+def _closing_bracket(text: str, start: int, wrapped: bool) -> int:
+    """Where the array ends after a damaged last item, or the text's length if it does not."""
+    closing = re.compile(r'\]\s*(,\s*"[^{}]*)?\}\s*\Z' if wrapped else r"\]\s*\Z").search(text, start + 1)
+    return closing.start() if closing else len(text)
+
+
+def _windows(data: bytearray, hits: Ints, limit: int) -> Iterator[tuple[int, int]]:
+    """Stretches of whole events that cover the hits before `limit`, in order and without overlap."""
+    hits = np.sort(hits[hits < limit])
+    if not len(hits):
+        return
+    gaps = np.flatnonzero(np.diff(hits) >= _NEAR_BYTES)
+    firsts, lasts = [int(hits[0]), *hits[gaps + 1].tolist()], [*hits[gaps].tolist(), int(hits[-1])]
+    stop = 0
+    for first, last in zip(firsts, lasts, strict=True):
+        if last >= stop:
+            start, stop = last_event(data, stop, first + 1), next_event(data, last + 1, limit)
+            yield start, stop
+
+
+def read_slices(
+    files: Sequence[Path], take: Callable[[list[Event]], None], find: Finder | None = None
+) -> tuple[dict[str, Any], list[Message]]:
+    """Hand the events of one export's files to `take`. Returns the other top-level keys, and the problems."""
+    members: dict[str, Any] = {}
+    problems: list[Message] = []
+    errors = []
+    for path in files:
+        stream = EventStream(path)
+        try:
+            # Each batch has a fixed cost, so the small ones of a skimmed file travel together.
+            waiting: list[Event] = []
+            for events in stream.batches(find):
+                waiting += events
+                if len(waiting) >= _BATCH_EVENTS:
+                    take(waiting)
+                    waiting = []
+            take(waiting)
+        except MstxanError as error:
+            errors.append(error)
+        members |= stream.members
+        problems += stream.problems
+    if errors and len(errors) == len(files):
+        raise errors[0]
+    return members, problems + [error.message for error in errors]

@@ -1,0 +1,27 @@
+"""The output folder of `mstxan compare`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from mstxan.errors import MstxanError
+from mstxan.model.comparison import Difference
+from mstxan.text import Message
+from mstxan.write.analysis_folder import refuse_inputs
+from mstxan.write.compare.brief import write_ticket
+from mstxan.write.compare.page import write_compare_page
+from mstxan.write.compare.tables import write_tables
+from mstxan.write.folder import staged
+
+
+def write_comparison(out: Path, difference: Difference, command: str, lang: str) -> Path:
+    if all(os.path.exists(out / name) for name in ("mark_stats.csv", "ticket.md")):  # noqa: PTH110 (never raises)
+        raise MstxanError(Message("compare.out_is_analysis", out=out))
+    for side in difference.sides.values():
+        refuse_inputs(out, side.run)
+    with staged(out) as folder:
+        write_tables(folder, difference, lang)
+        write_ticket(folder / "ticket.md", difference, command, lang)
+        write_compare_page(folder / "compare.html", difference, lang)
+    return out / "compare.html"

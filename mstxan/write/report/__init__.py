@@ -1,0 +1,1 @@
+"""The data of `report.html`. Start at `page`."""
