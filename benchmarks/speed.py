@@ -104,7 +104,7 @@ def wide_64(bench):
 
 
 def wide_1024(bench):
-    tenth, whole = bench.ours("wide-102", wide(102)), bench.ours("wide-1024", wide(1024), repeats=1)
+    tenth, whole = bench.ours("wide-102", wide(102)), bench.ours("wide-1024", wide(1024))
     bench.judge("wide-1024", "times the time of 102 ranks", whole.seconds / tenth.seconds, most=11)
     bench.judge("wide-1024", "MB over all processes", whole.peak / MB, most=1000)
 

@@ -126,3 +126,12 @@ def test_the_timeline_keeps_every_nanosecond_and_lines_up_hosts(tmp_path):
     ]
     assert len(ends) == 3
     assert max(ends) - min(ends) < 1e6
+
+
+def test_the_csvs_alone_show_a_slow_link(tmp_path):
+    job = Job(ranks=16, pp=4, microbatches=4).with_fault("slow_collective", 1)
+    simulate(job).write(tmp_path / "prof")
+    api.analyze(tmp_path / "prof", jobs=1).write(tmp_path / "out")
+    (tmp_path / "out/summary.json").unlink()
+    findings = api.analyze(tmp_path / "out").findings
+    assert [(f["kind"], f["ranks"]) for f in findings] == [("slow_collective", [0, 1, 2, 3])]

@@ -75,6 +75,9 @@ def _partitions(run: Run, grid: Grid, stage: Ints, stages: list[Ints]) -> dict[s
     ranks = grid.members["rank"].to_numpy(np.int64)
     if run.layout and run.layout.get("cp", 1) == run.layout.get("ep", 1) == 1:
         partitions = {"tp": ranks // tp, "dp": stage * tp + ranks % tp}
+    elif not run.layout and (grid.members["stage"] >= 0).all():
+        # CSVs give only stages, and each data-parallel group lies within one.
+        partitions = {"dp": stage}
     if len(stages) > 1 and len({len(group) for group in stages}) == 1:
         partitions["pp"] = np.argsort(np.concatenate(stages)) % len(stages[0])
     labels, members = run.groups["label"].to_numpy(object), run.groups["member"].to_numpy(np.int64)

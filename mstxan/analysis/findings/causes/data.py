@@ -72,8 +72,15 @@ def uneven_work(load: Workload) -> Iterator[Suspicion]:
     elif broad and (fit.freedom < 20 or load.run.platform == "cpu"):
         # Jitter in a single marker may just be a busy machine's.
         return
-    change = change if broad else np.where(spikes, change, 0)
+    change = (1 + change) * _stage_swings(load) - 1 if broad else np.where(spikes, change, 0)
     yield _suspicion(load, np.nan_to_num(change).clip(-0.9), sign)
+
+
+def _stage_swings(load: Workload) -> Floats:
+    """By member and step: how its whole stage moved against the others, which peers alone cannot show."""
+    stage = load.peers.mean(load.compute)
+    swing = robust.ratio(stage, robust.mean(stage, 1)[:, None])
+    return np.nan_to_num(robust.ratio(swing, robust.mean(swing, 0)), nan=1)
 
 
 def _reach(load: Workload, excess: Floats) -> float:
