@@ -32,7 +32,7 @@ def viewpoint(paths: Sequence[Path]) -> tuple[str, tuple[object, ...]]:
     key: list[object] = [
         socket.gethostname(),
         tempfile.gettempdir(),
-        *(str(path.absolute()) for path in paths),
+        *(os.path.realpath(path) for path in paths),
     ]
     with suppress(OSError):
         key += [
