@@ -120,7 +120,7 @@ def test_tokenizers_that_cannot_be_used(tmp_path, texts, words):
 
 def test_without_the_extra(texts, monkeypatch):
     monkeypatch.setitem(sys.modules, "tokenizers", None)
-    assert 'pip install "mstxan[tokenizers]"' in refusal(texts, "--tokenizer", "distilbert/distilgpt2")
+    assert "pip install '.[tokenizers]'" in refusal(texts, "--tokenizer", "distilbert/distilgpt2")
 
 
 def test_without_a_network(tmp_path, texts):
