@@ -125,6 +125,13 @@ def test_a_dead_worker_costs_only_what_it_alone_could_see(cluster, nodes, tmp_pa
     ]
 
 
+def test_a_scheduler_that_dies_is_one_clear_error(cluster, nodes, caplog):
+    cluster.add_workers(*nodes[:2])
+    with pytest.raises(package.MstxanError, match="was lost"):
+        package.analyze("prof", scheduler=cluster.address, progress=lambda *_: cluster.stop())
+    assert not [record for record in caplog.records if record.exc_info]
+
+
 def test_an_unreachable_scheduler_is_a_clear_error(tmp_path):
     require_module("distributed")
     result = mstxan("analyze", tmp_path, "--scheduler", free_address(), status=2)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -40,7 +41,7 @@ class _View:
 def read_on_cluster(
     address: str, paths: Sequence[Path], request: Request, scratch: Path, progress: Progress
 ) -> tuple[Discovery, list[Outcome]]:
-    with _connect(address) as client:
+    with _without_dask_logs(), _connect(address) as client:
         cluster = _Cluster(client)
         try:
             cluster.look(paths)
@@ -50,6 +51,17 @@ def read_on_cluster(
             raise MstxanError(Message("cluster.lost", address=address, cause=type(error).__name__)) from None
         finally:
             cluster.tidy()
+
+
+@contextmanager
+def _without_dask_logs() -> Iterator[None]:
+    """Dask logs a traceback for each attempt to reach a lost scheduler, which we report once."""
+    logger = logging.getLogger("distributed.client")
+    logger.addFilter(silence := lambda _: False)
+    try:
+        yield
+    finally:
+        logger.removeFilter(silence)
 
 
 def _connect(address: str) -> Any:
@@ -161,12 +173,14 @@ class _Cluster:
             alive = self._client.nthreads()
             for number, future in list(running.items()):
                 result = None
+                if future.status == "cancelled":
+                    raise CancelledError
                 if future.status == "finished":
                     with suppress(TimeoutError, asyncio.TimeoutError):
                         result = future.result(timeout=_PATIENCE)
                 # Dask would wait for ever for one of the job's workers to come back.
                 orphaned = alive.keys().isdisjoint(jobs[number][0])
-                if result is not None or orphaned or future.status in ("error", "cancelled"):
+                if result is not None or orphaned or future.status == "error":
                     running.pop(number).release()
                     yield number, result
             time.sleep(0.02 if running else 0)
