@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mstxan.cli import options, terminal
+from mstxan.model.run import layer_name
 from mstxan.text import Message, duration_text, numbers_text
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ def _show_costliest(analysis: Analysis) -> None:
     rows = [
         (
             row["name"],
-            terminal.layer_name(row["layer"], analysis._run.platform),
+            layer_name(row["layer"], analysis._run.platform),
             duration_text(row["mean"]),
             f"{row['share']:.1%}" if row["share"] >= 0 else "",
             duration_text(row["max"]),

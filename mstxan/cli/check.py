@@ -8,6 +8,7 @@ import click
 
 from mstxan.cli import options, terminal
 from mstxan.errors import MstxanError
+from mstxan.model.run import layer_name
 from mstxan.text import Message, numbers_text
 
 
@@ -40,7 +41,7 @@ def command(
                 "-" if value in (None, "") else str(value)
                 for value in (item.rank, item.host, item.format, item.markers, item.spans, item.steps)
             ),
-            ", ".join(terminal.layer_name(layer, item.platform) for layer in item.layers) or "-",
+            ", ".join(layer_name(layer, item.platform) for layer in item.layers) or "-",
             item.path,
         )
         for item in inventory.items

@@ -31,12 +31,6 @@ def plain(text: Text) -> str:
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], rendered)
 
 
-def layer_name(layer: str, platform: str) -> str:
-    if layer == "cann":
-        return "CANN" if platform == "ascend" else "Runtime"
-    return layer.title()
-
-
 def say(text: Text = "", *, bold: bool = False, indent: int = 0) -> None:
     click.secho(" " * indent + plain(text), bold=bold)
 

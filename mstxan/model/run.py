@@ -23,6 +23,13 @@ COMMUNICATION = "communication"
 """The domain of collectives, whether they were markers or not."""
 
 
+def layer_name(layer: str, platform: str) -> str:
+    """As shown to people. Off Ascend the middle layer is the runtime's launch calls, not CANN."""
+    if layer == "cann":
+        return "CANN" if platform == "ascend" else "Runtime"
+    return layer.title()
+
+
 @dataclass(frozen=True)
 class Setting:
     """One configuration key, with secrets already masked."""

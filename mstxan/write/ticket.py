@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mstxan.analysis.statistics import costliest
 from mstxan.model.diagnosis import Diagnosis, Finding
-from mstxan.model.run import NO_STEP, Run
+from mstxan.model.run import NO_STEP, Run, layer_name
 from mstxan.text import Message, duration_text, names_text, numbers_text
 from mstxan.write.markdown import bullets, code_block, escape, table
 
@@ -85,23 +85,27 @@ class _Ticket:
         if finding.devices:
             yield self.say("devices", devices=numbers_text(finding.devices))
         if finding.marker is not None:
-            yield self.say("marker", marker=finding.marker, layer=self.layer(finding.layer))
+            yield self.say(
+                "marker", marker=finding.marker, layer=layer_name(finding.layer, self.run.platform)
+            )
         yield self.say("persistence", affected=finding.steps_affected, judged=finding.steps_judged)
         if finding.cost_percent is not None:
             yield self.say("cost", cost=finding.cost_percent)
         yield self.say("evidence", text=finding.evidence)
         yield self.say("advice", text=finding.advice)
 
-    def layer(self, layer: str) -> str:
-        if layer == "cann":
-            return "CANN" if self.run.platform == "ascend" else "Runtime"
-        return layer.capitalize()
-
     def markers(self) -> str:
         top = costliest(self.run).head(_MOST_MARKERS)
         columns = ["name", "layer", "mean", "share", "max", "max_rank"]
         rows = [
-            (name, self.layer(layer), duration_text(mean), _percent(share), duration_text(most), rank)
+            (
+                name,
+                layer_name(layer, self.run.platform),
+                duration_text(mean),
+                _percent(share),
+                duration_text(most),
+                rank,
+            )
             for name, layer, mean, share, most, rank in top[columns].itertuples(index=False)
         ]
         header = [self.say(f"column.{column}") for column in columns]

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mstxan.model.run import COMMUNICATION, LAYERS, Run
+from mstxan.model.run import COMMUNICATION, LAYERS, Run, layer_name
 from mstxan.model.table import Ints
 from mstxan.text import Message
 from mstxan.write.tracks import clock_shifts, lanes
@@ -81,7 +81,7 @@ def _labels(run: Run, slices: pd.DataFrame, shifts: Ints) -> Iterator[dict[str, 
         name = f"rank {rank} ({', '.join(details)})" if details else f"rank {rank}"
         yield label("process_name", member, 0, name=name)
         yield label("process_sort_index", member, 0, sort_index=member)
-    layers = ("Framework", "CANN" if run.platform == "ascend" else "Runtime", "Device")
+    layers = [layer_name(layer, run.platform) for layer in LAYERS]
     tracks = slices.drop_duplicates("track")[["track", "member", "layer", "thread", "collective", "lane"]]
     for track, member, layer, thread, collective, lane in tracks.astype(np.int64).to_numpy().tolist():
         parts = [layers[layer], f"thread {thread & 0xFFFFFFFF}" * (thread >= 0), COMMUNICATION * collective]

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from mstxan.model.events import Events, Kind, Launches, Tasks
+from mstxan.model.intervals import innermost, pick
 from mstxan.model.table import MISSING, Ints, Strings
-from mstxan.read.timeline.columns import Slices, match_rows, pick
+from mstxan.read.timeline.columns import Slices, match_rows
 from mstxan.text import Message
 
 # A CANN-side pid is (process << 10) | (track << 5) | device.
@@ -120,13 +121,7 @@ def launches_by_queue(
     if len(work) and (call == MISSING).all():
         problems.append(Message("trace.no_launch_flows"))
     work, launched = work.take(call != MISSING), calls.take(call[call != MISSING])
-    dequeue = np.full(len(work), MISSING)
-    for thread in np.unique(dequeues.tid):
-        rows = np.flatnonzero(dequeues.tid == thread)
-        rows = rows[np.argsort(dequeues.start[rows])]
-        latest = pick(rows, np.searchsorted(dequeues.start[rows], launched.start, "right") - 1)
-        inside = (launched.tid == thread) & (launched.start <= pick(dequeues.end, latest))
-        dequeue[inside] = latest[inside]
+    dequeue = innermost(dequeues.tid, dequeues.start, dequeues.end, launched.tid, launched.start)
     enqueue = pick(match_rows([dequeues.value], [enqueues.value], reuse=True), dequeue)
     thread = np.where(enqueue == MISSING, launched.tid, pick(enqueues.tid, enqueue))
     return _launches(

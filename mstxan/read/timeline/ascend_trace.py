@@ -12,11 +12,12 @@ import numpy as np
 
 from mstxan.errors import MstxanError
 from mstxan.model.events import Events, Kind, Recording, Tasks
+from mstxan.model.messages import profiler_step
 from mstxan.model.table import MISSING, Ints
 from mstxan.read.text_file import decode_head
 from mstxan.read.timeline import ascend_flows, ascend_search, kineto
 from mstxan.read.timeline.columns import Columns, Slices
-from mstxan.read.timeline.event import NO_ARGS, Args, Event, step_number
+from mstxan.read.timeline.event import NO_ARGS, Args, Event
 from mstxan.read.timeline.json_stream import EventStream, read_slices
 
 _SIGNS = re.compile(
@@ -146,11 +147,11 @@ class _Sorter:
         steps, operators = [], []
         for event in events:
             name = event.name or ""
-            if name.startswith("ProfilerStep#") and step_number(event) is not None:
+            if name.startswith("ProfilerStep#") and profiler_step(name) != MISSING:
                 steps.append(event)
             elif self._operators or name.startswith(_MARKER_OPS):
                 operators.append(event)
-        self.columns.add("step", steps, [step_number(event) for event in steps])
+        self.columns.add("step", steps, [profiler_step(event.name or "") for event in steps])
         self.columns.add("operator", operators)
 
     def _queue(self, sort: str, events: list[Event]) -> None:

@@ -193,8 +193,3 @@ def match_rows(left: Sequence[Ints], right: Sequence[Ints], reuse: bool = False)
     rows = np.empty(len(lefts), np.int64)
     rows[order[lefts] - size] = np.where(turn < offered, order[first + turn], MISSING)
     return rows
-
-
-def pick(column: Ints, rows: Ints) -> Ints:
-    """The column's values at `rows`, and MISSING where the row is."""
-    return np.append(column, MISSING)[rows]

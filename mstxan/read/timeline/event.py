@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 import msgspec
 
 from mstxan.model.table import MISSING
-
-_STEP_NAME = re.compile("ProfilerStep#([0-9]{1,18})")
 
 
 class Args(msgspec.Struct, gc=False, frozen=True):
@@ -40,8 +37,3 @@ class Event(msgspec.Struct, gc=False):
     dur: Any = None
     id: Any = MISSING
     args: Args | None = None
-
-
-def step_number(event: Event) -> int | None:
-    match = _STEP_NAME.fullmatch(event.name or "")
-    return int(match[1]) if match else None

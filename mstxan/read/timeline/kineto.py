@@ -13,10 +13,12 @@ from urllib.parse import unquote
 import numpy as np
 
 from mstxan.model.events import Events, Kind, Launches, Recording
+from mstxan.model.intervals import pick
+from mstxan.model.messages import profiler_step
 from mstxan.model.table import MISSING, Mask, Strings
 from mstxan.read.text_file import decode_head
-from mstxan.read.timeline.columns import LATEST_NS, Columns, Slices, match_rows, pick
-from mstxan.read.timeline.event import NO_ARGS, Event, step_number
+from mstxan.read.timeline.columns import LATEST_NS, Columns, Slices, match_rows
+from mstxan.read.timeline.event import NO_ARGS, Event
 from mstxan.read.timeline.json_stream import read_slices
 from mstxan.text import Message
 
@@ -148,11 +150,11 @@ def _take(batch: list[Event], columns: Columns) -> None:
     for sort in ("annotation", "operator"):
         for event in categories[sort]:
             name = event.name or ""
-            if name.startswith("ProfilerStep#") and step_number(event) is not None:
+            if name.startswith("ProfilerStep#") and profiler_step(name) != MISSING:
                 sorts["step"].append(event)
             else:
                 sorts[sort].append(event)
-    columns.add("step", sorts["step"], [step_number(event) for event in sorts["step"]])
+    columns.add("step", sorts["step"], [profiler_step(event.name or "") for event in sorts["step"]])
     columns.add("annotation", sorts["annotation"])
     columns.add("operator", sorts["operator"])
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mstxan.model.comparison import Difference, percent_text
-from mstxan.model.run import LAYERS
+from mstxan.model.run import LAYERS, layer_name
 from mstxan.text import Message, catalog, duration_text
 from mstxan.write.compare.tables import LAYER_NAMES
 from mstxan.write.markdown import bullets, code_block, escape, table
@@ -43,7 +43,7 @@ def side_lines(difference: Difference) -> list[Message]:
 
 def shown_layers(difference: Difference) -> dict[str, str]:
     """Off Ascend the middle layer holds the runtime's launch calls; only the CSV keeps CANN's name."""
-    middle = {"CANN" if side.run.platform == "ascend" else "Runtime" for side in difference.sides.values()}
+    middle = {layer_name("cann", side.run.platform) for side in difference.sides.values()}
     return {layer: LAYER_NAMES[layer] for layer in LAYERS} | {"cann": " / ".join(sorted(middle))}
 
 

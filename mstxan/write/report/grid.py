@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mstxan.model.intervals import run_starts
 from mstxan.model.table import Ints, Mask
 
 Columns = Iterator[tuple[str, NDArray[Any]]]
@@ -37,7 +38,7 @@ class Grid:
         keys = keys[self._order]
         self._member = (keys % width).astype(np.int32)
         keys //= width
-        self._starts = np.flatnonzero(np.diff(keys, prepend=-1))
+        self._starts = run_starts(keys)
         self._cells = keys[self._starts]
         self._sizes = np.diff(self._starts, append=len(keys))
         self._name, step = np.divmod(self._cells, max(1, len(steps)))
