@@ -140,6 +140,17 @@ def test_a_last_step_cut_short_is_kept_and_flagged(prof, analyze):
     assert any("cut short" in problem["reason"] for problem in output.problems)
 
 
+def test_every_output_leaves_a_cut_step_out_of_step_time(prof, analyze):
+    capture = Capture().step(1, 0, 10_000).step(2, 10_000, 30_000).step(3, 30_000, 31_000)
+    for at in (100, 10_100, 30_100):
+        capture.event("forward", at, at + 100)
+    capture.write(prof)
+    output = analyze(prof)
+    assert output.summary["step_time_us"] == 15
+    assert "Step time: 15.0 µs" in output.stdout
+    assert "step time: 15.0 µs" in (output.folder / "ticket.md").read_text(encoding="utf-8")
+
+
 def test_a_lagging_queue_does_not_make_the_last_step_look_cut(prof, analyze):
     capture = Capture()
     for step, at in enumerate((1000, 2000, 3000)):

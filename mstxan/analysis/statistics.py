@@ -26,6 +26,18 @@ def kept_on_run(compute: F) -> F:
     return cast(F, remembered)
 
 
+def whole_steps(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the steps that were cut short, unless there are no others."""
+    cut = table["cut"].to_numpy(bool)
+    return table if cut.all() else table[~cut]
+
+
+def step_time(run: Run) -> float | None:
+    """The median over members and whole steps; None if no step was timed."""
+    durations = whole_steps(run.steps)["duration"].dropna()
+    return float(durations.median()) if len(durations) else None
+
+
 def rows_by_name(run: Run) -> tuple[pd.Index, Ints, Ints, Ints]:
     """The sorted names, each marker's code, an order of the totals, and where each new row starts in it."""
     totals = run.totals

@@ -75,15 +75,17 @@ def report(analysis: Analysis, out: Path, lang: str, open_report: bool) -> None:
 
 
 def _show_verdict(analysis: Analysis) -> None:
+    from mstxan.analysis.statistics import step_time
+
     run, diagnosis = analysis._run, analysis._diagnosis
     if run.simulated:
         terminal.say(Message("cli.simulated"))
     steps = set(run.totals["step"].unique().tolist()) - {-1}
-    median = duration_text(run.steps["duration"][~run.steps["cut"]].dropna().median())
+    median = step_time(run)
     wording = "cli.role_median" if run.members["role"].nunique() > 1 else "cli.median"
-    step_time = Message(wording, time=median) if median else Message("cli.unknown")
+    time = Message("cli.unknown") if median is None else Message(wording, time=duration_text(median))
     size = {"ranks": run.members["rank"].nunique(), "count": len(steps)}
-    terminal.say(Message("cli.overview", **size, steps=numbers_text(steps, 6) or "-1", step_time=step_time))
+    terminal.say(Message("cli.overview", **size, steps=numbers_text(steps, 6) or "-1", step_time=time))
     terminal.say()
     terminal.say(diagnosis.verdict, bold=True)
     for number, finding in enumerate(diagnosis.findings[:_MOST_FINDINGS], 1):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mstxan import __version__
+from mstxan.analysis.statistics import step_time
 from mstxan.model.diagnosis import Diagnosis, Finding
 from mstxan.model.run import NO_STEP, Run
 from mstxan.text import numbers_text
@@ -18,7 +19,7 @@ FORMAT = 1
 
 def summary(run: Run, diagnosis: Diagnosis, lang: str) -> dict[str, Any]:
     steps = np.union1d(run.totals["step"].unique(), run.steps["step"].unique()).astype(np.int64)
-    whole = run.steps["duration"][~run.steps["cut"].astype(bool)].dropna()
+    median = step_time(run)
     return {
         "format": FORMAT,
         "version": __version__,
@@ -30,7 +31,7 @@ def summary(run: Run, diagnosis: Diagnosis, lang: str) -> dict[str, Any]:
         "steps": steps[steps != NO_STEP].tolist(),
         "captures_as_steps": run.captures_as_steps,
         "cut_steps": sorted(set(run.steps["step"][run.steps["cut"].astype(bool)].tolist())),
-        "step_time_us": _rounded(whole.median() / 1000, 3) if len(whole) else None,
+        "step_time_us": None if median is None else _rounded(median / 1000, 3),
         "layout": run.layout,
         "verdict": diagnosis.verdict.render(lang),
         "slowdown": _rounded(diagnosis.slowdown, 4),

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from mstxan.analysis.statistics import costliest
+from mstxan.analysis.statistics import costliest, step_time
 from mstxan.model.diagnosis import Diagnosis, Finding
 from mstxan.model.run import NO_STEP, Run, layer_name
 from mstxan.text import Message, duration_text, names_text, numbers_text
@@ -65,9 +65,9 @@ class _Ticket:
             yield self.say("steps", count=len(numbers), steps=numbers_text(numbers))
         if self.run.layout:
             yield self.say("layout", layout=", ".join(f"{k}={v}" for k, v in self.run.layout.items()))
-        if len(durations := steps["duration"].dropna()):
+        if (median := step_time(self.run)) is not None:
             wording = "role_step_time" if members["role"].nunique() > 1 else "step_time"
-            yield self.say(wording, time=duration_text(durations.median()))
+            yield self.say(wording, time=duration_text(median))
         if self.diagnosis.slowdown is not None:
             yield self.say("slowdown", slowdown=self.diagnosis.slowdown)
         if self.diagnosis.uncovered_percent is not None:

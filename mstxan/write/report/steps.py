@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mstxan.analysis.statistics import whole_steps
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
 from mstxan.write.report.limits import peaks
@@ -34,12 +35,6 @@ def member_means(run: Run, table: pd.DataFrame) -> pd.DataFrame:
     """A row per member: the means over its whole steps of duration, work, wait and uncovered."""
     means = whole_steps(table).groupby("member")[[*MEASURES, "uncovered"]].mean()
     return means.reindex(range(len(run.members)))
-
-
-def whole_steps(table: pd.DataFrame) -> pd.DataFrame:
-    """Without the steps that were cut short, unless there are no others."""
-    cut = table["cut"].to_numpy(bool)
-    return table if cut.all() else table[~cut]
 
 
 def step_trend(run: Run, roles: list[str]) -> tuple[dict[str, NDArray[Any]], bool]:

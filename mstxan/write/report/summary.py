@@ -7,12 +7,12 @@ from itertools import islice
 
 import numpy as np
 
+from mstxan.analysis.statistics import step_time
 from mstxan.errors import Problem
 from mstxan.model.diagnosis import Diagnosis, Finding, Series
 from mstxan.model.run import LAYERS, NO_STEP, Run, Setting
 from mstxan.text import Message, numbers_text
 from mstxan.write.report.limits import brief, brief_message, listing, peaks
-from mstxan.write.report.steps import whole_steps
 
 _MOST_SERIES, _MOST_POINTS = 12, 2400
 _MOST_EXAMPLES = 50
@@ -43,7 +43,6 @@ def _messages(messages: list[Message]) -> dict[str, object]:
 
 def _figures(run: Run, diagnosis: Diagnosis) -> dict[str, object]:
     steps = np.setdiff1d(run.steps["step"].unique(), [NO_STEP])
-    durations = whole_steps(run.steps)["duration"].dropna()
     return {
         "ranks": run.members["rank"].nunique(),
         "roles": run.members["role"].nunique(),
@@ -52,7 +51,7 @@ def _figures(run: Run, diagnosis: Diagnosis) -> dict[str, object]:
         "steps": len(steps),
         "step_numbers": numbers_text(steps.tolist(), most=3),
         "cut_steps": numbers_text(run.steps["step"][run.steps["cut"].to_numpy(bool)].unique().tolist()),
-        "step_time": float(durations.median()) if len(durations) else None,
+        "step_time": step_time(run),
         "slowdown": diagnosis.slowdown,
         "uncovered_percent": diagnosis.uncovered_percent,
         "problems": len(run.problems),
