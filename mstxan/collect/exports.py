@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from mstxan.collect import advice
 from mstxan.collect.outcome import Outcome, Request
-from mstxan.collect.settings import Parallel, parallel_layout
+from mstxan.collect.parallel import Parallel, parallel_layout
 from mstxan.errors import MstxanError
 from mstxan.model.events import Recording
 from mstxan.read.captures import Export

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from mstxan.collect.settings import Entry, Parallel
+from mstxan.collect.parallel import Parallel
+from mstxan.collect.settings import Entry
 from mstxan.errors import Problem
 from mstxan.model.selection import Numbers
 from mstxan.read.captures import Capture

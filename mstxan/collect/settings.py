@@ -1,62 +1,21 @@
-"""A capture's configuration: its parallel layout, and every setting as masked text."""
+"""A capture's configuration: every setting as masked text."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 
+from mstxan.collect.parallel import SIZE_KEYS, Parallel, json_object
 from mstxan.model.run import Setting
 from mstxan.model.secrets import MASK, is_secret, masked_text
 from mstxan.model.table import encodable
-from mstxan.read.side_files import whole_number
 
 SECTIONS = ("versions", "profiler", "parallel", "environment", "training", "metadata")
 Entry = tuple[str, str, str]
-_SIZES = {
-    "tp": "tensor_model_parallel_size",
-    "pp": "pipeline_model_parallel_size",
-    "dp": "data_parallel_size",
-    "cp": "context_parallel_size",
-    "ep": "expert_model_parallel_size",
-    "world": "world_size",
-}
-_GROUP_SIZES = {"tp": "tp", "pp": "pp", "dp": "dp", "cp": "cp", "default_group": "world"}
 # These differ between ranks by their nature, so they would bury the differences that matter.
 _PER_RANK = ("rank", "local_rank", "trace_id", "RANK", "LOCAL_RANK")
 _LONGEST_VALUE = 4_096
 _DEEPEST_KEY = 6
-
-
-@dataclass
-class Parallel:
-    sizes: dict[str, int] = field(default_factory=dict)
-    stage: int | None = None
-    labels: dict[str, str] = field(default_factory=dict)
-    """HCCL group id -> `tp` and the like."""
-    peers: list[tuple[str, int]] = field(default_factory=list)
-    """Each named group, and a number that stands for its set of ranks."""
-
-
-def parallel_layout(metadata: Mapping[str, object]) -> Parallel:
-    parallel = Parallel()
-    for group_id, group in _object(metadata.get("parallel_group_info")).items():
-        details = _object(group)
-        label, ranks = details.get("group_name"), details.get("global_ranks")
-        if not label or not isinstance(label, str):
-            continue
-        parallel.labels[group_id] = label = encodable(label)
-        if label == "pp":
-            parallel.stage = whole_number(details.get("group_rank"))
-        if isinstance(ranks, list) and ranks and set(map(type, ranks)) == {int}:
-            parallel.peers.append((label, hash(tuple(sorted(ranks)))))
-            if label in _GROUP_SIZES:
-                parallel.sizes[_GROUP_SIZES[label]] = len(ranks)
-    arguments = _object(metadata.get("distributed_args"))
-    parallel.sizes |= {
-        short: size for short, key in _SIZES.items() if (size := whole_number(arguments.get(key)))
-    }
-    return parallel
 
 
 def capture_entries(
@@ -67,13 +26,13 @@ def capture_entries(
 ) -> Iterator[Entry]:
     named = {key.removesuffix("_version"): value for key, value in info.items() if key.endswith("_version")}
     yield from entries("versions", {**named, **versions})
-    for part in _object(info.get("config")).values():
-        yield from entries("profiler", {key.lstrip("_"): value for key, value in _object(part).items()})
-    arguments = _object(metadata.get("distributed_args"))
+    for part in json_object(info.get("config")).values():
+        yield from entries("profiler", {key.lstrip("_"): value for key, value in json_object(part).items()})
+    arguments = json_object(metadata.get("distributed_args"))
     yield from entries(
-        "parallel", {_SIZES[short]: size for short, size in parallel.sizes.items()} | arguments
+        "parallel", {SIZE_KEYS[short]: size for short, size in parallel.sizes.items()} | arguments
     )
-    yield from entries("environment", _object(metadata.get("ENV_VARIABLES")))
+    yield from entries("environment", json_object(metadata.get("ENV_VARIABLES")))
     shown_above = ("distributed_args", "parallel_group_info", "ENV_VARIABLES")
     yield from entries("metadata", {key: value for key, value in metadata.items() if key not in shown_above})
 
@@ -86,7 +45,7 @@ def entries(section: str, values: Mapping[str, object], prefix: str = "") -> Ite
         name = encodable(f"{prefix}{key}")
         if is_secret(str(key)) and value not in (None, "", True, False):
             yield section, name, MASK
-        elif (inner := _object(value)) and name.count(".") < _DEEPEST_KEY:
+        elif (inner := json_object(value)) and name.count(".") < _DEEPEST_KEY:
             yield from entries(section, inner, f"{name}.")
         else:
             text = (
@@ -135,13 +94,3 @@ def merge_settings(per_rank: Iterable[tuple[int, tuple[Entry, ...]]]) -> list[Se
         commonest = sorted(values.items(), key=lambda item: (-len(item[1]), min(item[1])))
         settings.append(Setting(section, key, {value: sorted(ranks) for value, ranks in commonest}))
     return settings
-
-
-def _object(value: object) -> dict[str, object]:
-    """The value if it is a JSON object, or text that holds one, as `add_metadata` makes of it."""
-    if isinstance(value, str) and value.startswith("{"):
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            return {}
-    return value if isinstance(value, dict) else {}

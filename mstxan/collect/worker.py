@@ -9,7 +9,8 @@ import numpy as np
 from mstxan.collect import advice
 from mstxan.collect.exports import Reading, best_reading
 from mstxan.collect.outcome import Outcome, Part, Request
-from mstxan.collect.settings import capture_entries, parallel_layout
+from mstxan.collect.parallel import parallel_layout
+from mstxan.collect.settings import capture_entries
 from mstxan.errors import MstxanError
 from mstxan.model.events import Kind
 from mstxan.model.intervals import lookup, pick
