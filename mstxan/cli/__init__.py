@@ -14,6 +14,7 @@ import click
 
 from mstxan.cli import options, terminal
 from mstxan.errors import MstxanError
+from mstxan.libraries import explaining_import_errors
 from mstxan.text import Message
 
 COMMANDS = ("analyze", "check", "compare", "packing", "demo", "mstx_sum")
@@ -31,7 +32,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with explaining_import_errors():
+                return super().invoke(ctx)
         except MstxanError as error:
             terminal.show_error(error)
             ctx.exit(2)
