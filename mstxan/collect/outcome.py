@@ -38,6 +38,10 @@ class Part:
     steps: Columns
     spans: Columns | None
 
+    def step_tables(self) -> list[Columns]:
+        """Every table that has a `step` column."""
+        return [table for table in (self.totals, self.steps, self.spans) if table is not None]
+
 
 @dataclass
 class Outcome:

@@ -111,7 +111,8 @@ def _members(firsts: Sequence[Placed]) -> pd.DataFrame:
         if outcome.host_id and len(ids[host]) > 1:
             host = f"{host}#{outcome.host_id[-6:]}"
         rows.append((placed.rank, placed.role, host, MISSING if device is None else device, _stage(placed)))
-    return pd.DataFrame(rows, columns=["rank", "role", "host", "device", "stage"])
+    members = pd.DataFrame(rows, columns=["rank", "role", "host", "device", "stage"])
+    return members.assign(replica=0, own_rank=members["rank"], clock_offset=0)
 
 
 def _stage(placed: Placed) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from mstxan.text import Message
@@ -48,6 +48,8 @@ class Finding:
     evidence: Message
     advice: Message
     chart: Chart
+    steps: list[int] = field(default_factory=list)
+    """The steps that it hit, the worst first."""
 
     @property
     def text(self) -> Message:
@@ -56,6 +58,25 @@ class Finding:
         if self.cost_percent is None:
             return Message("findings.text.uncosted", **parts)
         return Message("findings.text", cost=self.cost_percent, **parts)
+
+
+@dataclass(frozen=True)
+class Bottleneck:
+    """A part of the step that is large on all ranks taken together."""
+
+    kind: str
+    percent: float
+    title: Message
+    evidence: Message
+    advice: Message
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    change: str
+    """`REGEX=FACTOR`, as it was given."""
+    step_time: float | None
+    saving_percent: float | None
 
 
 @dataclass(frozen=True)
@@ -72,3 +93,21 @@ class Diagnosis:
     """The names that were taken for waiting."""
     uncovered_percent: float | None = None
     """The share of all step time that no marker covers."""
+    bottlenecks: list[Bottleneck] = field(default_factory=list)
+    """Largest first."""
+    what_ifs: list[WhatIf] = field(default_factory=list)
+    bubble_percent: float | None = None
+    """The share of all step time in waiting that an even pipeline would still have."""
+    replay_error_percent: float | None = None
+    rough: bool = False
+    """The findings rest on totals, as there were no calls to replay."""
+    critical_path: pd.DataFrame | None = None
+    """The stretches that hold the job up: member, step, marker, start, end (on that member's clock), state.
+
+    A BLOCKED stretch is a call's transfer. None if the findings are rough.
+    """
+    fixed_times: pd.DataFrame | None = None
+    """The replay with the top finding fixed: member, measured, replayed; by member and time.
+
+    Any other moment of that member maps by interpolating between the rows on either side.
+    """

@@ -30,6 +30,8 @@ class Kind(IntEnum):
     """
     GC = 8
     """A Python garbage collection."""
+    HOST_CALL = 9
+    """A call into CANN or a GPU runtime, such as `aclopCompileAndExecute`. It may explain idle time."""
 
 
 @dataclass
@@ -72,11 +74,82 @@ class Launches(Table):
 
 
 @dataclass
+class Kernels(Table):
+    """Device work that does not communicate. Envelopes, event waits and marker stamps are not kernels."""
+
+    operator: Ints
+    """The op type where the capture has it, else the kernel's name without serial numbers."""
+    framework_operator: Ints
+    """The outermost `aten::` or like operator around its launch."""
+    is_copy: Ints
+    """1 for a copy or a memset, which extends its step but is no compute."""
+    device: Ints
+    stream: Ints
+    start: Ints
+    end: Ints
+    thread: Ints
+    """With `called`, the framework's call that launched it."""
+    called: Ints
+    launch_thread: Ints
+    """With `launched`, the launch as CANN or the runtime saw it."""
+    launched: Ints
+
+
+@dataclass
+class Transfers(Table):
+    """Collectives, sends and receives that are no MSTX range: exported ops, NCCL's and like kernels, gloo."""
+
+    event: Ints
+    """The row of `Recording.events` that lists it: a collective, or the annotation around its launch."""
+    operation: Ints
+    """As the capture spells it: `hcom_allReduce__210_4_1`, `nccl:all_reduce`, or a kernel's name."""
+    group: Ints
+    """Its group's name or hash, as text."""
+    sequence: Ints
+    """Its number within the group."""
+    elements: Ints
+    bytes: Ints
+    peer: Ints
+    """The other end of a send or receive, as a rank within the group."""
+    transit: Ints
+    """The time in which data moved, where the capture has the op's pieces."""
+    late_peer: Ints
+    """The rank within the group that its pieces waited longest for."""
+    device: Ints
+    start: Ints
+    """With `end`, on the device; on a CPU, on the thread that ran it."""
+    end: Ints
+    thread: Ints
+    """With `called`, `launch_thread` and `launched`, as for a kernel."""
+    called: Ints
+    launch_thread: Ints
+    launched: Ints
+
+
+@dataclass(frozen=True)
+class Group:
+    """A communication group, as far as a capture describes it."""
+
+    label: str = ""
+    ranks: tuple[int, ...] = ()
+    size: int | None = None
+
+
+@dataclass
 class Recording:
     strings: Strings = field(default_factory=Strings)
     events: Events = field(default_factory=Events.of)
     tasks: Tasks = field(default_factory=Tasks.of)
     launches: Launches = field(default_factory=Launches.of)
+    kernels: Kernels = field(default_factory=Kernels.of)
+    transfers: Transfers = field(default_factory=Transfers.of)
+    groups: dict[str, Group] = field(default_factory=dict)
+    """By the name that `transfers` use, and any others that the file lists."""
+    peak_allocated: int | None = None
+    """With `peak_reserved`, the most device memory that torch's allocator held, in bytes."""
+    peak_reserved: int | None = None
+    frequencies: list[tuple[int, int]] = field(default_factory=list)
+    """The AI Cores' clock in MHz from each moment on, in time order."""
     has_operators: bool = False
     """Whether it holds all that `operators=True` would add, so that a second read is pointless."""
     platform: str = "ascend"

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mstxan.errors import Problem
+from mstxan.model.breakdown import empty_table
 from mstxan.text import Message
 
 if TYPE_CHECKING:
@@ -50,7 +51,9 @@ class Run:
     members: pd.DataFrame
     """A row per role and rank, in that order; the index 0.. is what other tables call `member`.
 
-    rank; role, host ("" if none); device, stage (-1 if unknown).
+    rank; role, host ("" if none); device, stage (-1 if unknown); replica and own_rank, which tell apart
+    jobs that ran side by side and each numbered their ranks from 0; clock_offset (ns to subtract from the
+    member's moments, so that all hosts share one clock).
     """
     markers: pd.DataFrame
     """The tree of markers, parents first; the index 0.. is what other tables call `marker`.
@@ -76,6 +79,38 @@ class Run:
     """From `parallel_group_info`: member, label (`tp`, `dp`, …), peers (equal for equal sets of ranks)."""
     lone_marks: pd.DataFrame
     """Marks that were never paired: name, count, ranks (how many have it)."""
+    breakdown: pd.DataFrame = field(default_factory=lambda: empty_table("breakdown"))
+    """A row per member and step: when the step opens, how long it lasts until it closes, and its parts.
+
+    `overlapped` is communication hidden under compute, and `waiting` the part of `communication` spent
+    waiting for a peer. `launch_wait` is the median time from a kernel's launch to its start.
+    """
+    self_times: pd.DataFrame = field(default_factory=lambda: empty_table("self_times"))
+    """The same parts by marker. Each instant has one marker or NO_MARKER, so a step's rows add up to it."""
+    segments: pd.DataFrame = field(default_factory=lambda: empty_table("segments"))
+    """Each step from its opening to its close, without gaps or overlaps, by member and time.
+
+    A new segment starts where the marker's call (`span`, a number within the member; -1 in no marker) or the
+    state changes, and where a call becomes ready. `compute` is how much of it had a kernel running.
+    """
+    calls: pd.DataFrame = field(default_factory=lambda: empty_table("calls"))
+    """A row per collective, send or receive, by member and start. It runs from `start` to `end`.
+
+    `ready` is when the rank's own work had issued it; it starts later if it queues behind another call.
+    Matching fills in `transfer` (from the last arrival that it waits for to its end), `waiting` (its share of
+    the breakdown's) and `last_rank` (who came last, captured or not; -1 if unknown).
+    """
+    matches: pd.DataFrame = field(default_factory=lambda: empty_table("matches"))
+    """Which rows of `calls` are one call on several ranks. A batch of sends and receives is in several.
+
+    `waits` is false for a send that ends without its receiver; `complete`, if a member has no record.
+    """
+    operators: pd.DataFrame = field(default_factory=lambda: empty_table("operators"))
+    """Kernels' calls and summed durations, by the marker and the framework operator that launched them."""
+    idle_calls: pd.DataFrame = field(default_factory=lambda: empty_table("idle_calls"))
+    """The breakdown's idle time, by what the host was in: a HostActivity, and the call's name."""
+    concurrent_roles: list[list[str]] = field(default_factory=list)
+    """Sets of roles that take turns, where the sets ran at the same time. Empty if all roles take turns."""
     settings: list[Setting] = field(default_factory=list)
     layout: dict[str, int] = field(default_factory=dict)
     """Whichever of `tp`, `pp`, `dp`, `cp`, `ep` and `world` are known."""

@@ -88,7 +88,8 @@ def _members(marks: pd.DataFrame, steps: pd.DataFrame) -> pd.DataFrame:
     columns = [*_MEMBER, "host", "device", "stage"]
     both = (steps.drop_duplicates(_MEMBER), marks.drop_duplicates(_MEMBER).assign(device=-1, stage=-1))
     members = pd.concat([table[columns].astype({"role": object, "host": object}) for table in both])
-    return members.drop_duplicates(_MEMBER).sort_values(_MEMBER, ignore_index=True)
+    members = members.drop_duplicates(_MEMBER).sort_values(_MEMBER, ignore_index=True)
+    return members.assign(replica=0, own_rank=members["rank"], clock_offset=0)
 
 
 def _member_of(table: pd.DataFrame, members: pd.DataFrame) -> Ints:

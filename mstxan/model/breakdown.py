@@ -1,0 +1,104 @@
+"""The vocabulary of the breakdown, and the columns of the tables that hold it.
+
+`Run` describes each table. Durations are float64 ns, NaN if unmeasured; moments are int64 ns on the
+member's own clock.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PARTS = ("compute", "communication", "input", "idle", "other")
+"""Each instant of a step goes to the first that fits, so they add up to the step."""
+NO_MARKER = -1
+
+
+class Basis(IntEnum):
+    """The best evidence that a capture has. Its lower-case name is what users see."""
+
+    KERNELS = 0
+    COLLECTIVES = 1
+    MARKERS = 2
+    SUMMARY = 3
+
+
+class State(IntEnum):
+    """What a rank is doing in a segment."""
+
+    WORK = 0
+    """Its own work: a marker, an operator or kernels, with the idle time between them."""
+    INPUT = 1
+    GARBAGE_COLLECTION = 2
+    BLOCKED = 3
+    """Nothing but a collective, send or receive runs from here until such a call ends."""
+    GAP = 4
+    """Nothing at all was recorded. It may be work, or waiting at a barrier that left no record."""
+
+
+class HostActivity(IntEnum):
+    """What the host was in while its device was idle."""
+
+    LAUNCHING = 0
+    COMPILING = 1
+    SYNCHRONISING = 2
+    GARBAGE_COLLECTION = 3
+    CHECKPOINT = 4
+    PYTHON = 5
+
+
+_STEP_KEY = {"member": np.int32, "step": np.int64}
+_PART_TIMES = dict.fromkeys(PARTS, np.float64)
+COLUMNS: dict[str, dict[str, type]] = {
+    "breakdown": {
+        **_STEP_KEY,
+        "start": np.int64,
+        "duration": np.float64,
+        **_PART_TIMES,
+        "overlapped": np.float64,
+        "waiting": np.float64,
+        "launch_wait": np.float64,
+        "basis": np.int8,
+    },
+    "self_times": {**_STEP_KEY, "marker": np.int32, **_PART_TIMES},
+    "segments": {
+        **_STEP_KEY,
+        "marker": np.int32,
+        "span": np.int32,
+        "state": np.int8,
+        "start": np.int64,
+        "end": np.int64,
+        "compute": np.float32,
+    },
+    "calls": {
+        **_STEP_KEY,
+        "marker": np.int32,
+        "ready": np.int64,
+        "start": np.int64,
+        "end": np.int64,
+        "transfer": np.float64,
+        "waiting": np.float64,
+        "last_rank": np.int32,
+    },
+    "matches": {"match": np.int32, "call": np.int32, "waits": np.bool_, "complete": np.bool_},
+    "operators": {
+        **_STEP_KEY,
+        "marker": np.int32,
+        "operator": object,
+        "framework_operator": object,
+        "calls": np.int64,
+        "time": np.float64,
+    },
+    "idle_calls": {**_STEP_KEY, "activity": np.int8, "call": object, "time": np.float64},
+}
+
+
+def empty_table(name: str) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame({column: np.empty(0, dtype) for column, dtype in COLUMNS[name].items()})
