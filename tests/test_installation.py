@@ -35,6 +35,11 @@ def test_commands_give_the_cause_and_the_remedy(broken, command):
     assert "Traceback" not in errors
 
 
+def test_help_needs_no_pyarrow(broken):
+    process = start_mstxan("--help", **broken)
+    assert "analyze" in process.communicate()[0]
+
+
 def test_a_job_can_still_mark_spans_and_the_api_explains(broken):
     code = """
 import mstxan

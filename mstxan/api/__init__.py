@@ -2,5 +2,5 @@
 
 from mstxan.libraries import require_pyarrow
 
-# Every analysis needs pyarrow. Here its failure is one clear error, and not a traceback from each worker.
+# For callers from Python, who would otherwise get an ImportError with no remedy.
 require_pyarrow()
