@@ -19,6 +19,7 @@ _OPERATIONS = (
     "ReduceScatterV Scatter Send"
 )
 _SPELLINGS = {name.lower(): name for name in _OPERATIONS.split()} | {"receive": "Recv"}
+_ELEMENT_BITS = re.compile(r"[a-z]+?(8|16|32|64|128)")
 
 
 class Meaning(NamedTuple):
@@ -27,20 +28,37 @@ class Meaning(NamedTuple):
     group: str = ""
     """A collective's HCCL group id."""
     elements: int = 0
+    bytes: int = MISSING
+    peer: int = MISSING
+    """The other end of a send or receive, as a rank within the group."""
 
 
 @lru_cache(maxsize=16_384)
 def parse_message(message: str) -> Meaning:
     """A communication message becomes its operation, a dict its `name`, and anything else stays as it is."""
     if message.startswith("comm:Hccl") and message.count(",") >= 3:
-        operation, *group, _, count = message.removeprefix("comm:").split(",")
-        return Meaning(operation, True, ",".join(group), _whole_number(count))
+        operation, *group, data_type, count = message.removeprefix("comm:").split(",")
+        return _collective(operation, {"groupName": ",".join(group), "dataType": data_type, "count": count})
     fields = _fields(message)
     if fields.get("opName") and isinstance(fields["opName"], str):
-        group_id = str(fields.get("groupName", ""))
-        return Meaning(fields["opName"], True, group_id, _whole_number(fields.get("count")))
+        return _collective(fields["opName"], fields)
     name = fields.get("name")
     return Meaning(encodable(str(name)) if isinstance(name, str | int) and name != "" else message)
+
+
+def _collective(operation: str, fields: dict[str, object]) -> Meaning:
+    elements = _whole_number(fields.get("count"))
+    bits = _ELEMENT_BITS.match(str(fields.get("dataType")).lower())
+    size = elements * int(bits[1]) // 8 if bits and elements >= 0 else MISSING
+    peer = _whole_number(fields.get("destRank", fields.get("srcRank")))
+    return Meaning(
+        name=operation,
+        is_collective=True,
+        group=str(fields.get("groupName", "")),
+        elements=max(elements, 0),
+        bytes=size if size < 2**63 else MISSING,
+        peer=peer if peer < 2**31 else MISSING,
+    )
 
 
 def profiler_step(name: str) -> int:
@@ -85,4 +103,4 @@ def _fields(message: str) -> dict[str, object]:
 
 def _whole_number(value: object) -> int:
     text = str(value).strip()
-    return int(text) if text.isdecimal() and len(text) < 19 else 0
+    return int(text) if text.isdecimal() and len(text) < 19 else MISSING
