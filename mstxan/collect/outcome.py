@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from mstxan.collect.parallel import Parallel
 from mstxan.collect.settings import Entry
 from mstxan.errors import Problem
+from mstxan.model.calls import StatedGroup
 from mstxan.model.selection import Numbers
 from mstxan.read.captures import Capture
 from mstxan.spans.nesting import Node
@@ -76,6 +77,7 @@ class Outcome:
     """The texts of the `message` codes in its spans."""
     lone_marks: dict[str, int] = field(default_factory=dict)
     parallel: Parallel = field(default_factory=Parallel)
+    stated_groups: list[StatedGroup] = field(default_factory=list)
     settings: tuple[Entry, ...] = ()
     problems: list[Problem] = field(default_factory=list)
     notes: list[Message] = field(default_factory=list)

@@ -52,6 +52,7 @@ def joined(parts: Sequence[Placed]) -> Run:
             ],
             columns=["member", "label", "peers"],
         ),
+        stated_groups={key: placed.outcome.stated_groups for key, placed in members.items()},
         lone_marks=_lone_marks(parts),
         settings=merge_settings((placed.rank, placed.outcome.settings) for placed in parts),
         layout={

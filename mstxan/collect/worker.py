@@ -9,7 +9,7 @@ import numpy as np
 from mstxan.collect import advice
 from mstxan.collect.exports import Reading, best_reading
 from mstxan.collect.outcome import Outcome, Part, Request
-from mstxan.collect.parallel import parallel_layout
+from mstxan.collect.parallel import json_object, parallel_layout
 from mstxan.collect.settings import capture_entries
 from mstxan.errors import MstxanError
 from mstxan.model.events import Kind
@@ -18,6 +18,7 @@ from mstxan.model.run import LAYERS
 from mstxan.model.table import MISSING, Ints, encodable
 from mstxan.read.captures import Capture
 from mstxan.read.side_files import SideFiles, read_side_files
+from mstxan.spans.calls import describe_groups
 from mstxan.spans.nesting import build_tree
 from mstxan.spans.steps import Numbering, Steps
 from mstxan.spans.table import Origin, Spans
@@ -61,6 +62,8 @@ def _describe(outcome: Outcome, side: SideFiles, reading: Reading) -> None:
     outcome.platform = recording.platform
     outcome.simulated = metadata.get("simulated") is True
     outcome.parallel = reading.parallel
+    group_info = json_object(metadata.get("parallel_group_info"))
+    outcome.stated_groups = describe_groups(recording, {k: json_object(v) for k, v in group_info.items()})
     if recording.world_size:
         outcome.parallel.sizes.setdefault("world", recording.world_size)
     outcome.settings = tuple(capture_entries(side.info, metadata, recording.versions, outcome.parallel))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from mstxan.errors import Problem
 from mstxan.model.breakdown import empty_table
+from mstxan.model.calls import StatedGroup
 from mstxan.text import Message
 
 if TYPE_CHECKING:
@@ -105,6 +106,8 @@ class Run:
 
     `waits` is false for a send that ends without its receiver; `complete`, if a member has no record.
     """
+    stated_groups: dict[tuple[str, int], list[StatedGroup]] = field(default_factory=dict)
+    """By role and rank, the communication groups that its capture describes."""
     operators: pd.DataFrame = field(default_factory=lambda: empty_table("operators"))
     """Kernels' calls and summed durations, by the marker and the framework operator that launched them."""
     idle_calls: pd.DataFrame = field(default_factory=lambda: empty_table("idle_calls"))
