@@ -76,7 +76,7 @@ def command(
     terminal.show_problems(dataset.problems)
     terminal.show_notes(dataset.notes)
     study = study_dataset(dataset, Settings(**settings))
-    write_packing(study, out, lang, plan=write_plan)
+    write_packing(study, out, lang, plan=write_plan, inputs=[data])
     _show(study)
     terminal.show_report(out / PAGE, open_report)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,8 +17,6 @@ from mstxan.write.summary import write_summary
 from mstxan.write.ticket import write_ticket
 from mstxan.write.training_csv import write_training_csv
 
-_OPTIONAL_FILES = ("spans.parquet", "timeline.json", "training.csv")
-
 
 @dataclass(frozen=True)
 class Extras:
@@ -32,7 +29,7 @@ class Extras:
 
 def write_analysis(out: Path, run: Run, diagnosis: Diagnosis, extras: Extras, lang: str) -> Path:
     refuse_inputs(out, run)
-    with staged(out, replaces=_written_earlier(out)) as folder:
+    with staged(out, inputs=[*run.inputs, *extras.paths]) as folder:
         write_csv(tables.mark_table(run), folder / "mark_stats.csv")
         write_csv(tables.step_table(run), folder / "steps.csv")
         for layer, name in tables.STATISTICS_FILES.items():
@@ -62,12 +59,3 @@ def refuse_inputs(out: Path, run: Run) -> None:
     for path in run.inputs:
         if path.name in names and path.resolve() in reached:
             raise MstxanError(Message("write.into_input", out=out, path=path))
-
-
-def _written_earlier(out: Path) -> list[str]:
-    """A file of the same name that no earlier run wrote is the user's own."""
-    try:
-        earlier = json.loads((out / "summary.json").read_bytes())["files"]
-        return [name for name in _OPTIONAL_FILES if name in earlier]
-    except (OSError, ValueError, KeyError, TypeError):
-        return []

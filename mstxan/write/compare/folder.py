@@ -20,7 +20,8 @@ def write_comparison(out: Path, difference: Difference, command: str, lang: str)
         raise MstxanError(Message("compare.out_is_analysis", out=out))
     for side in difference.sides.values():
         refuse_inputs(out, side.run)
-    with staged(out) as folder:
+    inputs = [path for side in difference.sides.values() for path in (Path(side.path), *side.run.inputs)]
+    with staged(out, inputs=inputs) as folder:
         write_tables(folder, difference, lang)
         write_ticket(folder / "ticket.md", difference, command, lang)
         write_compare_page(folder / "compare.html", difference, lang)

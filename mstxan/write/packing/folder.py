@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
@@ -20,8 +21,8 @@ PAGE = "packing.html"
 _PLAN = "packing_plan.jsonl"
 
 
-def write_packing(study: Study, out: Path, lang: str, *, plan: bool) -> None:
-    with staged(out, replaces=[_PLAN]) as folder:
+def write_packing(study: Study, out: Path, lang: str, *, plan: bool, inputs: Iterable[Path]) -> None:
+    with staged(out, replaces=[_PLAN], inputs=inputs) as folder:
         summary = json.dumps(_summary(study, lang), ensure_ascii=False, indent=2)
         (folder / "packing.json").write_text(summary + "\n", encoding="utf-8", errors="replace")
         write_csv(_curves(study), folder / "packing.csv")
