@@ -11,6 +11,7 @@ from mstxan.collect.load import Source, load_run
 from mstxan.collect.outcome import Request
 from mstxan.collect.stages import apply_layout
 from mstxan.errors import MstxanError
+from mstxan.model.secrets import masked_address
 from mstxan.spans.table import SpanOptions
 from mstxan.text import Message
 
@@ -37,6 +38,7 @@ def analyze(
     dp: int | None = None,
     trainer_log: PathLike | Iterable[PathLike] | None = None,
     predictions: bool = False,
+    show_secrets: bool = False,
     spans: bool = False,
     timeline: bool = False,
     jobs: int | None = None,
@@ -77,7 +79,7 @@ def analyze(
         step_marker=arguments.as_pattern(step_marker, "--step-marker") if step_marker else None,
         renames=tuple(map(arguments.as_rename, texts["rename"])),
     )
-    source = Source(paths, arguments.positive(jobs, "--jobs"), scheduler, logs, predictions)
+    source = Source(paths, arguments.positive(jobs, "--jobs"), scheduler, logs, predictions, show_secrets)
     run = load_run(
         source, Request(options, chosen_ranks, spans or timeline), progress or (lambda done, total: None)
     )
@@ -102,5 +104,6 @@ def analyze(
     }
     spelled |= {"names": names != "own" and names, "spans_from": spans_from != "auto" and spans_from}
     spelled |= {"trainer_log": logs, "predictions": predictions, "spans": spans, "timeline": timeline}
-    command = arguments.command_line("analyze", paths, {**spelled, "scheduler": scheduler})
+    spelled |= {"show_secrets": show_secrets, "scheduler": scheduler and masked_address(scheduler)}
+    command = arguments.command_line("analyze", paths, spelled)
     return Analysis(run, diagnose(run, work=working, wait=waiting), Extras(paths, command, spans, timeline))

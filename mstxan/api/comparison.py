@@ -78,14 +78,17 @@ def compare(
     fail_above: float | None = None,
     min_effect: float = MIN_EFFECT,
     jobs: int | None = None,
+    show_secrets: bool = False,
 ) -> Comparison:
     """Compare two runs, each a path that `analyze` reads, or what `analyze` returned.
 
     `fail_above` and `min_effect` are percentages. Raises MstxanError as `analyze` does.
     """
-    limits = checked_limits(fail_above, min_effect)
+    limits = checked_limits(fail_above, min_effect) | {"show_secrets": show_secrets}
     analyses = [
-        side if isinstance(side, Analysis) else analyze_side(label, side, jobs=jobs)
+        side
+        if isinstance(side, Analysis)
+        else analyze_side(label, side, jobs=jobs, show_secrets=show_secrets)
         for label, side in zip(SIDES, (base, new), strict=True)
     ]
     # What an Analysis was filtered by cannot always be said in one command.

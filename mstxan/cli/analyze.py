@@ -33,6 +33,7 @@ _MOST_FINDINGS = 5
     "--trainer-log", type=click.Path(), multiple=True, help="A training log, if it is not under DIR."
 )
 @click.option("--predictions", is_flag=True, help="Put the monitor's prediction text in the report.")
+@options.show_secrets
 @click.option("--spans", is_flag=True, help="Also write every single call to spans.parquet.")
 @click.option(
     "--timeline", is_flag=True, help="Also write the chosen ranks and steps to timeline.json, for Perfetto."

@@ -56,6 +56,9 @@ paths = click.argument(
     "paths", metavar="DIR...", nargs=-1, required=True, type=click.Path(readable=False, path_type=Path)
 )
 strict = click.option("--strict", is_flag=True, help="Exit with status 1 if there is any problem.")
+show_secrets = click.option(
+    "--show-secrets", is_flag=True, help="Mask no setting. The results may then hold passwords and tokens."
+)
 version = click.version_option(__version__, prog_name="mstxan")
 _MARKERS = (
     click.option("--include", metavar="REGEX", multiple=True, help="Only markers whose name matches."),

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mstxan.collect.machine import default_jobs
 from mstxan.collect.outcome import Outcome, Request
 from mstxan.collect.pool import Progress, read_locally
-from mstxan.collect.settings import entries
+from mstxan.collect.settings import merge_settings, training_settings, with_unknown, with_unset
 from mstxan.errors import MstxanError
-from mstxan.model.run import Run, Setting
+from mstxan.model.run import Run
+from mstxan.model.settings import Setting, masked
 from mstxan.read.discover import Discovery, discover
 from mstxan.read.training.logs import read_training
+from mstxan.scratch import scratch_folder
 from mstxan.spans.table import SpanOptions
 from mstxan.text import Message, names_text
 
@@ -28,6 +29,7 @@ class Source:
     scheduler: str | None = None
     trainer_logs: Sequence[Path] = ()
     predictions: bool = False
+    show_secrets: bool = False
 
 
 @contextmanager
@@ -35,27 +37,27 @@ def read_captures(
     source: Source, request: Request, progress: Progress
 ) -> Iterator[tuple[Discovery, list[Outcome]]]:
     """What was unpacked from archives lasts as long as the context."""
-    for path in (*(() if source.scheduler else source.paths), *source.trainer_logs):
+    # With a scheduler, the captures' paths are the workers' to check.
+    local_paths = source.trainer_logs if source.scheduler else [*source.paths, *source.trainer_logs]
+    for path in local_paths:
         if not os.path.exists(path):  # noqa: PTH110 (never raises)
             raise MstxanError(Message("collect.no_such_path", path=path))
-    try:
-        folder = tempfile.TemporaryDirectory(prefix="mstxan-", ignore_cleanup_errors=True)
-    except OSError as error:
-        raise MstxanError(Message("read.no_scratch_space", cause=error.strerror)) from None
-    with folder as scratch:
+
+    with ExitStack() as cleanup:
+        try:
+            scratch = cleanup.enter_context(scratch_folder())
+        except OSError as error:
+            raise MstxanError(Message("read.no_scratch_space", cause=error.strerror)) from None
+
         if source.scheduler:
             from mstxan.collect.cluster import read_on_cluster
 
-            found, outcomes = read_on_cluster(
-                source.scheduler, source.paths, request, Path(scratch), progress
-            )
+            found, outcomes = read_on_cluster(source.scheduler, source.paths, request, scratch, progress)
         else:
-            found = discover(source.paths, Path(scratch))
-            jobs = source.jobs or default_jobs(found.captures)
-            in_process = source.jobs == 1
-            outcomes = read_locally(
-                found.captures, request, 0 if in_process else jobs, Path(scratch), progress
-            )
+            found = discover(source.paths, scratch)
+            workers = 0 if source.jobs == 1 else source.jobs or default_jobs(found.captures)
+            outcomes = read_locally(found.captures, request, workers, scratch, progress)
+
         if not outcomes and not found.saved:
             key = "collect.only_logs" if found.logs or source.trainer_logs else "collect.no_captures"
             raise MstxanError(Message(key, paths=names_text(map(str, source.paths))), found.problems)
@@ -70,10 +72,28 @@ def load_run(source: Source, request: Request, progress: Progress) -> Run:
 
             run = merge(outcomes, request, found.problems)
             run.inputs = [outcome.capture.root.path for outcome in outcomes if outcome.capture.owns_root]
+            run.settings = _completed_settings(run, outcomes, request)
         else:
             run = saved_run(found, request)
         _add_training(run, source, found)
-        return run
+
+    settings = with_unknown(run.settings, set(run.members["rank"].tolist()))
+    run.settings = settings if source.show_secrets else masked(settings)
+    return run
+
+
+def _completed_settings(run: Run, outcomes: Sequence[Outcome], request: Request) -> list[Setting]:
+    """With those of ranks that gave no timings, as a setting may be why, and with unset values marked."""
+    analysed = set(run.members["rank"].tolist())
+    left_out = [
+        (outcome.rank, outcome.settings)
+        for outcome in outcomes
+        if outcome.rank is not None
+        and outcome.rank not in analysed
+        and (not request.ranks or outcome.rank in request.ranks)
+    ]
+    side_file_damaged = {problem.rank for problem in run.problems if problem.message.key == "read.side_file"}
+    return with_unset(merge_settings(left_out, earlier=run.settings), analysed - side_file_damaged)
 
 
 def saved_run(found: Discovery, request: Request) -> Run:
@@ -100,6 +120,7 @@ def saved_run(found: Discovery, request: Request) -> Run:
 
 def _add_training(run: Run, source: Source, found: Discovery) -> None:
     paths = source.trainer_logs or [place.path for place in found.logs]
+    run.inputs += [path for path in source.trainer_logs if path.is_file()]
     if not paths:
         return
     training, problems = read_training(paths, predictions=source.predictions)
@@ -109,10 +130,6 @@ def _add_training(run: Run, source: Source, found: Discovery) -> None:
         run.notes.append(Message("collect.empty_log"))
     if training:
         run.training = training
-        ranks = sorted(set(run.members["rank"].tolist()))
-        run.settings = [
-            setting for setting in run.settings if setting.section != "training" or not training.arguments
-        ]
-        run.settings += [
-            Setting(s, key, {value: ranks}) for s, key, value in entries("training", training.arguments)
-        ]
+    if training and training.arguments:
+        others = [setting for setting in run.settings if setting.section != "training"]
+        run.settings = others + training_settings(training, run.members["rank"].tolist())

@@ -43,6 +43,8 @@ def summarise(capture: Capture, request: Request) -> Outcome:
         for problem in side.problems:
             outcome.report(problem, capture.root.shown)
         outcome.parallel = parallel_layout(side.metadata)
+        # These stand if no export can be read.
+        outcome.settings = tuple(capture_entries(side.info, side.metadata, {}, outcome.parallel))
         if reading := best_reading(outcome, side, request):
             _describe(outcome, side, reading)
             _reduce(outcome, side, reading, request)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from mstxan.errors import Problem
 from mstxan.model.breakdown import empty_table
 from mstxan.model.calls import StatedGroup
+from mstxan.model.settings import Setting
 from mstxan.text import Message
 
 if TYPE_CHECKING:
@@ -30,21 +31,6 @@ def layer_name(layer: str, platform: str) -> str:
     if layer == "cann":
         return "CANN" if platform == "ascend" else "Runtime"
     return layer.title()
-
-
-@dataclass(frozen=True)
-class Setting:
-    """One configuration key, with secrets already masked."""
-
-    section: str
-    """`versions`, `profiler`, `parallel`, `environment`, `training` or `metadata`."""
-    key: str
-    values: dict[str, list[int]]
-    """Each value and the ranks that have it, commonest first."""
-
-    @property
-    def differs(self) -> bool:
-        return len(self.values) > 1
 
 
 @dataclass

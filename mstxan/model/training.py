@@ -46,6 +46,8 @@ class Training:
     """
     profiled_steps: list[int] = field(default_factory=list)
     arguments: dict[str, object] = field(default_factory=dict)
+    rank_arguments: dict[int, dict[str, object]] = field(default_factory=dict)
+    """The arguments of each rank that kept a log of its own."""
     predictions: list[Prediction] = field(default_factory=list)
     """Empty unless the user asked for prediction text."""
     diverged_steps: list[int] = field(default_factory=list)

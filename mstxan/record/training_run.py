@@ -15,7 +15,7 @@ from mstxan.record.marker import span
 from mstxan.record.notice import Guard
 from mstxan.record.patches import Patches, argument
 from mstxan.record.profiler import profile
-from mstxan.record.settings import shareable
+from mstxan.record.settings import loggable
 from mstxan.record.step_log import PendingStep, StepLog
 from mstxan.record.summary import write_summary
 from mstxan.record.tokens import count_tokens, special_id
@@ -55,7 +55,7 @@ class TrainingRun:
             "world_size": trainer.args.world_size,
         }
         with self._guard():
-            start["arguments"] = shareable(trainer.args.to_dict())
+            start["arguments"] = loggable(trainer.args.to_dict())
         with self._guard():
             self._journal.append("start", [start])
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from mstxan.analysis.statistics import costliest, step_time
 from mstxan.model.diagnosis import Diagnosis, Finding
 from mstxan.model.run import NO_STEP, Run, layer_name
+from mstxan.model.settings import Setting
 from mstxan.text import Message, duration_text, names_text, numbers_text
 from mstxan.write.markdown import bullets, code_block, escape, table
 
@@ -113,21 +114,23 @@ class _Ticket:
 
     def settings(self) -> str:
         """What differs between ranks comes first, as it may be the cause."""
-        wanted = [s for s in self.run.settings if s.differs or s.section in _ALWAYS_SHOWN]
-        wanted += [s for s in self.run.settings if not s.differs and s.section not in _ALWAYS_SHOWN]
+        in_use = [setting for setting in self.run.settings if not setting.is_unset]
+        wanted = [s for s in in_use if s.differs or s.section in _ALWAYS_SHOWN]
+        wanted += [s for s in in_use if not s.differs and s.section not in _ALWAYS_SHOWN]
         shown = sorted(wanted, key=lambda setting: not setting.differs)[:_MOST_SETTINGS]
-        rows = [(setting.section, setting.key, self.values(setting.values)) for setting in shown]
+        rows = [(setting.section, setting.key, self.values(setting)) for setting in shown]
         if not rows:
             return ""
         text = table([self.say(f"column.{column}") for column in ("section", "key", "value")], rows)
         left_out = len(wanted) - len(shown)
         return f"{text}\n\n{self.say('more', count=left_out)}" if left_out else text
 
-    def values(self, values: dict[str, list[int]]) -> str:
-        texts = []
+    def values(self, setting: Setting) -> str:
+        values, texts = setting.values, []
         for value, ranks in list(values.items())[:_MOST_VALUES]:
+            value = value or Message("settings.unset").render(self.lang)
             short = value if len(value) <= _LONGEST_VALUE else f"{value[:_LONGEST_VALUE]}…"
-            texts.append(f"{short} (rank {numbers_text(ranks, 4)})" if len(values) > 1 else short)
+            texts.append(short if setting.is_job_wide else f"{short} (rank {numbers_text(ranks, 4)})")
         return "; ".join(texts + ["…"] * (len(values) > _MOST_VALUES))
 
     def problems(self) -> Iterator[str]:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from mstxan.model.comparison import FindingChange, Side
 from mstxan.model.diagnosis import Finding
 from mstxan.model.run import Run
+from mstxan.model.settings import UNSET, Setting, numbered_mask
 from mstxan.text import names_text, numbers_text
 
 _MOVING_KINDS = ("data_imbalance", "gc_pause")
@@ -23,14 +26,48 @@ def compare_findings(base: list[Finding], new: list[Finding]) -> list[FindingCha
 
 def compare_settings(base: Side, new: Side) -> pd.DataFrame:
     rows = _cluster_changes(base.run, new.run)
-    # An output folder's CSVs hold no configuration, which does not mean that every key changed.
-    if base.run.settings and new.run.settings:
-        before, after = ({(s.section, s.key): s.values for s in side.run.settings} for side in (base, new))
-        for key in {**before, **after}:
-            old, now = before.get(key, {}), after.get(key, {})
-            if old.keys() != now.keys():
-                rows.append((*key, _values_text(old, now), _values_text(now, old)))
+    for old, now in _setting_pairs(base.run, new.run):
+        if _has_changed(old, now):
+            before, after = _masks_matched(old, now)
+            rows.append((old.section, old.key, _values_text(before, after), _values_text(after, before)))
     return pd.DataFrame(rows, columns=["section", "key", "base", "new"], dtype=object)
+
+
+def incomparable_settings(base: Run, new: Run) -> list[str]:
+    """The keys of which nobody can say whether they changed."""
+    return [old.key for old, now in _setting_pairs(base, new) if _has_changed(old, now) is None]
+
+
+def _setting_pairs(base: Run, new: Run) -> Iterator[tuple[Setting, Setting]]:
+    # An output folder's CSVs hold no configuration, which does not mean that every key changed.
+    if not base.settings or not new.settings:
+        return
+    before = {(setting.section, setting.key): setting for setting in base.settings}
+    after = {(setting.section, setting.key): setting for setting in new.settings}
+    for section, key in {**before, **after}:
+        absent = Setting(section, key, {})
+        yield before.get((section, key), absent), after.get((section, key), absent)
+
+
+def _has_changed(old: Setting, now: Setting) -> bool | None:
+    """None if a mask hides the answer."""
+    was_set, is_set = (any(value != UNSET for value in setting.values) for setting in (old, now))
+    if not (was_set and is_set):
+        return was_set != is_set
+    before = {old.identity(value) for value in old.values}
+    after = {now.identity(value) for value in now.values}
+    return None if None in before | after else before != after
+
+
+def _masks_matched(*settings: Setting) -> list[dict[str, list[int]]]:
+    """Each run's values, with masks numbered so that the same number hides the same value in both."""
+    digests = dict.fromkeys(digest for setting in settings for digest in setting.digests.values())
+    masks = {digest: numbered_mask(number) for number, digest in enumerate(digests, 1)}
+    matched = []
+    for setting in settings:
+        renamed = {mask: masks[digest] for mask, digest in setting.digests.items()}
+        matched.append({renamed.get(value, value): ranks for value, ranks in setting.values.items()})
+    return matched
 
 
 def _alike(one: Finding, other: Finding) -> bool:

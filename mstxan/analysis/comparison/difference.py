@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from mstxan.analysis.comparison.account import account_for
-from mstxan.analysis.comparison.context import compare_findings, compare_settings
+from mstxan.analysis.comparison.context import compare_findings, compare_settings, incomparable_settings
 from mstxan.analysis.comparison.inference import FEWEST_STEPS, Contrast, decide_gate, judge
 from mstxan.analysis.comparison.markers import compare_markers
 from mstxan.analysis.comparison.steps import step_times, token_rates
@@ -128,6 +128,8 @@ def _notes(sides: dict[str, Side], logged_tokens: list[str]) -> Iterator[Message
     ranks = {label: side.run.members["rank"].nunique() for label, side in sides.items()}
     if ranks["base"] != ranks["new"]:
         yield Message("compare.ranks_differ", **ranks)
+    if keys := incomparable_settings(sides["base"].run, sides["new"].run):
+        yield Message("settings.not_comparable", keys=names_text(keys))
     if len(logged_tokens) == 1:
         yield Message("compare.tokens_one_side", side=_side_name(logged_tokens[0]))
     notes = {label: list(_side_notes(side, len(logged_tokens) == 2)) for label, side in sides.items()}

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from mstxan.errors import MstxanError, Problem
-from mstxan.model.run import Setting
+from mstxan.model.settings import Setting
 from mstxan.read.text_file import read_text
 from mstxan.text import Message
 

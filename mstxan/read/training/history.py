@@ -37,6 +37,7 @@ class History:
     """By step, rank and dataset."""
     predictions: dict[tuple[int, int, str], list[Prediction]] = field(default_factory=dict)
     arguments: dict[str, object] = field(default_factory=dict)
+    rank_arguments: dict[int, dict[str, object]] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.steps or self.evaluations)
@@ -56,6 +57,7 @@ class History:
         self.evaluations.update(better.evaluations)
         self.predictions.update(better.predictions)
         self.arguments = better.arguments or self.arguments
+        self.rank_arguments.update(better.rank_arguments)
 
     def as_training(self) -> Training:
         import numpy as np
@@ -73,6 +75,7 @@ class History:
             evaluations=pd.DataFrame(self._whole_evaluations(), columns=list(types)).astype(types),
             profiled_steps=sorted({step for (step, _), row in self.steps.items() if row.profiled}),
             arguments=self.arguments,
+            rank_arguments=self.rank_arguments,
             predictions=[sample for key in sorted(self.predictions) for sample in self.predictions[key]],
             diverged_steps=sorted(
                 {step for (step, _), row in self.steps.items() if not math.isfinite(row.loss or 0)}

@@ -65,7 +65,7 @@ def _replay(record: dict[str, Any], step: int, rank: int, history: History) -> N
     elif kind == "start":
         history.rewind(step)
         if isinstance(arguments := record.get("arguments"), dict):
-            history.arguments = arguments
+            history.arguments = history.rank_arguments[rank] = arguments
     elif kind == "evaluation":
         history.evaluations[step, rank, str(record.get("dataset"))] = Evaluation(
             number(record.get("loss")),

@@ -10,7 +10,8 @@ import numpy as np
 from mstxan.analysis.statistics import step_time
 from mstxan.errors import Problem
 from mstxan.model.diagnosis import Diagnosis, Finding, Series
-from mstxan.model.run import LAYERS, NO_STEP, Run, Setting
+from mstxan.model.run import LAYERS, NO_STEP, Run
+from mstxan.model.settings import Setting
 from mstxan.text import Message, numbers_text
 from mstxan.write.report.limits import brief, brief_message, listing, peaks
 
@@ -108,6 +109,8 @@ def _setting(setting: Setting) -> dict[str, object]:
     return {
         "section": setting.section,
         "key": brief(setting.key),
-        "values": [[brief(value), numbers_text(ranks) if setting.differs else ""] for value, ranks in values],
+        "values": [
+            [brief(value), "" if setting.is_job_wide else numbers_text(ranks)] for value, ranks in values
+        ],
         "omitted": max(0, len(setting.values) - _MOST_VALUES),
     }
