@@ -31,7 +31,10 @@ class Kind(IntEnum):
     GC = 8
     """A Python garbage collection."""
     HOST_CALL = 9
-    """A call into CANN or a GPU runtime, such as `aclopCompileAndExecute`. It may explain idle time."""
+    """A call into CANN or a GPU runtime, such as `aclopCompileAndExecute`. It may explain idle time.
+
+    Only the outermost calls of a thread are listed, so they never nest, and none under 2 microseconds.
+    """
 
 
 @dataclass
@@ -152,6 +155,8 @@ class Recording:
     """The AI Cores' clock in MHz from each moment on, in time order."""
     has_operators: bool = False
     """Whether it holds all that `operators=True` would add, so that a second read is pointless."""
+    has_device_work: bool = False
+    """Whether the file has kernels or exported collectives, even if this reading left them out."""
     platform: str = "ascend"
     """`ascend`, `gpu` or `cpu`. Off Ascend the middle layer is the runtime's launch calls, not CANN."""
     rank: int | None = None

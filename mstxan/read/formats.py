@@ -1,6 +1,6 @@
 """The export formats, best first. To add one, write its module and give it a line in FORMATS.
 
-A module offers `read(files, operators) -> Recording` and `recognises(head) -> bool`.
+A module offers `read(files, operators, kernels) -> Recording` and `recognises(head) -> bool`.
 """
 
 from __future__ import annotations
@@ -19,8 +19,11 @@ _HEAD_SIZE = 65_536
 
 
 class Reader(Protocol):
-    def read(self, files: Sequence[Path], operators: bool) -> Recording:
-        """One export, from its slices. Without `operators`, only what markers need has to be read."""
+    def read(self, files: Sequence[Path], operators: bool, kernels: bool = True) -> Recording:
+        """One export, from its slices. Without `operators`, only what markers need has to be read.
+
+        Without `kernels`, it may leave out kernels, host calls and the pieces of collectives.
+        """
 
     def recognises(self, head: bytes) -> bool:
         """Whether a file that starts with these bytes is in this format."""

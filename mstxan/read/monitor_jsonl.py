@@ -30,7 +30,7 @@ def recognises(head: bytes) -> bool:
     return any('"startNs"' in line and _ACTIVITY.search(line) for line in decode_head(head).splitlines())
 
 
-def read(files: Sequence[Path], operators: bool) -> Recording:
+def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Recording:
     reader = _Reader()
     each_slice(files, reader.add_file, reader.recording.problems)
     return reader.finish()

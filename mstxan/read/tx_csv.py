@@ -47,7 +47,7 @@ def recognises(head: bytes) -> bool:
     return find_header(decode_head(head).splitlines(), _NEEDED, least=len(_NEEDED)) is not None
 
 
-def read(files: Sequence[Path], operators: bool) -> Recording:
+def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Recording:
     recording = Recording(has_operators=True)
     slices = each_slice(files, lambda path: _read_slice(path, recording), recording.problems)
     lines = _Lines.concat(slices)

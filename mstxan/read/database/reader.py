@@ -27,7 +27,7 @@ def recognises(head: bytes) -> bool:
     return head.startswith(MAGIC) and any(table.encode() in head for table in _PROFILE_TABLES)
 
 
-def read(files: Sequence[Path], operators: bool) -> Recording:
+def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Recording:
     with open_database(files[0]) as database:
         if not database.has("STRING_IDS"):
             unfinished = any(map(database.has, _PROFILE_TABLES))

@@ -16,8 +16,10 @@ from mstxan.model.messages import profiler_step
 from mstxan.model.table import MISSING, Ints
 from mstxan.read.text_file import decode_head
 from mstxan.read.timeline import ascend_flows, ascend_search, kineto
+from mstxan.read.timeline.ascend_events import NO_ARGS
+from mstxan.read.timeline.ascend_events import AscendArgs as Args
+from mstxan.read.timeline.ascend_events import AscendEvent as Event
 from mstxan.read.timeline.columns import Columns, Slices
-from mstxan.read.timeline.event import NO_ARGS, Args, Event
 from mstxan.read.timeline.json_stream import EventStream, read_slices
 
 _SIGNS = re.compile(
@@ -34,10 +36,10 @@ def recognises(head: bytes) -> bool:
     return kineto.is_foreign_timeline(text) and bool(_SIGNS.search(text)) and not kineto.recognises(head)
 
 
-def read(files: Sequence[Path], operators: bool) -> Recording:
+def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Recording:
     sorter = _Sorter(operators)
     columns = sorter.columns
-    _, problems = read_slices(files, sorter.take, None if operators else ascend_search.marker_events)
+    _, problems = read_slices(files, Args, sorter.take, None if operators else ascend_search.marker_events)
     recording = Recording(strings=columns.strings, has_operators=operators, problems=problems)
 
     markers, stamps, steps = columns.pop("marker"), columns.pop("stamp"), columns.pop("step")
@@ -92,7 +94,7 @@ def _plain_enqueues(files: Sequence[Path], ids: Ints, columns: Columns) -> Slice
     wanted = set(map(str, ids.tolist()))
     for path in files if wanted else ():
         with suppress(MstxanError):  # The first search reported it.
-            for events in EventStream(path).batches(lambda data: ascend_search.queue_rows(data, ids)):
+            for events in EventStream(path, Args).batches(lambda data: ascend_search.queue_rows(data, ids)):
                 rows = [(e, str(e.args.correlation_id)) for e in events if e.name == "Enqueue" and e.args]
                 rows = [row for row in rows if row[1] in wanted]
                 columns.add("enqueue", [event for event, _ in rows], [number for _, number in rows])

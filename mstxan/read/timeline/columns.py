@@ -58,11 +58,13 @@ class Columns:
     def add(
         self,
         sort: str,
-        events: Sequence[Event],
+        events: Sequence[Event[Any]],
         values: Sequence[Any] = (),
         domains: Sequence[Any] = (),
         named: bool = True,
+        repeated: bool = False,
     ) -> None:
+        """`repeated` events are also added under another sort, where any invalid ones are counted."""
         if not events:
             return
         start = _times([event.ts for event in events])
@@ -78,17 +80,24 @@ class Columns:
             end=start + length,
             value=_identifiers(values) if values else MISSING,
         )
-        self.invalid += len(events) - int(valid.sum())
+        if not repeated:
+            self.invalid += len(events) - int(valid.sum())
         self._parts.setdefault(sort, []).append(slices if valid.all() else slices.take(valid))
 
     def has(self, sort: str) -> bool:
         return sort in self._parts
 
-    def pop(self, sort: str) -> Slices:
+    def pop(self, sort: str, base: int = 0) -> Slices:
+        """All events of one sort, with `base` added to their times."""
         parts = self._parts.pop(sort, [])
         # A column at a time, freeing its parts, so that the table never exists twice.
         names = Slices.__dataclass_fields__ if parts else ()
-        return Slices.of(**{name: np.concatenate([vars(part).pop(name) for part in parts]) for name in names})
+        slices = Slices.of(
+            **{name: np.concatenate([vars(part).pop(name) for part in parts]) for name in names}
+        )
+        slices.start += base
+        slices.end += base
+        return slices
 
     def problems(self) -> Iterator[Message]:
         if self.invalid:
@@ -111,6 +120,12 @@ class Columns:
             raw = re.sub("[\ud800-\udc7f\udd00-\udfff]", "?", text).encode(errors="surrogateescape")
             text = self._garbled[text] = decode_head(raw + b" ")[:-1]
         return self.strings.code(text)
+
+
+def whole_number(value: Any, limit: int = 1 << 58) -> int | None:
+    """A number from 0 up to the limit, however written, else None. By default it can still be scaled."""
+    text = str(value).removesuffix(".0")
+    return int(text) if len(text) < 20 and text.isascii() and text.isdecimal() and int(text) < limit else None
 
 
 def _column(values: Sequence[Any], convert: Callable[[Any], int]) -> Ints:

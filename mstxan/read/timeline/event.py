@@ -2,32 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from mstxan.model.table import MISSING
 
-
-class Args(msgspec.Struct, gc=False, frozen=True):
-    """Untyped, since unrelated events use the same keys for other things."""
-
-    event_type: Any = None
-    domain: Any = None
-    correlation_id: Any = MISSING
-    connection_id: Any = MISSING
-    correlation: Any = MISSING
-    count: Any = MISSING
-    name: Any = None
-    task_type: Any = msgspec.field(name="Task Type", default=None)
-    physic_stream: Any = msgspec.field(name="Physic Stream Id", default=None)
-    stream: Any = msgspec.field(name="Stream Id", default=None)
+ArgsT = TypeVar("ArgsT", bound=msgspec.Struct)
+"""The `args` that one reader wants. Their fields are untyped, as other events put anything under a key."""
 
 
-NO_ARGS = Args()
-
-
-class Event(msgspec.Struct, gc=False):
+class Event(msgspec.Struct, Generic[ArgsT], gc=False):
     ph: str
     name: str | None = None
     cat: str | None = None
@@ -36,4 +21,4 @@ class Event(msgspec.Struct, gc=False):
     ts: Any = None
     dur: Any = None
     id: Any = MISSING
-    args: Args | None = None
+    args: ArgsT | None = None

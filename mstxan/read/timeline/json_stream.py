@@ -11,7 +11,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
 
 import msgspec
 import numpy as np
@@ -19,7 +19,7 @@ import numpy as np
 from mstxan.errors import MstxanError
 from mstxan.model.table import Ints
 from mstxan.read.text_file import byte_blocks, declared_encoding
-from mstxan.read.timeline.event import Event
+from mstxan.read.timeline.event import ArgsT, Event
 from mstxan.read.timeline.json_search import last_event, next_event
 from mstxan.text import Message
 
@@ -41,17 +41,20 @@ _KINETO_NAME = re.compile(
 )
 _BETWEEN = re.compile(r"[\s,]*")
 _NULS = re.compile(rb"\0\0*")
-# Fractions stay text: a float cannot hold today's time to the nanosecond.
-_decode = msgspec.json.Decoder(list[Event], float_hook=str).decode
 _scan_event = json.JSONDecoder(strict=False, parse_float=str).raw_decode
 _scan_member = json.JSONDecoder(strict=False, parse_constant=lambda _: None).raw_decode
 
 
-class EventStream:
+class EventStream(Generic[ArgsT]):
     """One file: a bare array of events, or an object that holds them as `traceEvents`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, args_type: type[ArgsT]) -> None:
         self.path = path
+        self._event_type: Any = Event[args_type]  # type: ignore[valid-type]
+        # Fractions stay text: a float cannot hold today's time to the nanosecond.
+        self._decoder = msgspec.json.Decoder(list[self._event_type], float_hook=str)  # type: ignore[name-defined]
+        fields = msgspec.structs.fields(args_type)
+        self._raw_keys = {field.encode_name for field in fields if field.type is msgspec.Raw}
         self.members: dict[str, Any] = {}
         """The object's other keys, complete once the batches are."""
         self.problems: list[Message] = []
@@ -60,7 +63,7 @@ class EventStream:
         self._wrapped = False
         self._any_event = False
 
-    def batches(self, find: Finder | None = None) -> Iterator[list[Event]]:
+    def batches(self, find: Finder | None = None) -> Iterator[list[Event[ArgsT]]]:
         try:
             for events in self._batches(find):
                 self._any_event |= bool(events)
@@ -72,7 +75,7 @@ class EventStream:
         if self.damaged:
             self.problems.append(self._message("damaged_events", count=self.damaged))
 
-    def _batches(self, find: Finder | None) -> Iterator[list[Event]]:
+    def _batches(self, find: Finder | None) -> Iterator[list[Event[ArgsT]]]:
         blocks = self._utf8_blocks()
         data = self._open_array(blocks)
         # Once glibc has freed a block this large, it reuses smaller ones and stops mapping fresh pages for
@@ -129,16 +132,16 @@ class EventStream:
         if len(unfinished) > LARGEST_EVENT_BYTES:
             raise MstxanError(self._message("too_large", limit=LARGEST_EVENT_BYTES >> 20))
 
-    def _piece(self, piece: bytearray) -> list[Event]:
+    def _piece(self, piece: bytearray) -> list[Event[ArgsT]]:
         """The events from one event's start to another's."""
         try:
-            return _decode(b"[" + piece.rstrip().removesuffix(b",") + b"]")
+            return self._decoder.decode(b"[" + piece.rstrip().removesuffix(b",") + b"]")
         except (msgspec.DecodeError, ValueError):
             return self._walk(piece, last=False)
 
-    def _walk(self, piece: bytearray, last: bool) -> list[Event]:
+    def _walk(self, piece: bytearray, last: bool) -> list[Event[ArgsT]]:
         text = piece.decode("latin-1")  # Positions in the text are positions in the bytes.
-        events: list[Event] = []
+        events: list[Event[ArgsT]] = []
         at = end = 0
         while (at := _BETWEEN.match(text, end).end()) < len(text):  # type: ignore[union-attr]
             if last and text[at] == "]":
@@ -149,7 +152,7 @@ class EventStream:
                 if text[at] != "{" or piece.find(0, at, end) >= 0:
                     raise ValueError
             except ValueError:
-                if repaired := _with_bare_quotes(piece, at):
+                if repaired := self._with_bare_quotes(piece, at):
                     events.append(repaired[0])
                     end = repaired[1]
                     continue
@@ -161,12 +164,33 @@ class EventStream:
                 continue
             try:
                 fields = _scan_event(piece[at:end].decode(errors="surrogateescape"))[0]
-                events.append(msgspec.convert(fields, Event))
+                events.append(self._converted(fields))
             except (msgspec.ValidationError, ValueError):
                 self.damaged += 1
         if last:
             self.problems.append(self._message("cut"))
         return events
+
+    def _with_bare_quotes(self, piece: bytearray, at: int) -> tuple[Event[ArgsT], int] | None:
+        """An event and its end, if its only fault is that Kineto does not escape quotes in names."""
+        if not (match := _KINETO_NAME.match(piece, at)):
+            return None
+        rest = piece[match.end() : match.end() + 4096].decode("latin-1")
+        try:
+            fields, end = _scan_event("{" + rest)
+            name = match[2].decode(errors="surrogateescape")
+            event = self._converted(fields | {"ph": "X", "cat": match[1].decode(), "name": name})
+        except (msgspec.ValidationError, ValueError):
+            return None
+        return event, match.end() + end - 1
+
+    def _converted(self, fields: dict[str, Any]) -> Event[ArgsT]:
+        """An event from what the standard library parsed."""
+        if isinstance(args := fields.get("args"), dict):
+            for key in self._raw_keys & args.keys():
+                args[key] = msgspec.Raw(json.dumps(args[key]).encode())
+        event: Event[ArgsT] = msgspec.convert(fields, self._event_type)
+        return event
 
     def _close(self, before: str, after: str) -> None:
         if "," in before:
@@ -197,20 +221,6 @@ class EventStream:
         return Message(f"trace.{name}", file=self.path.name, **values)
 
 
-def _with_bare_quotes(piece: bytearray, at: int) -> tuple[Event, int] | None:
-    """An event and its end, if all that is wrong with it is that Kineto does not escape quotes in names."""
-    if not (match := _KINETO_NAME.match(piece, at)):
-        return None
-    rest = piece[match.end() : match.end() + 4096].decode("latin-1")
-    try:
-        fields, end = _scan_event("{" + rest)
-        name = match[2].decode(errors="surrogateescape")
-        event = msgspec.convert(fields | {"ph": "X", "cat": match[1].decode(), "name": name}, Event)
-    except (msgspec.ValidationError, ValueError):
-        return None
-    return event, match.end() + end - 1
-
-
 def _closing_bracket(text: str, start: int, wrapped: bool) -> int:
     """Where the array ends after a damaged last item, or the text's length if it does not."""
     closing = re.compile(r'\]\s*(,\s*"[^{}]*)?\}\s*\Z' if wrapped else r"\]\s*\Z").search(text, start + 1)
@@ -232,17 +242,20 @@ def _windows(data: bytearray, hits: Ints, limit: int) -> Iterator[tuple[int, int
 
 
 def read_slices(
-    files: Sequence[Path], take: Callable[[list[Event]], None], find: Finder | None = None
+    files: Sequence[Path],
+    args_type: type[ArgsT],
+    take: Callable[[list[Event[ArgsT]]], None],
+    find: Finder | None = None,
 ) -> tuple[dict[str, Any], list[Message]]:
     """Hand the events of one export's files to `take`. Returns the other top-level keys, and the problems."""
     members: dict[str, Any] = {}
     problems: list[Message] = []
     errors = []
     for path in files:
-        stream = EventStream(path)
+        stream = EventStream(path, args_type)
         try:
             # Each batch has a fixed cost, so the small ones of a skimmed file travel together.
-            waiting: list[Event] = []
+            waiting: list[Event[ArgsT]] = []
             for events in stream.batches(find):
                 waiting += events
                 if len(waiting) >= _BATCH_EVENTS:

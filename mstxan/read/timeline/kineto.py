@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
 
-from mstxan.model.events import Events, Kind, Launches, Recording
-from mstxan.model.intervals import pick
-from mstxan.model.messages import profiler_step
-from mstxan.model.table import MISSING, Mask, Strings
+from mstxan.model.events import Events, Group, Kernels, Kind, Launches, Recording, Transfers
+from mstxan.model.intervals import lookup, pick
+from mstxan.model.run import COMMUNICATION
+from mstxan.model.table import MISSING, Ints, Mask, Strings, encodable
+from mstxan.read.host_side import framework_operators, named, notable_calls, renamed
+from mstxan.read.kernel_names import gpu_operator
 from mstxan.read.text_file import decode_head
-from mstxan.read.timeline.columns import LATEST_NS, Columns, Slices, match_rows
-from mstxan.read.timeline.event import NO_ARGS, Event
+from mstxan.read.timeline.columns import LATEST_NS, Slices, whole_number
 from mstxan.read.timeline.json_stream import read_slices
+from mstxan.read.timeline.kineto_events import (
+    COMMUNICATION_PREFIXES,
+    KinetoArgs,
+    KinetoSorter,
+    described_group,
+)
+from mstxan.read.timeline.kineto_transfers import Collectives
 from mstxan.text import Message
 
 _HEADER = re.compile(
@@ -30,22 +37,13 @@ _SIGNS = re.compile(
     r'|"cat"\s*:\s*"(user_annotation|cuda_runtime|Operator)"'
 )
 _ENCODED = "utf8:"
-_OPERATORS = ("cpu_op", "operator")
-_DEVICE_WORK = ("kernel", "gpu_memcpy", "gpu_memset", "memcpy", "memset")
-_COMMUNICATION = ("nccl:", "gloo:", "xccl:", "hccl:", "ucc:", "mpi:")
+_OLD_OPERATOR = re.compile(r"::|Backward\d*$")
+_LARGEST_ID = 1 << 31
 _BOOKKEEPING = {
     *("schemaVersion", "deviceProperties", "computeProperties", "distributedInfo", "baseTimeNanoseconds"),
     *("displayTimeUnit", "traceName", "trace_id", "host_name", "username", "stackFrames", "samples"),
-    *(
-        "record_shapes",
-        "profile_memory",
-        "with_stack",
-        "with_modules",
-        "with_flops",
-        "INFO",
-        "WARNING",
-        "ERROR",
-    ),
+    *("record_shapes", "profile_memory", "with_stack", "with_modules", "with_flops"),
+    *("INFO", "WARNING", "ERROR"),
 }
 
 
@@ -61,123 +59,149 @@ def recognises(head: bytes) -> bool:
     return bool(_HEADER.match(text) or (is_foreign_timeline(text) and _SIGNS.search(text)))
 
 
-def read(files: Sequence[Path], operators: bool) -> Recording:
-    """Such a trace has nothing but annotations to offer, so `operators` changes nothing."""
-    columns = Columns()
-    members, problems = read_slices(files, lambda batch: _take(batch, columns))
-    steps, annotations, work = columns.pop("step"), columns.pop("annotation"), columns.pop("work")
-    ops = columns.pop("operator")
+def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Recording:
+    """Such a trace has no markers to read alone, so `operators` changes nothing."""
+    sorter = KinetoSorter()
+    columns, strings = sorter.columns, sorter.columns.strings
+    members, problems = read_slices(files, KinetoArgs, sorter.take)
+    recording = Recording(strings=strings, has_operators=True, problems=problems)
+    base = whole_number(members.get("baseTimeNanoseconds"), LATEST_NS) or 0
+
+    steps, annotations, ops = (columns.pop(sort, base) for sort in ("step", "annotation", "operator"))
     if not len(annotations) and "baseTimeNanoseconds" not in members:
-        annotated = _old_annotations(ops, columns.strings.texts)
+        annotated = _old_annotations(strings, ops)
         annotations, ops = ops.take(annotated), ops.take(~annotated)
-    _restore_names(annotations, columns.strings, problems)
-    communicates = np.array([text.startswith(_COMMUNICATION) for text in columns.strings.texts])
-    annotations.domain[communicates[annotations.name]] = columns.strings.code("communication")
-    events = Events.concat(
-        [
-            steps.events(Kind.STEP, steps.value),
-            annotations.events(Kind.ANNOTATION),
-            ops.events(Kind.OPERATOR),
-        ]
+    annotations = _with_restored_names(annotations, strings, problems)
+    communicates = named(strings, annotations.name, lambda name: name.startswith(COMMUNICATION_PREFIXES))
+    annotations = replace(annotations, domain=np.where(communicates, strings.code(COMMUNICATION), MISSING))
+    operator_events = ops.events(Kind.OPERATOR)
+    backend_events = len(steps) + np.flatnonzero(communicates)
+    collectives = Collectives(strings, sorter.details(), annotations.take(communicates), backend_events)
+
+    calls = columns.pop("call", base)
+    work, is_copy = _device_work(columns.pop("kernel", base), columns.pop("copy", base), base)
+    call = lookup(calls.value, work.value)
+    thread, launched = pick(calls.tid, call), pick(calls.start, call)
+    kernel_count = int((~is_copy).sum())
+    communicating, on_device = collectives.on_device(
+        work.take(slice(kernel_count)),
+        thread[:kernel_count],
+        launched[:kernel_count],
+        columns.pop("described kernel", base),
+        columns.pop("described operator", base),
     )
+    recording.transfers = Transfers.concat([on_device, collectives.on_host(operator_events)])
+    recording.launches = _launches(calls, work)
+    recording.has_device_work = len(work) > 0
+    recording.platform = "gpu" if len(work) or len(calls) else "cpu"
+    recording.device = _only(work.pid)
+    recording.process = _only(np.concatenate([steps.pid, annotations.pid]))
+
+    events = [steps.events(Kind.STEP, steps.value), annotations.events(Kind.ANNOTATION), operator_events]
+    if kernels:
+        rows = np.delete(np.arange(len(work)), communicating)
+        launch = thread[rows], launched[rows]
+        recording.kernels = _kernels(strings, work.take(rows), is_copy[rows], operator_events, *launch)
+        events.append(calls.take(notable_calls(calls.tid, calls.start, calls.end)).events(Kind.HOST_CALL))
+    recording.events = Events.concat(events)
+    recording.groups = sorter.groups
+    recording.peak_allocated, recording.peak_reserved = sorter.peak_allocated, sorter.peak_reserved
+    _describe(recording, members)
+    problems.extend(columns.problems())
+    return recording
+
+
+def _device_work(kernels: Slices, copies: Slices, base: int) -> tuple[Slices, Mask]:
+    """The kernels and then the copies, and which is which."""
+    work = Slices.concat([kernels, copies])
+    is_copy = np.arange(len(work)) >= len(kernels)
     # Kineto writes 0 for a time that the driver did not deliver.
-    launches = _launches(columns.pop("call"), work.take(work.start != 0))
-    base = _whole(members.get("baseTimeNanoseconds"), LATEST_NS) or 0
-    for times in (
-        events.start,
-        events.end,
-        *(vars(launches)[name] for name in vars(launches) if name != "thread"),
-    ):
-        times[times != MISSING] += base
+    timed = work.start != base
+    return (work, is_copy) if timed.all() else (work.take(timed), is_copy[timed])
 
-    job = members.get("distributedInfo")
-    job = job if isinstance(job, dict) else {}
-    versions = {key: members.pop(key) for key in list(members) if key.endswith("_version")}
-    versions |= {key: value for key, value in job.items() if key.endswith("_version")}
-    devices, processes = np.unique(work.pid), np.unique(np.concatenate([steps.pid, annotations.pid]))
-    return Recording(
-        strings=columns.strings,
-        events=events,
-        launches=launches,
-        has_operators=True,
-        platform="gpu" if len(work) or len(launches) else "cpu",
-        rank=_whole(job.get("rank")),
-        world_size=_whole(job.get("world_size")) or None,
-        host=str(members.get("host_name") or ""),
-        device=_whole(devices[0]) if len(devices) == 1 else None,
-        process=_whole(processes[0]) if len(processes) == 1 else None,
-        metadata={key: value for key, value in members.items() if key not in _BOOKKEEPING},
-        versions={key.removesuffix("_version"): str(value) for key, value in versions.items()},
-        problems=[*problems, *columns.problems()],
+
+def _kernels(
+    strings: Strings, work: Slices, is_copy: Mask, operators: Events, thread: Ints, launched: Ints
+) -> Kernels:
+    """The framework calls the runtime itself, so a kernel's call and its launch are one."""
+    return Kernels(
+        operator=renamed(strings, work.name, gpu_operator),
+        framework_operator=framework_operators(strings, operators, thread, launched),
+        is_copy=is_copy.astype(np.int64),
+        device=work.pid,
+        stream=work.tid,
+        start=work.start,
+        end=work.end,
+        thread=thread,
+        called=launched,
+        launch_thread=thread,
+        launched=launched,
     )
-
-
-def _whole(value: Any, limit: int = 1 << 31) -> int | None:
-    text = str(value).removesuffix(".0")
-    return int(text) if re.fullmatch("[0-9]{1,19}", text) and int(text) < limit else None
-
-
-def _restore_names(annotations: Slices, strings: Strings, problems: list[Message]) -> None:
-    """Kineto writes `unknown` for a name that is not ASCII, unless it was percent-encoded to get through."""
-    codes, rows = np.unique(annotations.name, return_inverse=True)
-    names = [strings.texts[code] for code in codes.tolist()]
-    if "unknown" in names:
-        problems.append(Message("trace.names_lost"))
-    names = [unquote(name.removeprefix(_ENCODED)) if name.startswith(_ENCODED) else name for name in names]
-    annotations.name = strings.codes(names)[rows]
-
-
-def _old_annotations(ops: Slices, texts: Sequence[str]) -> Mask:
-    """Early releases file annotations as operators. Real operators have `::` in their or a caller's name."""
-    inside = np.array([bool(re.search(r"::|Backward\d*$", text)) for text in texts])[ops.name]
-    for thread in np.unique(ops.tid):
-        rows = np.flatnonzero(ops.tid == thread)
-        rows = rows[np.lexsort([-ops.end[rows], ops.start[rows]])]
-        inside[rows] |= ops.end[rows] <= np.maximum.accumulate(np.where(inside[rows], ops.end[rows], MISSING))
-    annotated: Mask = ~inside
-    return annotated
-
-
-def _take(batch: list[Event], columns: Columns) -> None:
-    categories: defaultdict[str, list[Event]] = defaultdict(list)
-    for event in batch:
-        if event.ph == "X":
-            categories[_sort_of(event.cat)].append(event)
-    for sort in ("call", "work"):
-        events = categories[sort]
-        columns.add(sort, events, [(event.args or NO_ARGS).correlation for event in events], named=False)
-    sorts: defaultdict[str, list[Event]] = defaultdict(list)
-    for sort in ("annotation", "operator"):
-        for event in categories[sort]:
-            name = event.name or ""
-            if name.startswith("ProfilerStep#") and profiler_step(name) != MISSING:
-                sorts["step"].append(event)
-            else:
-                sorts[sort].append(event)
-    columns.add("step", sorts["step"], [profiler_step(event.name or "") for event in sorts["step"]])
-    columns.add("annotation", sorts["annotation"])
-    columns.add("operator", sorts["operator"])
-
-
-@lru_cache(maxsize=64)
-def _sort_of(category: str | None) -> str:
-    category = (category or "").lower()
-    if category == "user_annotation":
-        return "annotation"
-    if category in _OPERATORS:
-        return "operator"
-    if category in _DEVICE_WORK:
-        return "work"
-    return "call" if category.endswith(("runtime", "_driver")) else ""
 
 
 def _launches(calls: Slices, work: Slices) -> Launches:
     """A row for each runtime call, with the extent of its kernels and copies. A graph launch has many."""
-    work = work.take(work.value != MISSING)
-    ids, group = np.unique(work.value, return_inverse=True)
-    first, last = np.full(len(ids), LATEST_NS), np.full(len(ids), -LATEST_NS)
-    np.minimum.at(first, group, work.start)
-    np.maximum.at(last, group, work.end)
-    row = match_rows([calls.value], [ids], reuse=True)
-    device = pick(first, row), pick(last, row)
-    return Launches(calls.tid, calls.start.copy(), calls.start, calls.end, *device, np.zeros_like(row))
+    ids, launch = np.unique(work.value, return_inverse=True)
+    first, last = np.full(len(ids), np.iinfo(np.int64).max), np.full(len(ids), -LATEST_NS)
+    np.minimum.at(first, launch, work.start)
+    np.maximum.at(last, launch, work.end)
+    row = lookup(ids, calls.value)
+    return Launches(
+        thread=calls.tid,
+        at=calls.start,
+        cann_start=calls.start,
+        cann_end=calls.end,
+        device_start=pick(first, row),
+        device_end=pick(last, row),
+        lost=np.zeros(len(calls), np.int64),
+    )
+
+
+def _describe(recording: Recording, members: dict[str, Any]) -> None:
+    """Fills in what the keys beside `traceEvents` say."""
+    job = members.get("distributedInfo")
+    job = job if isinstance(job, dict) else {}
+    recording.rank = whole_number(job.get("rank"), _LARGEST_ID)
+    recording.world_size = whole_number(job.get("world_size"), _LARGEST_ID) or None
+    recording.host = str(members.get("host_name") or "")
+    recording.groups |= _configured_groups(job.get("pg_config"))
+    for key, value in (members | job).items():
+        if key.endswith("_version"):
+            recording.versions[key.removesuffix("_version")] = str(value)
+        elif key in members and key not in _BOOKKEEPING:
+            recording.metadata[key] = members[key]
+
+
+def _configured_groups(configs: Any) -> dict[str, Group]:
+    groups = {}
+    for config in configs if isinstance(configs, list) else ():
+        if isinstance(config, dict) and "pg_name" in config:
+            group = described_group(config.get("pg_desc"), config.get("ranks"), config.get("pg_size"))
+            groups[encodable(str(config["pg_name"]))] = group
+    return groups
+
+
+def _only(ids: Ints) -> int | None:
+    return whole_number(ids[0], _LARGEST_ID) if len(ids) and (ids == ids[0]).all() else None
+
+
+def _with_restored_names(annotations: Slices, strings: Strings, problems: list[Message]) -> Slices:
+    """Kineto writes `unknown` for a name that is not ASCII, unless it was percent-encoded to get through."""
+    if named(strings, annotations.name, "unknown".__eq__).any():
+        problems.append(Message("trace.names_lost"))
+    return replace(annotations, name=renamed(strings, annotations.name, _decoded_name))
+
+
+def _decoded_name(name: str) -> str:
+    return unquote(name.removeprefix(_ENCODED)) if name.startswith(_ENCODED) else name
+
+
+def _old_annotations(strings: Strings, ops: Slices) -> Mask:
+    """Early releases file annotations as operators. Real operators have `::` in their or a caller's name."""
+    is_operator = named(strings, ops.name, _OLD_OPERATOR.search)
+    for thread in np.unique(ops.tid):
+        rows = np.flatnonzero(ops.tid == thread)
+        rows = rows[np.lexsort([-ops.end[rows], ops.start[rows]])]
+        operator_reach = np.maximum.accumulate(np.where(is_operator[rows], ops.end[rows], MISSING))
+        is_operator[rows] |= ops.end[rows] <= operator_reach
+    return ~is_operator

@@ -1,0 +1,106 @@
+"""What the host's rows say about a launch or an idle device, in any format."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from mstxan.model.events import Events
+from mstxan.model.intervals import innermost, pick, thread_keys
+from mstxan.model.table import MISSING, Ints, Mask, Strings
+
+SHORTEST_HOST_CALL_NS = 2_000
+"""Shorter calls are most of a capture's rows, yet explain next to none of its idle time."""
+
+_DISPATCHED_OPERATOR = re.compile(r"[a-z_]\w*::\w+")
+"""`aten::mm` or `npu::npu_rms_norm`, but not autograd's `autograd::engine::evaluate_function: ...`."""
+_RUNTIME_HELPER = re.compile(
+    r"ProfilerStep#|(wait|record|destroy|reset)_event$|mstx_|aclnn|acl_|aclrt|Hccl|empty_tensor$"
+)
+
+
+def named(strings: Strings, codes: Ints, test: Callable[[str], object]) -> Mask:
+    """Whether each code's text passes the test, which runs once per distinct text. MISSING never does."""
+    answers = np.zeros(len(strings.texts) + 1, bool)
+    distinct = _distinct(strings, codes)
+    answers[distinct] = [bool(test(strings.texts[code])) for code in distinct.tolist()]
+    passed: Mask = answers[codes]
+    return passed
+
+
+def converted(strings: Strings, codes: Ints, convert: Callable[[str], int]) -> Ints:
+    """`convert(text)` for each code, worked out once per distinct text. MISSING stays MISSING."""
+    answers = np.full(len(strings.texts) + 1, MISSING)
+    distinct = _distinct(strings, codes)
+    answers[distinct] = [convert(strings.texts[code]) for code in distinct.tolist()]
+    values: Ints = answers[codes]
+    return values
+
+
+def renamed(strings: Strings, codes: Ints, rename: Callable[[str], str]) -> Ints:
+    """The code of `rename(text)` for each code."""
+    return converted(strings, codes, lambda text: strings.code(rename(text)))
+
+
+def _distinct(strings: Strings, codes: Ints) -> Ints:
+    # MISSING indexes the extra last place.
+    used = np.zeros(len(strings.texts) + 1, bool)
+    used[codes] = True
+    return np.flatnonzero(used[:-1])
+
+
+def outermost(thread: Ints, start: Ints, end: Ints) -> Ints:
+    """The rows that lie within no other on their thread, ordered by thread and time."""
+    if not len(thread):
+        return thread
+    starts, ends = thread_keys(thread, start, end)
+    order = np.argsort(starts, kind="stable")
+    if not np.diff(starts[order]).all():
+        order = np.lexsort((-ends, starts))
+    reach = np.maximum.accumulate(ends[order])
+    return order[np.append(True, reach[1:] > reach[:-1])]
+
+
+def notable_calls(thread: Ints, start: Ints, end: Ints) -> Ints:
+    """The rows, among calls into CANN or a GPU runtime, that become `Kind.HOST_CALL` events."""
+    long_enough = np.flatnonzero((end - start >= SHORTEST_HOST_CALL_NS) & (start >= 0))
+    return long_enough[outermost(thread[long_enough], start[long_enough], end[long_enough])]
+
+
+def framework_operators(strings: Strings, operators: Events, thread: Ints, called: Ints) -> Ints:
+    """The name of the outermost `aten::` or like operator around each call, else of the innermost row."""
+    if not len(called):
+        return called
+    rows = np.flatnonzero(named(strings, operators.name, _DISPATCHED_OPERATOR.fullmatch))
+    rows = rows[outermost(operators.thread[rows], operators.start[rows], operators.end[rows])]
+    around = innermost(operators.thread[rows], operators.start[rows], operators.end[rows], thread, called)
+    names = pick(operators.name[rows], around)
+
+    # A custom autograd function or a compiled graph launches kernels with no such operator around them.
+    bare = np.flatnonzero((names == MISSING) & (called != MISSING))
+    around = innermost(operators.thread, operators.start, operators.end, thread[bare], called[bare])
+    names[bare] = pick(operators.name, around)
+    return names
+
+
+def annotations_among(strings: Strings, rows: Events, differentiable: Mask) -> Mask:
+    """Which of torch_npu's framework rows are `record_function` ranges, which no field tells from operators.
+
+    An operator has `::` in its own name or in an enclosing one. A custom `autograd.Function` has neither,
+    but autograd gave it a sequence number, which `differentiable` marks.
+    """
+    qualified = named(strings, rows.name, lambda name: "::" in name)
+    helper = named(strings, rows.name, _RUNTIME_HELPER.match)
+    plain = np.flatnonzero(~qualified & ~helper & ~differentiable)
+    operators = np.flatnonzero(qualified)
+    operator_ends = rows.end[operators]
+    around = innermost(
+        rows.thread[operators], rows.start[operators], operator_ends, rows.thread[plain], rows.start[plain]
+    )
+    # An annotation can start in the very nanosecond of its first operator, yet outlasts it.
+    inside = (around != MISSING) & (pick(operator_ends, around) >= rows.end[plain])
+    is_annotation = np.zeros(len(rows), bool)
+    is_annotation[plain[~inside]] = True
+    return is_annotation

@@ -1,0 +1,229 @@
+"""Sorting the events of a Kineto trace into columns, a batch at a time."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from mstxan.model.events import Group
+from mstxan.model.messages import profiler_step
+from mstxan.model.table import MISSING, Ints, Table, encodable
+from mstxan.read.timeline.columns import Columns, whole_number
+from mstxan.read.timeline.event import Event
+
+COMMUNICATION_PREFIXES = ("nccl:", "gloo:", "xccl:", "hccl:", "ucc:", "mpi:")
+"""How torch.distributed's backends begin the name of the annotation around each call."""
+
+_STEP_PREFIX = "ProfilerStep#"
+_SORTS = {
+    "user_annotation": "annotation",
+    "cpu_op": "operator",
+    "operator": "operator",
+    "kernel": "kernel",
+    "gpu_memcpy": "copy",
+    "gpu_memset": "copy",
+    "memcpy": "copy",
+    "memset": "copy",
+}
+_CPU_DEVICE_TYPE = 0
+_ELEMENT_SIZES = {
+    1: "byte, char, bool, signed char, unsigned char",
+    2: "half, bfloat16, short, short int, uint16",
+    4: "float, int, uint32, unsigned int",
+    8: "double, long, long int, long long, uint64, complexfloat, complex<float>",
+    16: "complexdouble, complex<double>",
+}
+_ELEMENT_SIZE = {name: size for size, names in _ELEMENT_SIZES.items() for name in names.split(", ")}
+_PEER_IN_NAME = re.compile(r"\w+:(?:send \d+->|recv \d+<-)(\d{1,9})")
+
+
+class KinetoArgs(msgspec.Struct, gc=False, frozen=True):
+    correlation: Any = MISSING
+    # Every operator has these two, but only a collective's are worth decoding.
+    input_dims: msgspec.Raw = msgspec.field(name="Input Dims", default=msgspec.Raw())
+    input_types: msgspec.Raw = msgspec.field(name="Input type", default=msgspec.Raw())
+    collective: Any = msgspec.field(name="Collective name", default=None)
+    elements_in: Any = msgspec.field(name="In msg nelems", default=None)
+    elements_out: Any = msgspec.field(name="Out msg nelems", default=None)
+    dtype: Any = None
+    group: Any = msgspec.field(name="Process Group Name", default=None)
+    group_number: Any = msgspec.field(name="Process Group ID", default=None)
+    group_label: Any = msgspec.field(name="Process Group Description", default=None)
+    group_ranks: Any = msgspec.field(name="Process Group Ranks", default=None)
+    group_size: Any = msgspec.field(name="Group size", default=None)
+    sequence: Any = msgspec.field(name="Seq", default=None)
+    source_rank: Any = msgspec.field(name="Src Rank", default=None)
+    destination_rank: Any = msgspec.field(name="Dst Rank", default=None)
+    allocated: Any = msgspec.field(name="Total Allocated", default=None)
+    reserved: Any = msgspec.field(name="Total Reserved", default=None)
+    device_type: Any = msgspec.field(name="Device Type", default=None)
+
+
+KinetoEvent = Event[KinetoArgs]
+_NO_ARGS = KinetoArgs()
+
+
+@dataclass
+class CallDetails(Table):
+    """What one event says about a collective. Several events may each tell a part."""
+
+    operation: Ints
+    group: Ints
+    sequence: Ints
+    elements: Ints
+    bytes: Ints
+    peer: Ints
+
+
+class KinetoSorter:
+    """Fills `columns` with these sorts, whose `value` is given in brackets:
+
+    step (its number), annotation (a row of `details`, for a backend's), operator, call, kernel and copy
+    (the correlation id), and "described operator" and "described kernel" (a row of `details`), which repeat
+    those that have a collective's args.
+    """
+
+    def __init__(self) -> None:
+        self.columns = Columns()
+        self.groups: dict[str, Group] = {}
+        self.peak_allocated: int | None = None
+        self.peak_reserved: int | None = None
+        self._details: dict[tuple[int, ...], int] = {}
+
+    def details(self) -> CallDetails:
+        columns = zip(*self._details, strict=True)
+        return CallDetails.of(**dict(zip(CallDetails.__dataclass_fields__, columns, strict=False)))
+
+    def take(self, batch: list[KinetoEvent]) -> None:
+        by_category: defaultdict[str | None, list[KinetoEvent]] = defaultdict(list)
+        for event in batch:
+            if event.ph == "X":
+                by_category[event.cat].append(event)
+            elif event.name == "[memory]":
+                self._note_memory(event.args or _NO_ARGS)
+        for category, events in by_category.items():
+            sort = _sort_of(category)
+            if sort == "annotation":
+                self._add_annotations(self._without_steps(events))
+            elif sort == "operator":
+                self.columns.add(sort, self._without_steps(events))
+            elif sort:
+                self.columns.add(sort, events, [(event.args or _NO_ARGS).correlation for event in events])
+            if sort in ("operator", "kernel"):
+                self._add_described(sort, events)
+
+    def _without_steps(self, events: list[KinetoEvent]) -> list[KinetoEvent]:
+        names = {event.name for event in events}
+        numbers = {name: profiler_step(name) for name in names if name and name.startswith(_STEP_PREFIX)}
+        step_names = {name for name, number in numbers.items() if number != MISSING}
+        if not step_names:
+            return events
+        steps = [event for event in events if event.name in step_names]
+        self.columns.add("step", steps, [numbers[step.name or ""] for step in steps])
+        return [event for event in events if event.name not in step_names]
+
+    def _add_annotations(self, events: list[KinetoEvent]) -> None:
+        details = [
+            self._annotation_details(event)
+            if (event.name or "").startswith(COMMUNICATION_PREFIXES)
+            else MISSING
+            for event in events
+        ]
+        self.columns.add("annotation", events, details)
+
+    def _add_described(self, sort: str, events: list[KinetoEvent]) -> None:
+        described = [event for event in events if event.args is not None and event.args.collective]
+        details = [self._collective_details(event.args or _NO_ARGS) for event in described]
+        self.columns.add(f"described {sort}", described, details, named=False, repeated=True)
+
+    def _annotation_details(self, event: KinetoEvent) -> int:
+        args = event.args or _NO_ARGS
+        elements, size = _tensor_sizes(bytes(args.input_dims), bytes(args.input_types))
+        peer = _PEER_IN_NAME.match(event.name or "")
+        return self._row(MISSING, MISSING, MISSING, elements, size, int(peer[1]) if peer else MISSING)
+
+    def _collective_details(self, args: KinetoArgs) -> int:
+        strings = self.columns.strings
+        name = args.group if args.group is not None else args.group_number
+        group_name = None if name is None else encodable(str(name))
+        group = self._group(group_name, args)
+        # A receive has no input.
+        elements = whole_number(args.elements_in) or whole_number(args.elements_out)
+        element_size = _element_size(str(args.dtype))
+        # Kineto gives the peer's global rank.
+        peer = whole_number(args.source_rank if args.destination_rank is None else args.destination_rank)
+        return self._row(
+            strings.code(encodable(f"nccl:{args.collective}")),
+            MISSING if group_name is None else strings.code(group_name),
+            _or_missing(whole_number(args.sequence)),
+            _or_missing(elements),
+            elements * element_size if elements is not None and element_size else MISSING,
+            group.ranks.index(peer) if peer in group.ranks else MISSING,
+        )
+
+    def _group(self, name: str | None, args: KinetoArgs) -> Group:
+        # The args of a `wait` describe no real group.
+        if name is None or args.collective == "wait":
+            return Group()
+        if name not in self.groups:
+            self.groups[name] = described_group(args.group_label, args.group_ranks, args.group_size)
+        return self.groups[name]
+
+    def _row(self, *details: int) -> int:
+        """Most calls repeat in every step, so equal details share a row."""
+        return self._details.setdefault(details, len(self._details))
+
+    def _note_memory(self, args: KinetoArgs) -> None:
+        if args.device_type == _CPU_DEVICE_TYPE:
+            return
+        if allocated := whole_number(args.allocated):
+            self.peak_allocated = max(allocated, self.peak_allocated or 0)
+        if reserved := whole_number(args.reserved):
+            self.peak_reserved = max(reserved, self.peak_reserved or 0)
+
+
+def described_group(label: Any, ranks: Any, size: Any) -> Group:
+    """A group from Kineto's fields. Its ranks may be a list or text, which Kineto shortens if it is long."""
+    listed = str(ranks)
+    is_whole_list = re.fullmatch(r"\[[\d, ]*\]", listed)
+    members = tuple(map(int, re.findall(r"\d{1,9}", listed))) if is_whole_list else ()
+    has_label = isinstance(label, str) and label != "undefined"
+    return Group(encodable(label) if has_label else "", members, whole_number(size) or len(members) or None)
+
+
+@lru_cache(maxsize=64)
+def _sort_of(category: str | None) -> str:
+    category = (category or "").lower()
+    return "call" if category.endswith(("runtime", "_driver")) else _SORTS.get(category, "")
+
+
+@lru_cache(maxsize=1024)
+def _tensor_sizes(dims: bytes, types: bytes) -> tuple[int, int]:
+    """The elements and bytes of a call's input tensors, as far as its recorded shapes give them."""
+    try:
+        shapes = msgspec.json.decode(dims, type=list[list[int]])
+        element_sizes = list(map(_element_size, msgspec.json.decode(types or b"[]", type=list[str])))
+    except (msgspec.DecodeError, ValueError):
+        return MISSING, MISSING
+    counts = [math.prod(shape) for shape in shapes]
+    elements = whole_number(sum(counts)) if counts else None
+    if elements is None or len(element_sizes) != len(counts) or not all(element_sizes):
+        return _or_missing(elements), MISSING
+    size = sum(count * element_size for count, element_size in zip(counts, element_sizes, strict=True))
+    return elements, _or_missing(whole_number(size))
+
+
+def _element_size(type_name: str) -> int:
+    """The bytes in an element of torch's `Float` or C++'s `c10::BFloat16`; 0 for an unknown type."""
+    name = type_name.lower().removeprefix("c10::")
+    return 1 if name.startswith("float8") else _ELEMENT_SIZE.get(name, 0)
+
+
+def _or_missing(number: int | None) -> int:
+    return MISSING if number is None else number

@@ -1,0 +1,128 @@
+"""The collectives of a Kineto trace: kernels that communicate, and the calls that gloo runs on the CPU."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from mstxan.model.events import Events, Transfers
+from mstxan.model.intervals import innermost, pick
+from mstxan.model.table import MISSING, Ints, Strings
+from mstxan.read.host_side import converted, named, renamed
+from mstxan.read.kernel_names import gpu_operator, is_gpu_communication
+from mstxan.read.timeline.columns import Slices, match_rows
+from mstxan.read.timeline.kineto_events import CallDetails
+
+_HOST_BACKENDS = ("gloo:", "mpi:")
+_FAMILIES = ("reduce", "gather", "scatter", "broadcast", "alltoall", "barrier", "send", "recv")
+"""A call and its work have the same first of these in their names: gloo all-reduces to reduce-scatter."""
+_QUEUEING_OPERATOR = re.compile(r"c10d::(?!monitored_barrier)")
+
+
+class Collectives:
+    """`annotations` are the backends' own, such as `nccl:all_reduce`, and `events` their rows as events."""
+
+    def __init__(self, strings: Strings, details: CallDetails, annotations: Slices, events: Ints) -> None:
+        self._strings = strings
+        self._details = details
+        self._annotations = annotations
+        self._events = events
+
+    def on_device(
+        self, kernels: Slices, thread: Ints, launched: Ints, described_kernels: Slices, described_ops: Slices
+    ) -> tuple[Ints, Transfers]:
+        """The rows of `kernels` that communicate, and their transfers. Each was launched by `thread`."""
+        annotations = self._annotations
+        own_details = np.full(len(kernels), MISSING)
+        described = match_rows(described_kernels.place, kernels.place) if len(described_kernels) else []
+        own_details[described] = described_kernels.value
+        communicates = named(self._strings, kernels.name, is_gpu_communication) | (own_details != MISSING)
+        rows = np.flatnonzero(communicates)
+        kernels, thread, launched = kernels.take(rows), thread[rows], launched[rows]
+
+        annotation = innermost(annotations.tid, annotations.start, annotations.end, thread, launched)
+        operator = innermost(described_ops.tid, described_ops.start, described_ops.end, thread, launched)
+        details = self._best_details(
+            own_details[rows], pick(described_ops.value, operator), pick(annotations.value, annotation)
+        )
+        # The kernel's name comes last, as NCCL runs many operations as `SendRecv`.
+        operation = _first_known(
+            pick(annotations.name, annotation),
+            details.operation,
+            renamed(self._strings, kernels.name, gpu_operator),
+        )
+        return rows, Transfers.of(
+            **vars(replace(details, operation=operation)),
+            event=pick(self._events, annotation),
+            device=kernels.pid,
+            start=kernels.start,
+            end=kernels.end,
+            thread=thread,
+            called=launched,
+            launch_thread=thread,
+            launched=launched,
+        )
+
+    def on_host(self, operators: Events) -> Transfers:
+        """gloo's annotations span the work itself, mostly on a worker thread of the call's group."""
+        runs_on_host = named(self._strings, self._annotations.name, lambda n: n.startswith(_HOST_BACKENDS))
+        rows = np.flatnonzero(runs_on_host)
+        rows = rows[np.argsort(self._annotations.start[rows], kind="stable")]
+        work = self._annotations.take(rows)
+        calls = operators.take(named(self._strings, operators.name, _QUEUEING_OPERATOR.match))
+        calls = calls.take(np.argsort(calls.start, kind="stable"))
+
+        call = np.full(len(work), MISSING)
+        work_family = converted(self._strings, work.name, _family)
+        call_family = converted(self._strings, calls.name, _family)
+        for family in np.unique(work_family):
+            members, candidates = work_family == family, np.flatnonzero(call_family == family)
+            call[members] = pick(
+                candidates, _first_in_first_out(calls.start[candidates], work.start[members])
+            )
+        return Transfers.of(
+            **vars(replace(self._best_details(work.value), operation=work.name)),
+            event=self._events[rows],
+            start=work.start,
+            end=work.end,
+            thread=pick(calls.thread, call),
+            called=pick(calls.start, call),
+            launch_thread=work.tid,
+            launched=work.start,
+        )
+
+    def _best_details(self, *sources: Ints) -> CallDetails:
+        """Each field from the first source that has it. A source gives a row of the details for each call."""
+        fields = {
+            name: _first_known(*(pick(column, rows) for rows in sources))
+            for name, column in vars(self._details).items()
+        }
+        return CallDetails(**fields)
+
+
+def _first_known(best: Ints, *others: Ints) -> Ints:
+    for other in others:
+        best = np.where(best == MISSING, other, best)
+    return best
+
+
+def _family(name: str) -> int:
+    letters = name.replace("_", "").lower()
+    return next((number for number, word in enumerate(_FAMILIES) if word in letters), MISSING)
+
+
+def _first_in_first_out(queued: Ints, begun: Ints) -> Ints:
+    """For each piece of work, the call that queued it, or MISSING. Both kinds of moment are in order.
+
+    Work never begins before its call. Pairing runs from whichever end keeps a lost record's harm local.
+    """
+    position = np.arange(len(begun))
+    latest = np.searchsorted(queued, begun, "right") - 1
+    slack = latest - position
+    if len(queued) > len(begun):
+        call = position + np.minimum.accumulate(slack[::-1])[::-1]
+    else:
+        call = position + np.minimum.accumulate(np.minimum(slack, 0))
+    return np.maximum(call, MISSING)
