@@ -104,7 +104,8 @@ def test_folders_per_node_are_no_roles(prof, analyze):
 def test_roles_without_steps_number_their_captures_in_time_order(prof, analyze, layout):
     for role, rank in (("actor", 0), ("actor", 1), ("ref", 0), ("ref", 1)):
         for name, at in (("b", 0), ("a", 1)):
-            capture = Capture(rank, epoch=EPOCH + at * 10**9).event("update", 0, 100 + at)
+            epoch = EPOCH + at * 10**9 + (role == "ref") * 10**6
+            capture = Capture(rank, epoch=epoch).event("update", 0, 100 + at)
             capture.write(
                 prof / layout.format(role=role, rank=rank),
                 f"{name}{rank}_ascend_pt/ASCEND_PROFILER_OUTPUT/ascend_pytorch_profiler_{rank}.db",

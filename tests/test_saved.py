@@ -83,8 +83,8 @@ def test_awkward_names_and_parents_survive(tmp_path, names):
         line("small", 1000, 1100),
         line("both", 1010, 1020),
     ]
-    for role in ("actor", "ref"):
-        write_capture(tmp_path / "prof" / role, tx_table(lines))
+    write_capture(tmp_path / "prof" / "actor", tx_table([*lines, line("update", 2000, 2100)]))
+    write_capture(tmp_path / "prof" / "ref", tx_table(lines))
     mstxan("analyze", tmp_path / "prof", "-o", tmp_path / "out", "--names", names)
     assert again(tmp_path / "out", tmp_path)["problems"] == []
     found = chains(read_saved(tmp_path / "out" / "mark_stats.csv"))

@@ -9,8 +9,9 @@ from mstxan.api import arguments
 from mstxan.api.arguments import PathLike, Selection, Several
 from mstxan.collect.load import Source, load_run
 from mstxan.collect.outcome import Request
-from mstxan.collect.stages import apply_layout
+from mstxan.collect.rank_grid import parse_order
 from mstxan.errors import MstxanError
+from mstxan.model.groupings import GROUPINGS
 from mstxan.model.secrets import masked_address
 from mstxan.spans.table import SpanOptions
 from mstxan.text import Message
@@ -36,6 +37,10 @@ def analyze(
     tp: int | None = None,
     pp: int | None = None,
     dp: int | None = None,
+    cp: int | None = None,
+    ep: int | None = None,
+    rank_order: str | None = None,
+    grouping: str = "auto",
     trainer_log: PathLike | Iterable[PathLike] | None = None,
     predictions: bool = False,
     show_secrets: bool = False,
@@ -70,8 +75,10 @@ def analyze(
         arguments.as_numbers(ranks, "--ranks"),
         arguments.as_numbers(steps, "--steps"),
     )
-    sizes = {"tp": tp, "pp": pp, "dp": dp}
+    sizes = {"tp": tp, "pp": pp, "dp": dp, "cp": cp, "ep": ep}
     layout = {key: size for key, given in sizes.items() if (size := arguments.positive(given, f"--{key}"))}
+    order = None if rank_order is None else parse_order(rank_order)
+    arguments.one_of(grouping, GROUPINGS, "--grouping")
     logs = arguments.as_paths(trainer_log)
     options = SpanOptions(
         names=arguments.one_of(names, ("own", "path"), "--names"),
@@ -79,7 +86,9 @@ def analyze(
         step_marker=arguments.as_pattern(step_marker, "--step-marker") if step_marker else None,
         renames=tuple(map(arguments.as_rename, texts["rename"])),
     )
-    source = Source(paths, arguments.positive(jobs, "--jobs"), scheduler, logs, predictions, show_secrets)
+    source = Source(
+        paths, arguments.positive(jobs, "--jobs"), scheduler, logs, predictions, show_secrets, grouping
+    )
     run = load_run(
         source, Request(options, chosen_ranks, spans or timeline), progress or (lambda done, total: None)
     )
@@ -89,9 +98,10 @@ def analyze(
     from mstxan.analysis.filters import Filters, narrow
     from mstxan.analysis.findings.diagnosis import diagnose
     from mstxan.api.results import Analysis
+    from mstxan.collect.members import GivenLayout, with_layout
     from mstxan.write.analysis_folder import Extras
 
-    apply_layout(run, layout)
+    run = with_layout(run, GivenLayout(layout, order))
     soundness.flag_cut_steps(run)
     run = narrow(run, Filters(chosen_ranks, chosen_steps, includes, excludes, texts["domain"]))
     soundness.report(run)
@@ -100,6 +110,8 @@ def analyze(
         "steps": chosen_steps,
         **texts,
         **layout,
+        "rank_order": rank_order,
+        "grouping": grouping != "auto" and grouping,
         "step_marker": step_marker,
     }
     spelled |= {"names": names != "own" and names, "spans_from": spans_from != "auto" and spans_from}

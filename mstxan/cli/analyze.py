@@ -24,11 +24,8 @@ _MOST_FINDINGS = 5
 @click.option("--ranks", metavar="LIST", help="Only these ranks, such as 0-7,12.")
 @click.option("--steps", metavar="LIST", help="Only these steps, such as 11-14.")
 @options.markers
-@click.option(
-    "--tp", type=click.IntRange(min=1), metavar="N", help="Tensor parallel size, if not in the captures."
-)
-@click.option("--pp", type=click.IntRange(min=1), metavar="N", help="Pipeline parallel size, likewise.")
-@click.option("--dp", type=click.IntRange(min=1), metavar="N", help="Data parallel size, likewise.")
+@options.grouping
+@options.layout
 @click.option(
     "--trainer-log", type=click.Path(), multiple=True, help="A training log, if it is not under DIR."
 )

@@ -14,12 +14,13 @@ from mstxan.text import Message, numbers_text
 
 @click.command("check", short_help="List the captures, what each offers, and what to change.")
 @options.paths
+@options.grouping
 @options.jobs
 @options.scheduler
 @options.strict
 @options.language
 def command(
-    paths: tuple[Path, ...], jobs: int | None, scheduler: str | None, strict: bool, lang: str
+    paths: tuple[Path, ...], grouping: str, jobs: int | None, scheduler: str | None, strict: bool, lang: str
 ) -> None:
     """List each capture under DIR with the layers that it offers, and say how to capture the rest.
 
@@ -34,7 +35,7 @@ def command(
     from mstxan.collect.load import Source
 
     with terminal.progress(Message("cli.reading")) as progress:
-        inventory = take_inventory(Source(paths, jobs, scheduler), progress)
+        inventory = take_inventory(Source(paths, jobs, scheduler, grouping=grouping), progress)
     rows = [
         (
             *(

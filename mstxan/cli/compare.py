@@ -41,6 +41,7 @@ _RUN = click.Path(readable=False, path_type=Path)
 @click.option("--new-steps", metavar="LIST", help="Only these steps of NEW.")
 @click.option("--ranks", metavar="LIST", help="Only these ranks of both, such as 0-7,12.")
 @options.markers
+@options.grouping
 @options.show_secrets
 @options.jobs
 @options.language

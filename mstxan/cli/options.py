@@ -11,6 +11,7 @@ import click
 from mstxan import __version__
 from mstxan.cli import terminal
 from mstxan.errors import Problem
+from mstxan.model.groupings import GROUPINGS
 from mstxan.text import LANGUAGES, Message, default_language
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -55,6 +56,13 @@ scheduler = click.option(
 paths = click.argument(
     "paths", metavar="DIR...", nargs=-1, required=True, type=click.Path(readable=False, path_type=Path)
 )
+grouping = click.option(
+    "--grouping",
+    type=click.Choice(GROUPINGS),
+    default="auto",
+    show_default=True,
+    help="What captures with the same rank are; auto decides from the captures.",
+)
 strict = click.option("--strict", is_flag=True, help="Exit with status 1 if there is any problem.")
 show_secrets = click.option(
     "--show-secrets", is_flag=True, help="Mask no setting. The results may then hold passwords and tokens."
@@ -87,6 +95,27 @@ _MARKERS = (
     click.option("--work", metavar="REGEX", multiple=True, help="Count these markers as work."),
     click.option("--wait", metavar="REGEX", multiple=True, help="Count these markers as waiting for others."),
 )
+
+_SIZE = click.IntRange(min=1)
+_LAYOUT = (
+    click.option("--tp", type=_SIZE, metavar="N", help="Tensor parallel size, if not in the captures."),
+    click.option("--pp", type=_SIZE, metavar="N", help="Pipeline parallel size, likewise."),
+    click.option("--dp", type=_SIZE, metavar="N", help="Data parallel size, likewise."),
+    click.option("--cp", type=_SIZE, metavar="N", help="Context parallel size, likewise."),
+    click.option("--ep", type=_SIZE, metavar="N", help="Expert parallel size, likewise."),
+    click.option(
+        "--rank-order",
+        metavar="ORDER",
+        help="How the job numbers its ranks, fastest first.  [default: tp-cp-ep-dp-pp]",
+    ),
+)
+
+
+def layout(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The options that give the parallel layout."""
+    for option in reversed(_LAYOUT):
+        command = option(command)
+    return command
 
 
 def markers(command: Callable[..., Any]) -> Callable[..., Any]:

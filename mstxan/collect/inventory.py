@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mstxan.collect.load import Source, read_captures, saved_run
-from mstxan.collect.merge import survey
 from mstxan.collect.outcome import Outcome, Request
-from mstxan.collect.placement import Placed
+from mstxan.collect.placed import Placed
+from mstxan.collect.placement import place
 from mstxan.collect.pool import Progress
 from mstxan.errors import Problem
 from mstxan.model.run import LAYERS, NO_STEP, Run
@@ -47,9 +47,9 @@ def take_inventory(source: Source, progress: Progress) -> Inventory:
     with read_captures(source, request, progress) as (found, outcomes):
         if not outcomes:
             return _of_saved(saved_run(found, request))
-    placement, _ = survey(outcomes, request, found.problems)
+    placement = place(outcomes, request, source.grouping, found.problems)
     unread = [outcome for outcome in outcomes if not outcome.parts]
-    items = [*map(_item, placement.parts + placement.unmarked), *map(_unread_item, unread)]
+    items = [*map(_item, placement.parts + placement.unmarked + placement.strays), *map(_unread_item, unread)]
     items.sort(key=lambda item: (item.rank is None, item.rank or 0, item.path))
     advice: dict[Message, list[int]] = defaultdict(list)
     for outcome, rank in [(p.outcome, p.rank) for p in placement.parts] + [(o, o.rank) for o in unread]:

@@ -30,6 +30,7 @@ class Source:
     trainer_logs: Sequence[Path] = ()
     predictions: bool = False
     show_secrets: bool = False
+    grouping: str = "auto"
 
 
 @contextmanager
@@ -65,12 +66,16 @@ def read_captures(
 
 
 def load_run(source: Source, request: Request, progress: Progress) -> Run:
-    with read_captures(source, request, progress) as (found, outcomes):
+    with ExitStack() as reading:
+        found, outcomes = reading.enter_context(read_captures(source, request, progress))
+        if _may_ask_for_replicas(outcomes, request):
+            every_rank = replace(request, ranks=None)
+            found, outcomes = reading.enter_context(read_captures(source, every_rank, progress))
         if outcomes:
             # Imported late, so that pandas loads while the workers read.
             from mstxan.collect.merge import merge
 
-            run = merge(outcomes, request, found.problems)
+            run = merge(outcomes, request, source.grouping, found.problems)
             run.inputs = [outcome.capture.root.path for outcome in outcomes if outcome.capture.owns_root]
             run.settings = _completed_settings(run, outcomes, request)
         else:
@@ -80,6 +85,15 @@ def load_run(source: Source, request: Request, progress: Progress) -> Run:
     settings = with_unknown(run.settings, set(run.members["rank"].tolist()))
     run.settings = settings if source.show_secrets else masked(settings)
     return run
+
+
+def _may_ask_for_replicas(outcomes: Sequence[Outcome], request: Request) -> bool:
+    """A replica's ranks are given out after reading, so its captures were skipped under their own ranks."""
+    if not request.ranks or not any(outcome.skipped for outcome in outcomes):
+        return False
+    ranks = [outcome.rank for outcome in outcomes if outcome.rank is not None]
+    highest_asked = max(last for _, last in request.ranks.runs)
+    return highest_asked > max(ranks) and len(set(ranks)) < len(ranks)
 
 
 def _completed_settings(run: Run, outcomes: Sequence[Outcome], request: Request) -> list[Setting]:

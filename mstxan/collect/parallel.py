@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from mstxan.model.table import encodable
@@ -17,7 +17,7 @@ SIZE_KEYS = {
     "ep": "expert_model_parallel_size",
     "world": "world_size",
 }
-_GROUP_SIZES = {"tp": "tp", "pp": "pp", "dp": "dp", "cp": "cp", "default_group": "world"}
+_GROUP_SIZES = {"tp": "tp", "pp": "pp", "dp": "dp", "cp": "cp", "dp_cp": "dp_cp", "default_group": "world"}
 
 
 @dataclass
@@ -41,14 +41,23 @@ def parallel_layout(metadata: Mapping[str, object]) -> Parallel:
         if label == "pp":
             parallel.stage = whole_number(details.get("group_rank"))
         if isinstance(ranks, list) and ranks and set(map(type, ranks)) == {int}:
-            parallel.peers.append((label, hash(tuple(sorted(ranks)))))
+            parallel.peers.append((label, peers_code(ranks)))
             if label in _GROUP_SIZES:
                 parallel.sizes[_GROUP_SIZES[label]] = len(ranks)
+    if "dp_cp" in parallel.sizes:
+        with_context = parallel.sizes.pop("dp_cp")
+        if "dp" in parallel.sizes and with_context > parallel.sizes["dp"]:
+            parallel.sizes.setdefault("cp", with_context // parallel.sizes["dp"])
     arguments = json_object(metadata.get("distributed_args"))
     parallel.sizes |= {
         short: size for short, key in SIZE_KEYS.items() if (size := whole_number(arguments.get(key)))
     }
     return parallel
+
+
+def peers_code(ranks: Iterable[int]) -> int:
+    """A number that stands for a set of ranks, the same in every process."""
+    return hash(tuple(sorted(ranks)))
 
 
 def json_object(value: object) -> dict[str, object]:

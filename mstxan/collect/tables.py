@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from mstxan.collect.placement import Placed
+from mstxan.collect.members import describe_members
+from mstxan.collect.placed import Placed
 from mstxan.collect.settings import merge_settings
-from mstxan.collect.stages import ranks_per_stage
 from mstxan.model.intervals import pick
 from mstxan.model.run import Run
 from mstxan.model.table import MISSING, Ints, Strings
@@ -38,20 +38,14 @@ def joined(parts: Sequence[Placed]) -> Run:
             part.spans["message"] = messages.codes(outcome.messages)[part.spans["message"]]
             spans.append((member, part.spans))
     firsts = list(members.values())
+    member_table, group_table = describe_members(firsts)
     platforms = {placed.outcome.platform for placed in parts}
     run = Run(
-        members=_members(firsts),
+        members=member_table,
         markers=pd.DataFrame(list(markers.rows), columns=["name", "parent", "domain", "role"]),
         totals=_stacked(totals),
         steps=_stacked(steps).assign(cut=False),
-        groups=pd.DataFrame(
-            [
-                (member, *peers)
-                for member, placed in enumerate(firsts)
-                for peers in placed.outcome.parallel.peers
-            ],
-            columns=["member", "label", "peers"],
-        ),
+        groups=group_table,
         stated_groups={key: placed.outcome.stated_groups for key, placed in members.items()},
         lone_marks=_lone_marks(parts),
         settings=merge_settings((placed.rank, placed.outcome.settings) for placed in parts),
@@ -97,31 +91,6 @@ def _stacked(tables: Sequence[tuple[int, Columns]]) -> pd.DataFrame:
     for name in list(tables[0][1]):
         columns[name] = np.concatenate([table.pop(name) for _, table in tables])
     return pd.DataFrame(columns, copy=False)
-
-
-def _members(firsts: Sequence[Placed]) -> pd.DataFrame:
-    # Containers and cloned images give many hosts one name, so their ids tell them apart.
-    ids: dict[str, dict[str, None]] = defaultdict(dict)
-    for placed in firsts:
-        if placed.outcome.host_id:
-            ids[placed.outcome.host][placed.outcome.host_id] = None
-    rows = []
-    for placed in firsts:
-        outcome, device = placed.outcome, placed.part.device
-        host = outcome.host
-        if outcome.host_id and len(ids[host]) > 1:
-            host = f"{host}#{outcome.host_id[-6:]}"
-        rows.append((placed.rank, placed.role, host, MISSING if device is None else device, _stage(placed)))
-    members = pd.DataFrame(rows, columns=["rank", "role", "host", "device", "stage"])
-    return members.assign(replica=0, own_rank=members["rank"], clock_offset=0)
-
-
-def _stage(placed: Placed) -> int:
-    parallel = placed.outcome.parallel
-    if parallel.stage is not None:
-        return parallel.stage
-    per_stage = ranks_per_stage(parallel.sizes)
-    return placed.rank // per_stage if per_stage else MISSING
 
 
 def _lone_marks(parts: Sequence[Placed]) -> pd.DataFrame:

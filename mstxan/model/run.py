@@ -63,7 +63,7 @@ class Run:
     and gc (time in garbage collection; NaN if the capture recorded none).
     """
     groups: pd.DataFrame
-    """From `parallel_group_info`: member, label (`tp`, `dp`, …), peers (equal for equal sets of ranks)."""
+    """Stated, or derived from sizes: member, label (`tp`, `dp`, …), peers (equal within a group)."""
     lone_marks: pd.DataFrame
     """Marks that were never paired: name, count, ranks (how many have it)."""
     breakdown: pd.DataFrame = field(default_factory=lambda: empty_table("breakdown"))
@@ -98,8 +98,13 @@ class Run:
     """Kernels' calls and summed durations, by the marker and the framework operator that launched them."""
     idle_calls: pd.DataFrame = field(default_factory=lambda: empty_table("idle_calls"))
     """The breakdown's idle time, by what the host was in: a HostActivity, and the call's name."""
+    missing_ranks: dict[str, list[int]] = field(default_factory=dict)
+    """By role, the job's ranks that gave no data, absent or unreadable, unless --ranks left them out."""
     concurrent_roles: list[list[str]] = field(default_factory=list)
-    """Sets of roles that take turns, where the sets ran at the same time. Empty if all roles take turns."""
+    """Sets of roles that take turns, where the sets ran at the same time or are separate runs.
+
+    Empty if all roles take turns.
+    """
     settings: list[Setting] = field(default_factory=list)
     layout: dict[str, int] = field(default_factory=dict)
     """Whichever of `tp`, `pp`, `dp`, `cp`, `ep` and `world` are known."""

@@ -136,11 +136,11 @@ def test_roles_take_turns(tmp_path):
     job = Job(ranks=2, steps=5, host_only=True)
     for side, work in (("a", 300e6), ("b", 450e6)):
         captures(tmp_path / side / "actor", replace(job, work=work))
-        captures(tmp_path / side / "ref", job)
+        captures(tmp_path / side / "ref", replace(job, seed=1))
     result = compare(tmp_path / "a", tmp_path / "b", fail_above=5)
     assert result.summary["step_time_us"]["change_percent"] == pytest.approx(25, abs=0.5)
     assert [verdicts(result, "CANN")[f"{role}/forward"] for role in ("actor", "ref")] == ["slower", "same"]
-    captures(tmp_path / "b" / "critic", job)
+    captures(tmp_path / "b" / "critic", replace(job, seed=2))
     assert compare(tmp_path / "a", tmp_path / "b", fail_above=5).gate == "unknown"
 
 

@@ -1,0 +1,209 @@
+"""Which worker each capture comes from: copies count once, and every worker gets a rank of its own."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from mstxan.collect.placed import (
+    Placed,
+    differ,
+    grouped,
+    natural,
+    other_device,
+    other_process,
+    side_by_side,
+    time_apart,
+)
+from mstxan.read.formats import FORMATS
+
+Worker = list[Placed]
+"""The captures of one worker, in time order."""
+_FORMAT_PREFERENCE = {entry.name: number for number, entry in enumerate(FORMATS)}
+
+
+def without_copies(parts: Sequence[Placed]) -> tuple[list[Placed], list[Placed]]:
+    """The captures to keep, and their copies: backups, archives, second exports and merged traces."""
+    folder_sizes = Counter(placed.folder for placed in parts)
+
+    def best_first(placed: Placed) -> tuple[object, ...]:
+        outcome = placed.outcome
+        damaged = bool(outcome.problems)
+        merged = len(outcome.parts) > 1
+        archived = outcome.capture.root.archived
+        # A copy's folder is seldom fuller than its original's, and its name is usually longer.
+        folder = (-folder_sizes[placed.folder], len(placed.folder), len("".join(placed.folder)))
+        return damaged, merged, _FORMAT_PREFERENCE[outcome.format], archived, folder
+
+    # A copy starts when its original does, even if it was cut short.
+    kept_by_start: dict[int, dict[int | None, list[Placed]]] = defaultdict(lambda: defaultdict(list))
+    kept, copies = [], []
+    for placed in sorted(parts, key=best_first):
+        by_rank, rank = kept_by_start[placed.first_moment], _stated_rank(placed)
+        rivals = itertools.chain(*by_rank.values()) if rank is None else by_rank[rank] + by_rank[None]
+        if any(_is_copy(placed, rival) for rival in rivals):
+            copies.append(placed)
+        else:
+            by_rank[rank].append(placed)
+            kept.append(placed)
+    return kept, copies
+
+
+def _stated_rank(placed: Placed) -> int | None:
+    """A merged trace may label its parts otherwise than their own files do."""
+    return placed.part.rank if len(placed.outcome.parts) == 1 else None
+
+
+def _is_copy(placed: Placed, original: Placed) -> bool:
+    one, other = placed.outcome, original.outcome
+    if other_process(placed, original):
+        return False
+    if differ(placed.part.device, original.part.device) or differ(one.host_id, other.host_id):
+        return False
+    if placed.part.rank is None and original.part.rank is None:
+        unidentified = one.process is None and one.capture.root != other.capture.root
+        if differ(one.host, other.host) or unidentified:
+            return False
+    if one.fingerprint == other.fingerprint:
+        return one.format != other.format or _same_durations(placed, original)
+    is_cut_short = bool(one.problems) and placed.end <= original.end
+    return is_cut_short and placed.recorded_steps <= original.recorded_steps
+
+
+def _same_durations(one: Placed, other: Placed) -> bool:
+    return bool(np.isclose(sum(one.work.values()), sum(other.work.values()), rtol=1e-12, atol=0))
+
+
+def give_own_ranks(parts: Sequence[Placed], taken: set[int]) -> list[int]:
+    """Captures without a rank get the lowest free ones, by host and device. Returns those."""
+    for placed in parts:
+        if placed.part.rank is not None:
+            placed.own_rank = placed.part.rank
+    taken = taken | {placed.own_rank for placed in parts}
+    free = (rank for rank in itertools.count() if rank not in taken)
+    rankless = sorted((p for p in parts if p.part.rank is None), key=lambda placed: placed.start)
+    workers = [
+        worker for captures in grouped(rankless, _location).values() for worker in _one_at_a_time(captures)
+    ]
+    given = []
+    for worker in sorted(workers, key=_rankless_order):
+        given.append(next(free))
+        for placed in worker:
+            placed.own_rank = given[-1]
+    return given
+
+
+def _location(placed: Placed) -> tuple[object, ...]:
+    """What the captures of one worker have in common, if they have no rank."""
+    outcome, device = placed.outcome, placed.part.device
+    if device is not None and (outcome.host or outcome.host_id):
+        return outcome.host, outcome.host_id, device
+    if outcome.process is not None:
+        return outcome.host, outcome.host_id, device, outcome.process
+    return (placed.folder, device) if device is not None else (outcome.path,)
+
+
+def _one_at_a_time(captures: Sequence[Placed]) -> list[Worker]:
+    """Two processes that ran at once are two workers, even if containers make their devices look alike."""
+    workers: list[Worker] = []
+    for placed in captures:
+        for worker in workers:
+            last = worker[-1]
+            # Containers repeat process ids too. Without a host, only the folder tells them apart.
+            same_host = bool(placed.outcome.host or placed.outcome.host_id) or placed.folder == last.folder
+            if time_apart(last, placed) >= 0 or (same_host and not other_process(last, placed)):
+                worker.append(placed)
+                break
+        else:
+            workers.append([placed])
+    return workers
+
+
+def _rankless_order(worker: Worker) -> tuple[object, ...]:
+    outcome, device = worker[0].outcome, worker[0].part.device
+    host = outcome.host or ("" if outcome.host_id else "/".join(worker[0].folder))
+    device = -1 if device is None else device
+    return natural(host), outcome.host_id, device, outcome.process or -1, natural(outcome.path)
+
+
+def give_replicas(role: Sequence[Placed], forced: bool) -> int:
+    """Tell apart the workers of one role that have the same rank. Returns the number of replicas.
+
+    With `forced`, captures from different sessions, processes or devices are always different workers.
+    """
+    in_time_order = sorted(role, key=lambda placed: placed.start)
+    by_rank = grouped(in_time_order, lambda placed: placed.own_rank)
+    workers_by_rank = [_workers(by_rank[rank], forced) for rank in sorted(by_rank)]
+    count = max(map(len, workers_by_rank))
+    if count == 1:
+        return 1
+    replicas: list[list[Placed]] = [[] for _ in range(count)]
+    # Ranks that every replica has come first, so that the others have something to be matched with.
+    for workers in sorted(workers_by_rank, key=len, reverse=True):
+        free = list(range(count))
+        for worker in _in_replica_order(workers):
+            if len(workers) == count:
+                number = free[0]
+            else:
+                number = max(free, key=lambda candidate: _kinship(worker[0], replicas[candidate]))
+            free.remove(number)
+            replicas[number].append(worker[0])
+            for placed in worker:
+                placed.replica = number
+    return count
+
+
+def _workers(captures: Sequence[Placed], forced: bool) -> list[Worker]:
+    def process_of(placed: Placed) -> tuple[object, ...]:
+        outcome = placed.outcome
+        session = placed.session if forced else 0
+        return session, outcome.host, outcome.host_id, placed.part.device, outcome.process
+
+    processes = list(grouped(captures, process_of).values())
+    if forced:
+        return processes
+    workers: list[Worker] = []
+    for process in processes:
+        # A process continues an earlier worker if the job was restarted, most likely on the same device.
+        possible = [
+            worker
+            for worker in workers
+            if not any(itertools.starmap(side_by_side, itertools.product(worker, process)))
+        ]
+        on_same_device = [worker for worker in possible if not other_device(worker[-1], process[0])]
+        if possible:
+            (on_same_device or possible)[0].extend(process)
+        else:
+            workers.append(process)
+    return workers
+
+
+def _in_replica_order(workers: Sequence[Worker]) -> list[Worker]:
+    """By folder if each has its own, and otherwise by host and device."""
+    folders = [folder for worker in workers for folder in {placed.folder for placed in worker}]
+    has_own_folders = len(folders) == len(set(folders))
+
+    def order(worker: Worker) -> tuple[object, ...]:
+        folder = min(natural("/".join(placed.folder)) for placed in worker) if has_own_folders else ()
+        return folder, _rankless_order(worker)
+
+    return sorted(workers, key=order)
+
+
+def _kinship(placed: Placed, replica: Sequence[Placed]) -> tuple[bool, ...]:
+    """How well a worker fits among a replica's other ranks: by folder, by host, and by counting devices."""
+
+    def first_device(worker: Placed) -> int:
+        return (worker.part.device or 0) - worker.own_rank
+
+    return max(
+        (
+            placed.folder == other.folder,
+            placed.outcome.host == other.outcome.host,
+            first_device(placed) == first_device(other),
+        )
+        for other in replica
+    )
