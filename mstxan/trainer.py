@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from mstxan.record.notice import Guard, warn
-from mstxan.record.profiler import count, profile, rank_set
-from mstxan.text import Message, default_language
+from mstxan.record.notice import Guard, warn, with_remedy
+from mstxan.record.options import Level, checked_count, checked_level, checked_ranks
+from mstxan.record.profiler import profile
+from mstxan.text import Message
 
 try:
     from transformers import TrainerCallback
@@ -21,9 +22,7 @@ try:
     from mstxan.record.training_run import TrainingRun
 except ModuleNotFoundError as error:
     _missing = Message("record.no_trainer", module=error.name)
-    raise ModuleNotFoundError(
-        " ".join(part.render(default_language()) for part in (_missing, _missing.remedy)), name=error.name
-    ) from error
+    raise ModuleNotFoundError(with_remedy(_missing), name=error.name) from error
 
 __all__ = ["MonitorCallback"]
 
@@ -33,6 +32,7 @@ class MonitorCallback(TrainerCallback):  # type: ignore[misc]
 
     Pass it as `Trainer(..., callbacks=[MonitorCallback(dir)])`. After `skip_first` steps of this run, `ranks`
     (by default all) profile `active` steps. All ranks log, writing every `log_interval` steps.
+    On Ascend, `level="kernels"` adds kernels and the peers of collectives to the default's markers.
     """
 
     def __init__(
@@ -43,11 +43,15 @@ class MonitorCallback(TrainerCallback):  # type: ignore[misc]
         active: int = 5,
         log_interval: int = 10,
         ranks: Iterable[int] | None = None,
+        level: Level = "markers",
     ) -> None:
         self._folder = Path(dir).expanduser().absolute()
-        self._window = {"skip_first": count("skip_first", skip_first), "active": count("active", active)}
-        self._log_interval = count("log_interval", log_interval, least=1)
-        self._ranks = rank_set(ranks)
+        self._skip_first = checked_count("skip_first", skip_first)
+        self._active = checked_count("active", active)
+        self._log_interval = checked_count("log_interval", log_interval, least=1)
+        self._ranks = checked_ranks(ranks)
+        self._level = checked_level(level)
+
         self._guard = Guard("record.monitor_failed")
         self._trainer: Any = None
         self._patches = Patches()
@@ -64,13 +68,16 @@ class MonitorCallback(TrainerCallback):  # type: ignore[misc]
             warn(Message("record.trainer_not_found"))
             return
         with self._guard():
-            first_step = state.global_step + 1
             capture = profile(
-                self._folder, **self._window, ranks=self._ranks, metadata=None, first_step=first_step
+                self._folder,
+                skip_first=self._skip_first,
+                active=self._active,
+                ranks=self._ranks,
+                first_step=state.global_step + 1,
+                level=self._level,
             )
-            self._run = TrainingRun(
-                self._trainer, Journal(self._folder, args.process_index), capture, self._log_interval
-            )
+            journal = Journal(self._folder, args.process_index)
+            self._run = TrainingRun(self._trainer, journal, capture, self._log_interval)
             self._run.open()
 
     def on_step_begin(self, *event: Any, **details: Any) -> None:
@@ -102,12 +109,14 @@ class MonitorCallback(TrainerCallback):  # type: ignore[misc]
     on_predict = on_evaluate
 
     def _attach(self) -> None:
+        """Find the Trainer and wrap its methods. Which event comes first depends on how we were added."""
         with self._guard():
             trainer = _calling_trainer(self)
             if trainer is None or trainer is self._trainer:
                 return
             self._patches.undo()
-            self._trainer, self._patches = trainer, Patches()
+            self._patches = Patches()
+            self._trainer = trainer
             self._watch = PredictionWatch(trainer, Journal(self._folder, trainer.args.process_index))
             self._patches.wrap(trainer, "evaluation_loop", self._around_evaluation)
             self._patches.wrap(trainer, "prediction_step", self._watch.around_step)
@@ -116,9 +125,10 @@ class MonitorCallback(TrainerCallback):  # type: ignore[misc]
     def _around_evaluation(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if self._watch and self in self._trainer.callback_handler.callbacks:
             self._watch.reset()  # The evaluation before may have ended in an exception.
-        else:
+        else:  # The callback has been removed.
             self._patches.undo()
-            self._trainer = self._watch = None
+            self._trainer = None
+            self._watch = None
         return original(*args, **kwargs)
 
     def _around_training(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -136,9 +146,11 @@ class MonitorCallback(TrainerCallback):  # type: ignore[misc]
 def _calling_trainer(callback: object) -> Any:
     """Events do not pass the Trainer along, so it is found among the callers."""
     frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_code.co_varnames[:1] == ("self",):
-            owner = frame.f_locals.get("self")
-            if callback in getattr(getattr(owner, "callback_handler", None), "callbacks", ()):
-                return owner
+    while frame is not None:
+        is_method = frame.f_code.co_varnames[:1] == ("self",)
+        owner = frame.f_locals.get("self") if is_method else None
+        handler = getattr(owner, "callback_handler", None)
+        if callback in getattr(handler, "callbacks", ()):
+            return owner
+        frame = frame.f_back
     return None

@@ -191,8 +191,9 @@ def test_one_off_names_come_with_a_rename_that_works(prof, analyze):
         (
             "a b_1_ascend_pt/FRAMEWORK",
             """python -c 'from torch_npu.profiler.profiler import analyse; """
-            """analyse("{}/a b_1_ascend_pt", export_type="db")'""",
+            """analyse("{}/a b_1_ascend_pt")'""",
         ),
+        ("lr=1/a_1_ascend_pt/FRAMEWORK", "first move it to a path of only letters"),
         ("PROF_000001_1_A/host/data", "msprof --export=on --type=db --output={}/PROF_000001_1_A"),
     ],
 )

@@ -6,6 +6,7 @@ import json
 import shlex
 
 from mstxan.model.run import COMMUNICATION
+from mstxan.model.torch_npu_paths import torch_npu_accepts
 from mstxan.read.captures import Capture
 from mstxan.read.side_files import SideFiles
 from mstxan.spans.assemble import Assembly
@@ -48,9 +49,10 @@ def why_no_export(capture: Capture, side: SideFiles) -> Message:
     if root.name.endswith("_ascend_ms") and any(root.glob("PROF_*")):
         command = _python(f"from mindspore.profiler.profiler import analyse; analyse({quoted})")
     elif (root / "FRAMEWORK").is_dir() or any(root.glob("PROF_*")):
-        command = _python(
-            f'from torch_npu.profiler.profiler import analyse; analyse({quoted}, export_type="db")'
-        )
+        # Up to 7.0.0 `analyse` has no `export_type`. Without it, the capture's own setting holds.
+        command = _python(f"from torch_npu.profiler.profiler import analyse; analyse({quoted})")
+        if not capture.root.archived and not torch_npu_accepts(root):
+            return Message("advice.unparsed_in_refused_path", command=command)
     elif (root / "host").is_dir() or any(root.glob("device_*")):
         command = f"msprof --export=on --type=db --output={shlex.quote(where)}"
     else:

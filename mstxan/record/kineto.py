@@ -1,4 +1,4 @@
-"""PyTorch's own profiler and annotations, for machines without an NPU."""
+"""PyTorch's own profiler (Kineto) and its annotations, for machines without an NPU."""
 
 from __future__ import annotations
 
@@ -6,30 +6,28 @@ import json
 import shutil
 import socket
 import tempfile
-import time
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import quote
 
+from mstxan.record.options import CapturePlan
+
 # Some releases write names without escaping, so these characters would make the trace invalid JSON.
-_UNESCAPED = {ord('"'): "'", ord("\\"): "/", **dict.fromkeys([*range(32), *range(0xD800, 0xE000)], "_")}
-own_profilers: set[Any] = set()
-"""Those of `profile`. Under any other, names must stay readable in PyTorch's own tables."""
+_CONTROLS_AND_SURROGATES = [*range(32), *range(0xD800, 0xE000)]
+_JSON_SAFE = {ord('"'): "'", ord("\\"): "/"} | dict.fromkeys(_CONTROLS_AND_SURROGATES, "_")
+
+_own_profilers: set[KinetoProfiler] = set()
 
 
 def is_recording(torch: Any) -> bool:
-    # The flag is for the process, the call for this thread; some ways to profile set only one.
-    return bool(
-        getattr(torch.autograd.profiler, "_is_profiler_enabled", False) or torch.autograd._profiler_enabled()
-    )
+    # The flag is for the process and the call for this thread. Some ways to profile set only one.
+    process_records = getattr(torch.autograd.profiler, "_is_profiler_enabled", False)
+    return bool(process_records or torch.autograd._profiler_enabled())
 
 
 def start_annotation(torch: Any, name: str) -> Any:
-    safe = name.translate(_UNESCAPED)
-    if own_profilers and not (safe == name and name.isascii()):
-        # An export calls any name outside ASCII "unknown". The reader of traces decodes this form.
-        safe = "utf8:" + quote(name, errors="replace")
-    annotation = torch.profiler.record_function(safe)
+    annotation = torch.profiler.record_function(_name_for_trace(name))
     annotation.__enter__()
     return annotation
 
@@ -38,32 +36,68 @@ def end_annotation(annotation: Any) -> None:
     annotation.__exit__(None, None, None)
 
 
-def new_profiler(
-    folder: Path, schedule: dict[str, int], metadata: dict[str, object], rank: int | None
-) -> Any:
-    import torch
-
-    if is_recording(torch):
-        raise RuntimeError("another PyTorch profiler is running")
-    header: dict[str, object] = {"metadata": metadata} if metadata else {}
-    if rank is not None and not (torch.distributed.is_available() and torch.distributed.is_initialized()):
-        header["distributedInfo"] = {"rank": rank}
-
-    def save(profiler: Any) -> None:
-        stamp = time.strftime("%Y%m%d%H%M%S") + f"{time.time_ns() // 10**6 % 1000:03}"
-        _export(profiler, folder / f"{socket.gethostname()}_rank{rank or 0}_{stamp}.pt.trace.json", header)
-
-    return torch.profiler.profile(schedule=torch.profiler.schedule(**schedule), on_trace_ready=save)
+def _name_for_trace(name: str) -> str:
+    """An export calls any name outside ASCII "unknown", so we encode it and our reader decodes it."""
+    safe_name = name.translate(_JSON_SAFE)
+    survives_export = safe_name == name and name.isascii()
+    # Under the user's own profiler, names must stay readable in PyTorch's tables.
+    if survives_export or not _own_profilers:
+        return safe_name
+    return "utf8:" + quote(name, errors="replace")
 
 
-def _export(profiler: Any, path: Path, header: dict[str, object]) -> None:
-    """Write the trace whole or not at all. The header goes in here, as PyTorch would mangle its escapes."""
-    with tempfile.TemporaryDirectory(prefix=".mstxan-", dir=path.parent) as scratch:
-        raw, whole = Path(scratch, "raw"), Path(scratch, "whole")
-        profiler.export_chrome_trace(str(raw))
-        with raw.open("rb") as source, whole.open("wb") as target:
-            while source.read(1) not in (b"{", b""):
-                pass
-            target.write(json.dumps(header)[:-1].encode() + b"," * bool(header))
-            shutil.copyfileobj(source, target)
-        whole.replace(path)
+class KinetoProfiler:
+    """It has no levels: a GPU's kernels are always recorded."""
+
+    def __init__(self, plan: CapturePlan) -> None:
+        import torch
+
+        if is_recording(torch):
+            raise RuntimeError("another PyTorch profiler is running")
+        self._plan = plan
+        self._header = _trace_header(torch, plan)
+        schedule = torch.profiler.schedule(**plan.schedule())
+        self._profiler = torch.profiler.profile(schedule=schedule, on_trace_ready=self._save)
+
+    def start(self) -> None:
+        _own_profilers.add(self)
+        self._plan.start(self._profiler)
+
+    def step(self) -> None:
+        self._profiler.step()
+
+    def stop(self) -> None:
+        _own_profilers.discard(self)
+        self._profiler.stop()
+
+    def _save(self, profiler: Any) -> None:
+        """Write the trace whole or not at all."""
+        to_the_millisecond = datetime.now().strftime("%Y%m%d%H%M%S%f")[:-3]
+        name = f"{socket.gethostname()}_rank{self._plan.rank or 0}_{to_the_millisecond}.pt.trace.json"
+        with tempfile.TemporaryDirectory(prefix=".mstxan-", dir=self._plan.folder) as scratch:
+            exported = Path(scratch, "exported")
+            finished = Path(scratch, "finished")
+            profiler.export_chrome_trace(str(exported))
+            with exported.open("rb") as source, finished.open("wb") as target:
+                _copy_with_header(source, target, self._header)
+            finished.replace(self._plan.folder / name)
+
+
+def _trace_header(torch: Any, plan: CapturePlan) -> dict[str, object]:
+    header: dict[str, object] = {}
+    if plan.metadata:
+        header["metadata"] = plan.metadata
+    pytorch_writes_rank = torch.distributed.is_available() and torch.distributed.is_initialized()
+    if plan.rank is not None and not pytorch_writes_rank:
+        header["distributedInfo"] = {"rank": plan.rank}
+    return header
+
+
+def _copy_with_header(source: BinaryIO, target: BinaryIO, header: dict[str, object]) -> None:
+    """Add keys at the start of the trace's object. PyTorch's `add_metadata` would mangle their escapes."""
+    while source.read(1) not in (b"{", b""):
+        pass
+    target.write(b"{")
+    for key, value in header.items():
+        target.write(f"{json.dumps(key)}: {json.dumps(value)},".encode())
+    shutil.copyfileobj(source, target)

@@ -5,16 +5,21 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from threading import get_ident
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from mstxan.record import ascend, kineto
 from mstxan.record.decorate import decorated
 from mstxan.record.notice import Guard
 
 F = TypeVar("F", bound=Callable[..., Any])
-_Opened = tuple[Callable[[Any], None], Any] | None
-"""How to close a span and what with; None when nothing recorded its start."""
 _guard = Guard("record.span_failed")
+
+
+class _OpenSpan(NamedTuple):
+    """A span whose start was recorded. `close(handle)` ends it."""
+
+    close: Callable[[Any], None]
+    handle: Any
 
 
 class span:
@@ -24,32 +29,35 @@ class span:
     be nested in itself and shared between threads.
     """
 
-    __slots__ = ("_name", "_opened")
+    __slots__ = ("_name", "_stacks")
 
     def __init__(self, name: str) -> None:
         if not isinstance(name, str):
             raise TypeError(f'span needs a name, as in span("forward"), not a {type(name).__name__}')
         self._name = name
-        self._opened: dict[int, list[_Opened]] = {}
+        # For each thread, the entries that it has not left yet. None is one that nothing recorded.
+        self._stacks: dict[int, list[_OpenSpan | None]] = {}
 
     def __enter__(self) -> None:
         torch = sys.modules.get("torch")
         if not _is_compiling(torch):
-            self._opened.setdefault(get_ident(), []).append(_open(self._name, torch))
+            opened = _open(self._name, torch)
+            self._stacks.setdefault(get_ident(), []).append(opened)
 
     def __exit__(self, *exception: object) -> None:
-        if not self._opened:
+        if not self._stacks:
             return
         thread = get_ident()
-        if thread not in self._opened:  # A generator was resumed on another thread.
-            thread = next(iter(self._opened))
-        stack = self._opened[thread]
+        if thread not in self._stacks:  # A generator was resumed on another thread.
+            thread = next(iter(self._stacks))
+        stack = self._stacks[thread]
         opened = stack.pop()
         if not stack:
-            del self._opened[thread]
+            del self._stacks[thread]
+
         if opened is not None:
             try:
-                opened[0](opened[1])
+                opened.close(opened.handle)
             except Exception as error:
                 _guard.report(error)
 
@@ -67,16 +75,23 @@ def _is_compiling(torch: Any) -> bool:
         return False
 
 
-def _open(name: str, torch: Any) -> _Opened:
+def _open(name: str, torch: Any) -> _OpenSpan | None:
     # A process that has loaded neither package has nothing that could record, and is spared their import.
     if torch is None and "torch_npu" not in sys.modules:
         return None
+    # A plain `try` costs nothing, whereas the guard's context manager would double an idle span's cost.
     try:
-        if ascend.torch_npu() is not None:
-            range_id = ascend.start_range(name)
-            return (ascend.end_range, range_id) if range_id else None
-        if torch is not None and kineto.is_recording(torch):
-            return kineto.end_annotation, kineto.start_annotation(torch, name)
+        npu_ranges = ascend.ranges()
+        npu_profiler_is_open = False
+        if npu_ranges is not None:
+            range_id = npu_ranges.start(name)
+            if range_id:
+                return _OpenSpan(npu_ranges.end, range_id)
+            npu_profiler_is_open = npu_ranges.is_profiler_open()
+
+        # Annotations also show under a torch_npu profiler that was started without markers.
+        if torch is not None and (npu_profiler_is_open or kineto.is_recording(torch)):
+            return _OpenSpan(kineto.end_annotation, kineto.start_annotation(torch, name))
     except Exception as error:
         _guard.report(error)
     return None

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import atexit
-import operator
 import os
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
-from mstxan.errors import MstxanError
-from mstxan.record import ascend, kineto
+from mstxan.record import ascend
+from mstxan.record.ascend_profiler import AscendProfiler
+from mstxan.record.at_exit import ExitHook
+from mstxan.record.kineto import KinetoProfiler
 from mstxan.record.notice import Guard, warn
+from mstxan.record.options import CapturePlan, Level, checked_count, checked_level, checked_ranks
 from mstxan.record.settings import shareable
 from mstxan.text import Message
 
@@ -22,6 +22,7 @@ class profile:
 
     Use it as a context manager, or call `start()` and `stop()`. Only `ranks` record, by default all.
     `metadata` is stored in the capture, less its secrets. Steps are numbered from `first_step`.
+    On Ascend, `level="kernels"` adds kernels and the peers of collectives to the default's markers.
     A failure of the profiler is a warning, never an exception.
     """
 
@@ -34,17 +35,21 @@ class profile:
         ranks: Iterable[int] | None = None,
         metadata: Mapping[str, object] | None = None,
         first_step: int = 0,
+        level: Level = "markers",
     ) -> None:
         self._folder = Path(dir).expanduser().absolute()
-        self._step = count("first_step", first_step)
-        first_active = self._step + count("skip_first", skip_first)
-        self._window = range(first_active, first_active + count("active", active))
-        self._ranks = rank_set(ranks)
+        self._step = checked_count("first_step", first_step)
+        first_active = self._step + checked_count("skip_first", skip_first)
+        self._active_steps = range(first_active, first_active + checked_count("active", active))
+        self._ranks = checked_ranks(ranks)
+        self._level = checked_level(level)
         self._metadata = shareable(metadata or {})
+
         self._guard = Guard("record.profiler_failed")
-        self._profiler: Any = None
+        self._profiler: AscendProfiler | KinetoProfiler | None = None
+        self._exit_hook: ExitHook | None = None
         self._started = False
-        self._done = not self._window
+        self._done = not self._active_steps
 
     def __enter__(self) -> profile:
         self.start()
@@ -67,82 +72,65 @@ class profile:
             return
         with self._guard():
             self._profiler.step()
-        if self._guard.failed or self._step >= self._window.stop:
+        if self._guard.failed or self._step >= self._active_steps.stop:
             self.stop()
 
     def stop(self) -> None:
         """Save whatever has been captured. It happens by itself after the last active step."""
-        waiting = self._started and not self._done and self._step < self._window.start
-        if waiting and not self._guard.failed and self._is_chosen():
-            warn(Message("record.ended_early", step=self._step, first=self._window.start))
+        if self._done:
+            return
         self._done = True
+        if self._exit_hook is not None:
+            self._exit_hook.cancel()
+
+        ended_early = self._started and self._step < self._active_steps.start
+        if ended_early and not self._guard.failed and self._is_rank_chosen():
+            warn(Message("record.ended_early", step=self._step, first=self._active_steps.start))
+
         profiler, self._profiler = self._profiler, None
         if profiler is not None:
-            atexit.unregister(self.stop)
-            kineto.own_profilers.discard(profiler)
             with self._guard():
                 profiler.stop()
 
     def _is_recording(self) -> bool:
-        return self._profiler is not None and self._step in self._window
+        return self._profiler is not None and self._step in self._active_steps
 
-    def _is_chosen(self) -> bool:
-        return self._ranks is None or (current_rank() or 0) in self._ranks
+    def _is_rank_chosen(self) -> bool:
+        return self._ranks is None or (_current_rank() or 0) in self._ranks
 
     def _open_if_due(self) -> None:
         """The profiler is built as late as it can be, when the job has chosen its device and its rank."""
-        # The last skipped step warms the profiler up.
-        if self._done or self._step < self._window.start - 1:
+        warm_up_step = self._active_steps.start - 1
+        if self._done or self._step < warm_up_step:
             return
         with self._guard():
-            if self._is_chosen():
+            if self._is_rank_chosen():
                 self._open()
         if self._guard.failed or self._profiler is None:
             self.stop()
 
     def _open(self) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
-        warmup = self._window.start - self._step
-        schedule = {
-            "skip_first": self._step,
-            "wait": 0,
-            "warmup": warmup,
-            "active": len(self._window),
-            "repeat": 1,
-        }
-        if ascend.torch_npu() is not None:
-            self._profiler = ascend.new_profiler(self._folder, schedule, self._metadata)
-        else:
-            self._profiler = kineto.new_profiler(self._folder, schedule, self._metadata, current_rank())
-            kineto.own_profilers.add(self._profiler)
-        atexit.register(self.stop)
-        # Both profilers name steps by this counter. Passing through one idle step puts it in phase.
-        self._profiler.step_num = max(self._step - 1, 0)
+        plan = CapturePlan(
+            folder=self._folder,
+            current_step=self._step,
+            active_steps=self._active_steps,
+            level=self._level,
+            rank=_current_rank(),
+            metadata=self._metadata,
+        )
+        npu_ranges = ascend.ranges()
+        self._profiler = KinetoProfiler(plan) if npu_ranges is None else AscendProfiler(plan, npu_ranges)
+        self._exit_hook = ExitHook(self.stop)
         self._profiler.start()
-        if self._step:
-            self._profiler.step()
 
 
-def current_rank() -> int | None:
+def _current_rank() -> int | None:
     """Found in the order in which torch_npu finds it."""
-    if os.environ.get("RANK", "").isdecimal():
-        return int(os.environ["RANK"])
+    from_launcher = os.environ.get("RANK", "")
+    if from_launcher.isdecimal():
+        return int(from_launcher)
     distributed = sys.modules.get("torch.distributed")
     if distributed is not None and distributed.is_available() and distributed.is_initialized():
         return int(distributed.get_rank())
     return None
-
-
-def count(name: str, value: Any, least: int = 0) -> int:
-    """An argument that must be a whole number."""
-    if not hasattr(value, "__index__") or operator.index(value) < least:
-        raise MstxanError(Message("record.bad_count", name=name, value=repr(value), least=least))
-    return operator.index(value)
-
-
-def rank_set(ranks: Iterable[int] | None) -> frozenset[int] | None:
-    if ranks is None:
-        return None
-    if isinstance(ranks, str) or not isinstance(ranks, Iterable):
-        raise MstxanError(Message("record.bad_ranks", value=repr(ranks)))
-    return frozenset(count("ranks", rank) for rank in ranks)

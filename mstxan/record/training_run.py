@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -10,6 +9,7 @@ from typing import Any
 
 import torch
 
+from mstxan.record.at_exit import ExitHook
 from mstxan.record.journal import Journal
 from mstxan.record.marker import span
 from mstxan.record.notice import Guard
@@ -38,10 +38,10 @@ class TrainingRun:
         self._optimizer_span = ExitStack()
         self._step: PendingStep | None = None
         self._in_training_step = False
+        self._exit_hook = ExitHook(self.close)
 
     def open(self) -> None:
         trainer = self._trainer
-        atexit.register(self.close)
         # Callbacks hear nothing between these calls, and never see a batch.
         self._patches.wrap(trainer, "get_batch_samples", self._fetch)
         self._patches.wrap(trainer, "training_step", self._train)
@@ -92,7 +92,7 @@ class TrainingRun:
                 )
 
     def close(self) -> None:
-        atexit.unregister(self.close)
+        self._exit_hook.cancel()
         self._patches.undo()
         self.end_optimizer()
         with self._guard():

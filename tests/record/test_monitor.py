@@ -5,7 +5,7 @@ import pytest
 
 from mstxan.read.training.logs import read_training
 from tests.record import tiny
-from tests.record.conftest import read_trace
+from tests.record.conftest import exports, read_trace
 
 pytestmark = pytest.mark.usefixtures("torch")
 BUSY = {
@@ -115,7 +115,8 @@ def test_a_crash_leaves_no_span_open_and_keeps_the_log(npu, torch, tmp_path):
     trainer = tiny.trainer(tmp_path, [callback], model=model, optimizers=(Failing(model.parameters()), None))
     with pytest.raises(MemoryError):
         trainer.train()
-    assert (npu.names(4)[-1], npu.open, npu.saved_to) == ("optimizer", {}, str(tmp_path / "monitor"))
+    assert (npu.names(4)[-1], npu.open) == ("optimizer", {})
+    assert exports(tmp_path / "monitor")
     assert len(tiny.records(tmp_path, "step")) == 3
 
 

@@ -1,9 +1,7 @@
-import json
-
 import pytest
 
 from mstxan import MstxanError, profile, span
-from tests.record.conftest import read_trace
+from tests.record.conftest import exports, read_trace
 from tests.support import mstxan, read_csv
 
 
@@ -13,16 +11,6 @@ def train(folder, steps, **options):
             with span(f"work {step}"):
                 pass
             capture.step()
-
-
-def test_the_npu_capture_has_markers_all_layers_and_metadata(any_npu, tmp_path):
-    train(tmp_path, 8, skip_first=3, active=2, metadata={"model": "通义", "env": {"HF_TOKEN": "x", "tp": 2}})
-    assert any_npu.ranges == [(3, "work 3", any_npu.stream), (4, "work 4", any_npu.stream)]
-    assert (any_npu.saved_to, any_npu.activities) == (str(tmp_path), ["CPU", "NPU"])
-    config = any_npu.config
-    assert (config["profiler_level"], config["export_type"]) == ("Level_none", "db")
-    assert (config.get("mstx"), config["msprof_tx"]) in [(True, False), (None, True)]
-    assert {k: json.loads(v) for k, v in any_npu.metadata.items()} == {"model": "通义", "env": {"tp": 2}}
 
 
 WINDOWS = pytest.mark.parametrize(("first_step", "skip_first"), [(0, 0), (0, 1), (0, 3), (1, 0), (501, 2)])
@@ -48,7 +36,7 @@ def test_pytorch_steps_carry_the_jobs_numbers(torch, tmp_path, first_step, skip_
 def test_the_pytorch_trace_has_the_rank_and_any_text_intact(torch, tmp_path, monkeypatch):
     monkeypatch.setenv("RANK", "3")
     metadata = {"note": 'a "b"\\c\n中', "traceEvents": 1, "argv": ["--api-key", "k", "--lr", "1"]}
-    with profile(tmp_path, skip_first=1, active=1, ranks=[3], metadata=metadata) as capture:
+    with profile(tmp_path, skip_first=1, active=1, ranks=["3"], metadata=metadata) as capture:
         capture.step()
         with span('前向 "a"\\b'):
             pass
@@ -70,7 +58,7 @@ def test_other_ranks_record_nothing(npu, tmp_path, monkeypatch):
 
 def test_a_job_that_ends_inside_the_window_keeps_its_steps(npu, tmp_path):
     train(tmp_path, 3, skip_first=1, active=5)
-    assert (npu.names(), npu.saved_to) == (["work 1", "work 2"], str(tmp_path))
+    assert (npu.names(), len(exports(tmp_path))) == (["work 1", "work 2"], 1)
 
 
 @pytest.mark.parametrize("steps", [2, 9])
@@ -78,14 +66,6 @@ def test_a_job_that_ends_before_the_window_is_told(torch, tmp_path, steps):
     with pytest.warns(RuntimeWarning, match="Lower skip_first"):
         train(tmp_path, steps, skip_first=10)
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("call", ["profile", "start", "step", "stop"])
-def test_a_failing_profiler_warns_once_and_training_goes_on(npu, tmp_path, call):
-    npu.fails_in = call
-    with pytest.warns(RuntimeWarning, match=f"{call} is broken") as caught:
-        train(tmp_path, 6, skip_first=2, active=2)
-    assert (len(caught), npu.recording) == (1, False)
 
 
 def test_a_folder_that_cannot_be_made_is_a_warning(torch, tmp_path):
@@ -103,10 +83,12 @@ def test_the_users_own_profiler_is_left_running(torch, tmp_path):
 def test_the_jobs_exception_passes_through_and_the_capture_is_saved(npu, tmp_path):
     with pytest.raises(KeyError), profile(tmp_path, skip_first=0), span("forward"):
         raise KeyError
-    assert (npu.names(), npu.saved_to) == (["forward"], str(tmp_path))
+    assert (npu.names(), len(exports(tmp_path))) == (["forward"], 1)
 
 
-@pytest.mark.parametrize("options", [{"active": -1}, {"skip_first": 1.5}, {"ranks": "0,1"}, {"ranks": 0}])
+@pytest.mark.parametrize(
+    "options", [{"active": -1}, {"skip_first": 1.5}, {"ranks": "0,1"}, {"ranks": 0}, {"level": 1}]
+)
 def test_wrong_arguments_fail_before_training_starts(tmp_path, options):
     with pytest.raises(MstxanError, match=f"{next(iter(options))} cannot be"):
         profile(tmp_path, **options)

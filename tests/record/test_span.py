@@ -15,6 +15,7 @@ from tests.support import require_module
 
 @pytest.fixture
 def recording(npu):
+    """As under an outside tool such as msmonitor."""
     npu.recording = True
     return npu
 
@@ -25,20 +26,19 @@ def run_python(code, folder):
     )
 
 
-def test_a_range_is_on_the_current_stream_and_closes_on_exceptions(any_npu):
-    any_npu.recording = True
+def test_ranges_close_on_exceptions(recording):
     with pytest.raises(KeyError), span("outer"), span("inner"):
         raise KeyError
-    assert any_npu.ranges == [(None, "inner", any_npu.stream), (None, "outer", any_npu.stream)]
-    assert not any_npu.open
+    assert (recording.names(), recording.open) == (["inner", "outer"], {})
 
 
-def test_a_span_does_not_initialise_the_device(recording):
-    recording.initialized = False
-    with span("load"):
+def test_a_span_does_not_initialise_the_device(recording, monkeypatch):
+    device = sys.modules["torch_npu"].npu
+    monkeypatch.setattr(device, "_initialized", False)
+    with span("load"), span("decode"):
         pass
-    assert recording.ranges == [(None, "load", None)]
-    assert not recording.initialized
+    assert recording.ranges == [(None, "decode", False), (None, "load", False)]
+    assert not device.is_initialized()
 
 
 def test_decorated_functions_keep_their_identity_and_may_recurse(recording):
@@ -126,12 +126,13 @@ def test_every_name_is_kept_and_long_ones_stay_apart(recording, name):
     assert len(set(recording.names())) == 2
 
 
-def test_a_failing_marker_ends_no_job_even_when_warnings_are_errors(recording, caplog):
-    recording.fails_in = "range_start"
+def test_a_failing_marker_ends_no_job_even_when_warnings_are_errors(any_npu, caplog, capsys):
+    any_npu.fails_in = "range_start"
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert span("forward")(abs)(-1) == 1
-    assert "range_start is broken" in caplog.text
+    # Newer releases catch the error and print it themselves.
+    assert "range_start is broken" in caplog.text + capsys.readouterr().out
 
 
 def test_a_forgotten_name_is_explained():

@@ -1,0 +1,1 @@
+"""torch_npu checks that CANN has this file."""
