@@ -11,6 +11,24 @@ KNOWN = {
     "ddp-db": [(19753920, 15436890, 15467169, 102108100), (19785740, 16435110, 16456528, 98590190)],
     "ddp-db-2024": [(2886256, 2949720, 2919279, 38522184), (3994021, 3581815, 3556296, 28452345)],
 }
+# Framework, CANN and Device ns of `forward` and of `backward`, over all steps.
+EXPORTED = {
+    "db": [(15427155, 15427796, 20794592), (11712787, 11713850, 18000900)],
+    "db-6.0.rc3": [(21036486, 21034781, 27112099), (9947177, 9947906, 18000900)],
+    "text": [(24661435, 24661836, 24661836), (6551568, 6552269, 9334140)],
+    "no-cpu": [(None, 23638065, 23638065), (None, 6404919, 9237638)],
+}
+
+
+@pytest.mark.parametrize("case", EXPORTED)
+def test_captures_written_by_the_vendors_own_exporters(shared, analyze, case):
+    output = analyze(shared / "cases/exporter" / case)
+    totals_us = output.marks.groupby("Name")[LAYER_COLUMNS].sum(min_count=1)
+    for name, expected in zip(("forward", "backward"), EXPORTED[case], strict=True):
+        totals_ns = tuple(None if pd.isna(total) else round(total * 1000) for total in totals_us.loc[name])
+        assert totals_ns == expected
+    assert output.summary["steps"] == [2, 3, 4]
+    assert output.problems == []
 
 
 def test_every_cell_of_the_marked_job(shared, analyze):

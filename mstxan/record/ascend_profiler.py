@@ -62,7 +62,7 @@ class AscendProfiler:
             if self._profiler is not None:
                 with _keeping_start_method():
                     self._profiler.stop()
-                # After a failed stop, its destructor would try again, and end whichever profiler runs by then.
+                # After a failed stop, its destructor would try again and end whichever profiler runs then.
                 self._profiler.stopped = True
                 self._parse_if_skipped()
         finally:
