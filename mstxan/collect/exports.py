@@ -13,6 +13,7 @@ from mstxan.errors import MstxanError
 from mstxan.model.events import Recording
 from mstxan.read.captures import Export
 from mstxan.read.side_files import SideFiles
+from mstxan.read.timestamps import without_impossible_times
 from mstxan.spans.assemble import Assembly, assemble
 from mstxan.spans.table import SpanOptions
 from mstxan.text import Message, names_text, numbers_text
@@ -91,7 +92,7 @@ class _Search:
             if earlier and (earlier.recording.has_operators or not operators):
                 recording = earlier.recording
             else:
-                recording = export.format.reader.read(export.files, operators)
+                recording = without_impossible_times(export.format.reader.read(export.files, operators))
             parallel = parallel_layout(self._side.merged(recording.metadata))
             self.tried[export] = Reading(
                 export, recording, parallel, assemble(recording, parallel.labels, options)

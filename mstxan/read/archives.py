@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import gzip
 import lzma
 import shutil
 import stat
@@ -24,6 +25,8 @@ MAX_EXPANSION = 500
 """Profiles shrink 5 to 30 times. The first GiB is exempt, as tiny databases are mostly zeros."""
 MAX_MEMBERS = 5_000_000
 _EXEMPT = 2**30
+_BLOCK = 2**16
+_MOST_PROBLEMS = 20
 _SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _DAMAGE = (
     tarfile.TarError,
@@ -80,7 +83,7 @@ def unpack(archive: Path, target: Path, wanted: Callable[[str], bool]) -> list[M
         problems.append(_damage(error))
     if refused:
         problems.append(Message("read.archive_refused", names=names_text(refused, 5)))
-    return problems[:20]
+    return problems[:_MOST_PROBLEMS]
 
 
 def _extract(member: _Member, file: Path) -> list[Message]:
@@ -89,9 +92,9 @@ def _extract(member: _Member, file: Path) -> list[Message]:
         file.parent.mkdir(parents=True, exist_ok=True)
         if member.open and (source := member.open()):
             with source, file.open("wb") as copy:
-                shutil.copyfileobj(source, copy, 2**16)
+                shutil.copyfileobj(source, copy, _BLOCK)
     except zipfile.BadZipFile as error:
-        # A checksum failed, so the numbers in it cannot be trusted.
+        # A zip has a checksum for each file, so only this one cannot be trusted.
         file.unlink(missing_ok=True)
         return [_damage(error)]
     except (zlib.error, KeyError, RuntimeError, NotImplementedError) as error:
@@ -103,7 +106,15 @@ def _damage(error: Exception) -> Message:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         raise MstxanError(Message("read.no_scratch_space", cause=error.strerror)) from None
     cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error).partition("\n")[0]
-    return Message("read.archive_damaged", cause=cause.rstrip(".:"))
+    key = "read.archive_corrupt" if _is_corruption(error) else "read.archive_damaged"
+    return Message(key, cause=cause.rstrip(".:"))
+
+
+def _is_corruption(error: Exception) -> bool:
+    """Whether bytes were changed rather than cut off, so that even what was unpacked may be wrong."""
+    # tarfile wraps zlib's error, and bz2 has no error of its own.
+    wording = ("zlib error", "Invalid data stream")
+    return isinstance(error, gzip.BadGzipFile | zlib.error | lzma.LZMAError) or str(error).startswith(wording)
 
 
 def _members(archive: Path) -> Iterator[_Member]:
@@ -121,8 +132,25 @@ def _members(archive: Path) -> Iterator[_Member]:
             extractor = partial(tar.extractfile, entry) if entry.isfile() else None
             yield _Member(entry.name, entry.size, extractor, entry.issym() or entry.islnk())
         # tarfile takes an archive that is cut between two members for a whole one.
-        if tar.fileobj and tar.fileobj.tell() < tar.offset + tarfile.BLOCKSIZE:
+        assert tar.fileobj is not None
+        if tar.fileobj.tell() < tar.offset + tarfile.BLOCKSIZE:
             raise EOFError("unexpected end of data")
+        _read_past_last_member(tar.fileobj.read)
+
+
+def _read_past_last_member(read: Callable[[int], bytes]) -> None:
+    """A compressed archive's checksum comes last, and is checked only if it is read.
+
+    Only zeros should remain: tarfile also stops, without a word, at a damaged header.
+    """
+    has_more = False
+    for _ in range(_EXEMPT // _BLOCK):
+        block = read(_BLOCK)
+        if not block:
+            break
+        has_more |= block.count(0) < len(block)
+    if has_more:
+        raise tarfile.ReadError("unreadable data after the last file")
 
 
 def _zip_name(info: zipfile.ZipInfo) -> str:

@@ -109,7 +109,8 @@ class Sheet:
             if self.header.keys.count(column_key(name)) > 1:
                 raise MstxanError(Message("sheet.column_twice", file=self._path.name, column=name))
         while text := self._file.read(_BATCH_CHARACTERS):
-            text += read_line(self._file, self._path)
+            begun = len(text) - 1 - max(text.rfind("\n"), text.rfind("\r"))
+            text += read_line(self._file, self._path, limit=_LONGEST_CELL, begun=begun)
             rows = self._regular_rows(text, names) or self._irregular_rows(text, names)
             for name in texts if self.header.padded else ():
                 rows.cells[name] = pc.utf8_trim_whitespace(rows.cells[name])

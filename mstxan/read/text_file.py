@@ -55,11 +55,14 @@ def decode_head(head: bytes) -> str:
     return head[skip:].decode(encoding or _likely_encoding(head), "replace")
 
 
-def read_line(file: io.TextIOWrapper, path: Path) -> str:
-    """The next line, within a limit that keeps a file with no line breaks out of memory."""
-    line = file.readline(_LONGEST_LINE)
-    if len(line) == _LONGEST_LINE:
-        raise MstxanError(Message("sheet.line_too_long", file=path.name, limit=_LONGEST_LINE >> 20))
+def read_line(file: io.TextIOWrapper, path: Path, limit: int = _LONGEST_LINE, begun: int = 0) -> str:
+    """The next line, within a limit that keeps a file with no line breaks out of memory.
+
+    `begun` characters of it have been read already.
+    """
+    line = file.readline(limit - begun)
+    if begun + len(line) == limit:
+        raise MstxanError(Message("sheet.line_too_long", file=path.name, limit=limit >> 20))
     return line
 
 

@@ -74,10 +74,8 @@ def _read_slice(path: Path, recording: Recording) -> _Lines:
             lines = _lines(rows, times, recording.strings)
             # Where the other cells are whole, one that a spreadsheet shortened is the damage.
             shortened = np.any([_shortened(rows.cells[name]) for name in _TIMES], axis=0)
-            usable = (lines.start >= 0) & (lines.end >= lines.start) & ~(shortened & (steps[-1] <= 1))
-            usable &= (lines.device_end >= lines.device_start) & (
-                (lines.device_start < 0) == (lines.device_end < 0)
-            )
+            usable = (lines.start >= 0) & (lines.end >= 0) & ~(shortened & (steps[-1] <= 1))
+            usable &= (lines.device_start < 0) == (lines.device_end < 0)
             sheet.skipped.update(rows.lines[~usable].tolist())
             parts.append(lines.take(usable))
     lines = _Lines.concat(parts)
@@ -98,7 +96,7 @@ def _read_slice(path: Path, recording: Recording) -> _Lines:
 def _lines(rows: Rows, times: dict[str, Ints], strings: Strings) -> _Lines:
     start, end = times[_START], times[_END]
     kind = rows.coded("event_type", lambda text: _KINDS.get(text.strip().lower(), MISSING))
-    kind = np.where(kind == MISSING, np.where(end > start, Kind.RANGE, Kind.MARK), kind)
+    kind = np.where(kind == MISSING, np.where(end != start, Kind.RANGE, Kind.MARK), kind)
     pid, tid = (rows.coded(name, _identifier).clip(min=0) for name in ("pid", "tid"))
     is_mark = kind == Kind.MARK
     device_end = times[_DEVICE_END]

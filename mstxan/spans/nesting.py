@@ -15,6 +15,8 @@ from mstxan.spans.table import Spans
 from mstxan.text import Message
 
 MAX_DEPTH = 2_000
+MAX_MARKER_DEPTH = 256
+"""Different markers inside each other. Each row names all that enclose it, so output grows as the square."""
 
 
 class Node(NamedTuple):
@@ -77,6 +79,7 @@ class _Builder:
         self._names: set[str] = set()
         self.nodes: dict[Node, int] = {}
         self._by_number: list[Node] = []
+        self._depths: list[int] = []
         self.repeats: list[bool] = []
 
     def child(self, parent: int, name: str, domain: str) -> int:
@@ -88,6 +91,10 @@ class _Builder:
             name = f"{outer.name}::{name}" if outer else name
         node = Node(name, parent, domain)
         if node not in self.nodes:
+            depth = self._depths[parent] + 1 if parent >= 0 else 1
+            if depth > MAX_MARKER_DEPTH:
+                raise MstxanError(Message("spans.too_deep", limit=MAX_MARKER_DEPTH))
+            self._depths.append(depth)
             self.nodes[node] = len(self.nodes)
             self._by_number.append(node)
             self.repeats.append(name in self._names and any(n.name == name for n in self._chain(parent)))

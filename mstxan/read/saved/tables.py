@@ -28,6 +28,7 @@ def read_marks(path: Path, problems: list[Message]) -> tuple[pd.DataFrame, bool]
         sheet.require(*MARK_COLUMNS, *(present or [durations["cann"][0]]))
         texts = {name.lower(): name for name in ("Name", "Parent", "Domain", "Role", "Host")}
         marks = _table(sheet, texts, {"calls": ("Calls", 1)}, durations)
+    marks = _without_negatives(marks, list(durations), path, problems)
     is_ours = sheet.has("Calls") or sheet.has("Parent")
     # Neither tool writes the same row twice, but pasting files together does.
     if (twice := marks.duplicated()).any():
@@ -41,7 +42,19 @@ def read_steps(path: Path, problems: list[Message]) -> pd.DataFrame:
         duration = _duration_column(sheet, "Duration")
         sheet.require("Rank", "StepId", duration[0])
         wholes = {"stage": ("Stage", -1), "device": ("DeviceId", -1)}
-        return _table(sheet, {"role": "Role", "host": "Host"}, wholes, {"duration": duration})
+        steps = _table(sheet, {"role": "Role", "host": "Host"}, wholes, {"duration": duration})
+    return _without_negatives(steps, ["duration"], path, problems)
+
+
+def _without_negatives(
+    table: pd.DataFrame, durations: list[str], path: Path, problems: list[Message]
+) -> pd.DataFrame:
+    negative = table[durations] < 0
+    lines = table.index[negative.any(axis=1)]
+    if lines.empty:
+        return table
+    problems.append(Message("times.negative", file=path.name, lines=numbers_text(lines)))
+    return table.assign(**{name: table[name].mask(negative[name]) for name in durations})
 
 
 def _duration_column(sheet: Sheet, stem: str) -> tuple[str, float]:
