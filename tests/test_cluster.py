@@ -125,6 +125,29 @@ def test_a_dead_worker_costs_only_what_it_alone_could_see(cluster, nodes, tmp_pa
     ]
 
 
+def test_a_mistyped_path_and_paused_workers_are_not_passed_over(cluster, nodes, monkeypatch):
+    from distributed import Client
+
+    monkeypatch.setattr("mstxan.collect.cluster_jobs.PATIENCE", 1)
+    cluster.add_workers(nodes[0], nodes[0], nodes[2])
+    with pytest.raises(package.MstxanError, match="porf does not exist"):
+        package.analyze("prof", "porf", scheduler=cluster.address)
+
+    def pause(dask_worker):
+        # As its own memory monitor does, once it finds the limit exceeded.
+        dask_worker.memory_manager.memory_spill_fraction = False
+        dask_worker.memory_manager.memory_limit = 1
+
+    with Client(cluster.address) as client:
+        folders = client.run(os.getcwd)
+        spare = next(worker for worker in folders if folders[worker] == str(nodes[0]))
+        client.run(pause, workers=[worker for worker in folders if worker != spare])
+    time.sleep(0.5)
+    analysis = package.analyze("prof", scheduler=cluster.address)
+    assert analysis.summary["ranks"] == list(RANKS["a"])
+    assert any("paused for lack of memory" in problem["reason"] for problem in analysis.problems)
+
+
 def test_a_scheduler_that_dies_is_one_clear_error(cluster, nodes, caplog):
     cluster.add_workers(*nodes[:2])
     with pytest.raises(package.MstxanError, match="was lost"):

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 from mstxan import __version__
 from mstxan.collect import cluster_tasks
-from mstxan.collect.cluster_tasks import Sight
+from mstxan.collect.cluster_jobs import PATIENCE, Failure, Job, JobRunner
+from mstxan.collect.cluster_tasks import Listing, Viewpoint
 from mstxan.collect.outcome import Outcome, Request
 from mstxan.collect.pool import Progress, batches
 from mstxan.collect.worker import summarise_all
@@ -26,16 +25,17 @@ from mstxan.read.captures import Capture, Place
 from mstxan.read.discover import Discovery
 from mstxan.text import Message
 
-_PATIENCE = 5
-"""Seconds to wait for the scheduler, and again for a first worker."""
-
 
 @dataclass(eq=False)
-class _View:
+class _Node:
     """Workers that see the same files."""
 
     workers: list[str]
-    sight: Sight
+    listing: Listing
+
+
+_Copies = dict[_Node, Capture]
+"""One capture, as each node that has it sees it."""
 
 
 def read_on_cluster(
@@ -44,7 +44,7 @@ def read_on_cluster(
     with _without_dask_logs(), _connect(address) as client:
         cluster = _Cluster(client)
         try:
-            cluster.look(paths)
+            cluster.list_captures(paths)
             cluster.fetch_logs(scratch)
             return cluster.found, cluster.read(request, progress)
         except (OSError, CancelledError, RuntimeError) as error:
@@ -70,11 +70,11 @@ def _connect(address: str) -> Any:
     except ImportError:
         raise MstxanError(Message("cluster.no_dask")) from None
     try:
-        client = Client(address, timeout=_PATIENCE, set_as_default=False)
+        client = Client(address, timeout=PATIENCE, set_as_default=False)
     except Exception as error:  # Dask raises a different type for each way in which an address can be wrong.
         cause = str(error.__cause__ or error).rpartition(": ")[2].rstrip(".") or type(error).__name__
         raise MstxanError(Message("cluster.unreachable", address=address, cause=cause)) from None
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + PATIENCE
     while not client.nthreads():
         if time.monotonic() > deadline:
             client.close()
@@ -86,40 +86,57 @@ def _connect(address: str) -> Any:
 class _Cluster:
     def __init__(self, client: Any) -> None:
         self._client = client
-        self._views: list[_View] = []
+        self._runner = JobRunner(client)
+        self._nodes: list[_Node] = []
         self.found = Discovery()
 
-    def look(self, paths: Sequence[Path]) -> None:
-        alike: dict[object, list[str]] = defaultdict(list)
-        for worker, answer in sorted(
-            self._client.run(cluster_tasks.viewpoint, paths, on_error="return").items()
-        ):
-            if isinstance(answer, tuple) and answer[0] == __version__:
-                alike[answer[1]].append(worker)
+    def list_captures(self, paths: Sequence[Path]) -> None:
+        groups = self._workers_by_node(paths)
+        jobs = [Job(workers, partial(cluster_tasks.list_captures, paths)) for workers in groups]
+        for number, listing in self._runner.run(jobs):
+            if isinstance(listing, Failure):
+                key = "cluster.blind_paused" if listing.reason.key == "cluster.paused" else "cluster.blind"
+                self.found.problems.append(Problem(Message(key, worker=groups[number][0])))
             else:
-                cause = answer[0] if isinstance(answer, tuple) else type(answer).__name__
-                self._report(Message("cluster.unfit", worker=worker, version=__version__, cause=cause))
-        groups = list(alike.values())
-        for number, sight in self._run(cluster_tasks.look, [(workers, (paths,)) for workers in groups]):
-            if sight is None:
-                self._report(Message("cluster.blind", worker=groups[number][0]))
+                self._nodes.append(_Node(groups[number], listing))
+        self._nodes.sort(key=lambda node: node.workers)
+        problems = [problem for node in self._nodes for problem in node.listing.found.problems]
+        self.found.problems += dict.fromkeys(problems)
+
+    def _workers_by_node(self, paths: Sequence[Path]) -> list[list[str]]:
+        """Raises if a path exists on no worker. One that only some nodes have is in order."""
+        groups: dict[object, list[str]] = defaultdict(list)
+        present: set[Path] = set()
+        answers = self._client.run(cluster_tasks.viewpoint, paths, on_error="return")
+        for worker, answer in sorted(answers.items()):
+            if isinstance(answer, Viewpoint) and answer.release == __version__:
+                groups[answer.files_key].append(worker)
+                present.update(answer.present)
             else:
-                self._views.append(_View(groups[number], sight))
-        self._views.sort(key=lambda view: view.workers)
-        self.found.problems += dict.fromkeys(p for view in self._views for p in view.sight.found.problems)
+                unfit = Message("cluster.unfit", worker=worker, version=__version__, cause=_what_is(answer))
+                self.found.problems.append(Problem(unfit))
+        for path in paths:
+            if groups and path not in present:
+                raise MstxanError(Message("cluster.no_such_path", path=path), self.found.problems)
+        return list(groups.values())
 
     def fetch_logs(self, scratch: Path) -> None:
         """Training logs are small, and are read together, so they are copied here."""
-        wanted: dict[_View, list[Place]] = defaultdict(list)
-        holders = {log.shown: (view, log) for view in self._views for log in view.sight.found.logs}
-        for view, log in holders.values():
-            wanted[view].append(log)
-        logs = list(wanted.values())
-        jobs = [(view.workers, ([log.path for log in places],)) for view, places in wanted.items()]
-        for number, contents in self._run(cluster_tasks.fetch, jobs):
-            if contents is None:
-                self.found.problems += [Problem(Message("cluster.died"), log.shown) for log in logs[number]]
-            for log, content in zip(logs[number], contents or (), strict=False):
+        holders = {log.shown: (node, log) for node in self._nodes for log in node.listing.found.logs}
+        wanted: dict[_Node, list[Place]] = defaultdict(list)
+        for node, log in holders.values():
+            wanted[node].append(log)
+        jobs = [
+            Job(node.workers, partial(cluster_tasks.fetch, [log.path for log in logs]))
+            for node, logs in wanted.items()
+        ]
+        logs_of_job = list(wanted.values())
+        for number, contents in self._runner.run(jobs):
+            logs = logs_of_job[number]
+            if isinstance(contents, Failure):
+                self.found.problems += [Problem(contents.reason, log.shown) for log in logs]
+                continue
+            for log, content in zip(logs, contents, strict=True):
                 copy = scratch.joinpath("logs", *log.parts[:-1], log.path.name)
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 copy.write_bytes(content)
@@ -127,78 +144,67 @@ class _Cluster:
         self.found.logs.sort(key=lambda log: log.parts)
 
     def read(self, request: Request, progress: Progress) -> list[Outcome]:
-        holders: dict[str, dict[_View, Capture]] = defaultdict(dict)
-        for view in self._views:
-            for identity, capture in zip(view.sight.identities, view.sight.found.captures, strict=True):
-                holders[identity][view] = capture
+        """A capture that fails on one node is tried on the next that has it."""
+        waiting = self._distinct_captures()
+        total = len(waiting)
         outcomes: list[Outcome] = []
-        waiting = list(holders.values())
         while waiting:
             assigned, waiting = _assign(waiting), []
-            jobs = [(view.workers, ([c[view] for c in batch], request)) for view, batch in assigned]
-            for number, finished in self._run(summarise_all, jobs):
-                view, batch = assigned[number]
-                outcomes += finished or []
-                for copies in batch if finished is None else ():
-                    capture = copies.pop(view)
-                    if copies:
-                        waiting.append(copies)
-                    else:
-                        outcomes.append(Outcome(capture, capture.rank))
-                        outcomes[-1].report(Message("cluster.died"))
-                progress(len(outcomes), len(holders))
+            jobs = [
+                Job(node.workers, partial(summarise_all, [copies[node] for copies in batch], request))
+                for node, batch in assigned
+            ]
+            for number, result in self._runner.run(jobs):
+                node, batch = assigned[number]
+                if isinstance(result, Failure):
+                    for copies in batch:
+                        capture = copies.pop(node)
+                        if copies:
+                            waiting.append(copies)
+                        else:
+                            outcomes.append(Outcome(capture, capture.rank))
+                            outcomes[-1].report(result.reason)
+                else:
+                    outcomes += result
+                progress(len(outcomes), total)
         return outcomes
 
+    def _distinct_captures(self) -> list[_Copies]:
+        by_identity: dict[str, _Copies] = defaultdict(dict)
+        for node in self._nodes:
+            for identity, capture in zip(node.listing.identities, node.listing.found.captures, strict=True):
+                by_identity[identity][node] = capture
+        return list(by_identity.values())
+
     def tidy(self) -> None:
+        # The scheduler may be gone, and that has been reported already.
         with suppress(Exception):
             alive = self._client.nthreads()
-            for view in self._views:
-                if workers := [worker for worker in view.workers if worker in alive]:
+            for node in self._nodes:
+                if workers := [worker for worker in node.workers if worker in alive]:
                     self._client.run(
-                        cluster_tasks.tidy, view.sight.scratch, workers=workers[:1], on_error="ignore"
+                        cluster_tasks.tidy, node.listing.scratch, workers=workers, on_error="ignore"
                     )
 
-    def _run(
-        self, function: Callable[..., Any], jobs: Sequence[tuple[list[str], tuple[Any, ...]]]
-    ) -> Iterator[tuple[int, Any]]:
-        """Yield each job's number and result; None if it failed, or if every worker that could do it died."""
-        # Wrapped, so that Dask does not search the arguments for keys of its own.
-        running = {
-            number: self._client.submit(
-                partial(function, *arguments), workers=workers, key=f"mstxan-{uuid4()}"
-            )
-            for number, (workers, arguments) in enumerate(jobs)
-        }
-        while running:
-            alive = self._client.nthreads()
-            for number, future in list(running.items()):
-                result = None
-                if future.status == "cancelled":
-                    raise CancelledError
-                if future.status == "finished":
-                    with suppress(TimeoutError, asyncio.TimeoutError):
-                        result = future.result(timeout=_PATIENCE)
-                # Dask would wait for ever for one of the job's workers to come back.
-                orphaned = alive.keys().isdisjoint(jobs[number][0])
-                if result is not None or orphaned or future.status == "error":
-                    running.pop(number).release()
-                    yield number, result
-            time.sleep(0.02 if running else 0)
 
-    def _report(self, message: Message) -> None:
-        self.found.problems.append(Problem(message))
+def _what_is(answer: object) -> str:
+    """The release that an unfit worker answered with, or else the kind of its error."""
+    if isinstance(answer, Viewpoint):
+        return answer.release
+    # Release 0.1.0 answers with a tuple.
+    return str(answer[0]) if isinstance(answer, tuple) else type(answer).__name__
 
 
-def _assign(captures: Sequence[dict[_View, Capture]]) -> list[tuple[_View, list[dict[_View, Capture]]]]:
-    """Each capture goes to the least busy view that has it, those with the fewest choices first."""
-    load: dict[_View, float] = defaultdict(float)
-    chosen: dict[_View, dict[Capture, dict[_View, Capture]]] = defaultdict(dict)
+def _assign(captures: Sequence[_Copies]) -> list[tuple[_Node, list[_Copies]]]:
+    """Batches, each for one node. A capture goes to its least busy node; those with the fewest go first."""
+    load: dict[_Node, float] = defaultdict(float)
+    chosen: dict[_Node, dict[Capture, _Copies]] = defaultdict(dict)
     for copies in sorted(captures, key=len):
-        view = min(copies, key=load.__getitem__)
-        load[view] += (copies[view].size + 1) / len(view.workers)
-        chosen[view][copies[view]] = copies
+        node = min(copies, key=load.__getitem__)
+        load[node] += (copies[node].size + 1) / len(node.workers)
+        chosen[node][copies[node]] = copies
     return [
-        (view, [mine[capture] for capture in batch])
-        for view, mine in chosen.items()
-        for batch in batches(list(mine), len(view.workers))
+        (node, [copies_of[capture] for capture in batch])
+        for node, copies_of in chosen.items()
+        for batch in batches(list(copies_of), len(node.workers))
     ]

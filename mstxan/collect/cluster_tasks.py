@@ -1,4 +1,4 @@
-"""What a Dask worker does before it reads: telling what it can see."""
+"""What runs on a Dask cluster besides the reading itself."""
 
 from __future__ import annotations
 
@@ -8,45 +8,58 @@ import shutil
 import socket
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mstxan import __version__
 from mstxan.read.captures import Capture
 from mstxan.read.discover import Discovery, discover
+from mstxan.scratch import scratch_folder
 
 _SAMPLE = 65_536
+"""Bytes at each end of an export that tell it from others of its name and size."""
+_open_scratch: dict[str, ExitStack] = {}
+"""The folders that this worker has unpacked archives into, until `tidy` removes them."""
 
 
 @dataclass
-class Sight:
+class Viewpoint:
+    release: str
+    files_key: tuple[object, ...]
+    """Equal for workers that see the same files."""
+    present: list[Path]
+    """The given paths that exist here."""
+
+
+@dataclass
+class Listing:
     found: Discovery
     identities: list[str]
     """One per capture, equal on every worker that has the same capture."""
     scratch: str
 
 
-def viewpoint(paths: Sequence[Path]) -> tuple[str, tuple[object, ...]]:
-    """This worker's release, and a key that is equal for workers which see the same files."""
-    key: list[object] = [
-        socket.gethostname(),
-        tempfile.gettempdir(),
-        *(os.path.realpath(path) for path in paths),
-    ]
+def viewpoint(paths: Sequence[Path]) -> Viewpoint:
+    key: list[object] = [socket.gethostname(), tempfile.gettempdir()]
+    key += [os.path.realpath(path) for path in paths]
+    # Machines and containers can share a name, and users on one machine may not read the same files.
     with suppress(OSError):
-        key += [
-            Path("/proc/sys/kernel/random/boot_id").read_text(),
-            Path("/proc/self/ns/mnt").readlink(),
-            os.getuid(),
-        ]
-    return __version__, tuple(key)
+        key.append(Path("/proc/sys/kernel/random/boot_id").read_text())
+        key.append(Path("/proc/self/ns/mnt").readlink())
+        key.append(os.getuid())
+    present = [path for path in paths if os.path.exists(path)]  # noqa: PTH110 (never raises)
+    return Viewpoint(__version__, tuple(key), present)
 
 
-def look(paths: Sequence[Path]) -> Sight:
-    scratch = tempfile.mkdtemp(prefix="mstxan-")
-    found = discover(paths, Path(scratch))
-    return Sight(found, [_identity(capture) for capture in found.captures], scratch)
+def list_captures(paths: Sequence[Path]) -> Listing:
+    with ExitStack() as cleanup:
+        scratch = cleanup.enter_context(scratch_folder())
+        found = discover(paths, scratch)
+        identities = [_identity(capture) for capture in found.captures]
+        _open_scratch[str(scratch)] = cleanup.pop_all()
+    return Listing(found, identities, str(scratch))
 
 
 def fetch(files: Sequence[Path]) -> list[bytes]:
@@ -54,7 +67,18 @@ def fetch(files: Sequence[Path]) -> list[bytes]:
 
 
 def tidy(scratch: str) -> None:
+    if cleanup := _open_scratch.pop(scratch, None):
+        cleanup.close()
+    # The worker that made it may have died.
     shutil.rmtree(scratch, ignore_errors=True)
+
+
+def stalled_workers(dask_scheduler: Any) -> dict[str, bool]:
+    """On the scheduler: whether each worker is paused, with no task running whose end could free memory."""
+    return {
+        address: worker.status.name == "paused" and not worker.executing
+        for address, worker in dask_scheduler.workers.items()
+    }
 
 
 def _identity(capture: Capture) -> str:
