@@ -7,26 +7,58 @@ import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import SupportsInt
 
 from mstxan.errors import MstxanError
 from mstxan.model.selection import Numbers
 from mstxan.model.table import encodable
-from mstxan.text import Message
+from mstxan.text import Message, numbers_text
 
 PathLike = str | os.PathLike[str]
 Text = str | re.Pattern[str]
 Several = Text | Iterable[Text] | None
-Selection = str | int | Iterable[int] | None
+Selection = str | int | Iterable[int | str] | None
 
 
 def as_paths(given: PathLike | Iterable[PathLike] | None) -> list[Path]:
-    one_or_more = [given] if isinstance(given, str | os.PathLike) else given or ()
-    return [Path(os.path.expanduser(path)) for path in one_or_more]  # noqa: PTH111 (never raises)
+    paths = []
+    for item in _items(given):
+        if not isinstance(item, str | bytes | os.PathLike):
+            raise MstxanError(Message("options.not_a_path", given=repr(item)))
+        paths.append(Path(os.path.expanduser(os.fsdecode(item))))  # noqa: PTH111 (never raises)
+    return paths
 
 
 def as_texts(given: Several) -> list[str]:
-    one_or_more = [given] if isinstance(given, str | re.Pattern) else given or ()
-    return [text if isinstance(text, str) else _source_of(text) for text in one_or_more]
+    texts = []
+    for item in _items(given):
+        if isinstance(item, re.Pattern):
+            texts.append(_source_of(item))
+        elif isinstance(item, str):
+            texts.append(str(item))
+        else:
+            raise MstxanError(Message("options.not_text", given=repr(item)))
+    return texts
+
+
+def _items(given: object) -> list[object]:
+    """The values in a list, an array, a Series or the like, at any depth; or else the one value given."""
+    if hasattr(given, "tolist"):
+        given = given.tolist()
+    if given is None:
+        return []
+    if isinstance(given, str | bytes | os.PathLike) or not isinstance(given, Iterable):
+        return [given]
+    return [item for part in given for item in _items(part)]
+
+
+def _whole(value: object) -> int | None:
+    """The value as a Python int, if it is a whole number of any type or the text of one."""
+    try:
+        number = int(value) if isinstance(value, str | SupportsInt) else None
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if isinstance(value, str) or number == value else None
 
 
 def _source_of(pattern: re.Pattern[str]) -> str:
@@ -36,13 +68,23 @@ def _source_of(pattern: re.Pattern[str]) -> str:
 
 
 def as_numbers(given: Selection, option: str) -> Numbers | None:
-    return None if given is None else Numbers.parse(given, option)
+    if given is None:
+        return None
+    numbers, texts = [], []
+    for item in _items(given):
+        if isinstance(item, str) or (number := _whole(item)) is None:
+            texts.append(str(item))
+        else:
+            numbers.append(number)
+    if numbers:
+        texts.append(numbers_text(numbers, most=None))
+    return Numbers.parse(",".join(texts), option)
 
 
-def as_pattern(text: str, option: str) -> re.Pattern[str]:
+def as_pattern(text: Text, option: str) -> re.Pattern[str]:
     try:
         return re.compile(text)
-    except (re.error, RecursionError, OverflowError) as error:
+    except (re.error, RecursionError, OverflowError, TypeError) as error:
         raise MstxanError(Message("options.regex", option=option, given=text, cause=error)) from None
 
 
@@ -69,29 +111,31 @@ def as_rename(rule: str) -> tuple[re.Pattern[str], str]:
 
 
 def one_of(value: str, choices: Sequence[str], option: str) -> str:
-    if value not in choices:
+    if not isinstance(value, str) or value not in choices:
         raise MstxanError(Message("options.choice", option=option, given=value, choices=", ".join(choices)))
-    return value
+    return str(value)
 
 
 def positive(value: int | None, option: str) -> int | None:
-    if value is not None and value < 1:
+    if value is None:
+        return None
+    number = _whole(value)
+    if number is None or number < 1:
         raise MstxanError(Message("options.positive", option=option, given=value))
-    return value
+    return number
 
 
 def command_line(command: str, paths: Sequence[Path], options: Mapping[str, object]) -> str:
-    words = [
-        "mstxan",
-        command,
-        *(f"./{path}" if str(path).startswith("-") else str(path) for path in paths),
-    ]
+    """An option that is false or empty is left out, and a list repeats its flag."""
+    words = ["mstxan", command]
+    words += [f"./{path}" if str(path).startswith("-") else str(path) for path in paths]
     for name, value in options.items():
         flag = "--" + name.replace("_", "-")
-        if value is True:
-            words.append(flag)
-        elif value:
-            words += [
-                word for item in (value if isinstance(value, list) else [value]) for word in (flag, str(item))
-            ]
+        for item in _items(value):
+            if item is True:
+                words.append(flag)
+            elif isinstance(item, re.Pattern):
+                words += [flag, _source_of(item)]
+            elif item:
+                words += [flag, str(item)]
     return encodable(shlex.join(words))

@@ -133,4 +133,6 @@ def compare_analyses(
         for path, analysis, other in zip(paths, analyses, analyses[::-1], strict=True)
     )
     command = "" if options is None else arguments.command_line("compare", paths, options)
-    return Comparison(compare_sides(base, new, min_effect, fail_above), command)
+    # A numpy number could not be written as JSON.
+    threshold = None if fail_above is None else float(fail_above)
+    return Comparison(compare_sides(base, new, float(min_effect), threshold), command)
