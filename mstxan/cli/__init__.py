@@ -5,19 +5,21 @@ from __future__ import annotations
 import atexit
 import gc
 import os
-import signal
 import sys
+import traceback
 from importlib import import_module
 from typing import Any
 
 import click
 
-from mstxan.cli import options, terminal
+from mstxan.cli import options, process, terminal
 from mstxan.errors import MstxanError
 from mstxan.libraries import explaining_import_errors
 from mstxan.text import Message
 
 COMMANDS = ("analyze", "check", "compare", "packing", "demo", "mstx_sum")
+# Status 1 is a verdict, such as a regression, so no failure of mstxan's own may end with it.
+_FAILED = 2
 _INTERRUPTED = 130
 
 
@@ -36,7 +38,10 @@ class _Commands(click.Group):
                 return super().invoke(ctx)
         except MstxanError as error:
             terminal.show_error(error)
-            ctx.exit(2)
+            ctx.exit(_FAILED)
+        except MemoryError:
+            terminal.show_error(MstxanError(Message("process.out_of_memory")))
+            ctx.exit(_FAILED)
         except KeyboardInterrupt:
             terminal.warn(Message("cli.interrupted"))
             ctx.exit(_INTERRUPTED)
@@ -63,9 +68,39 @@ def main() -> None:
     # Importing pandas makes many objects and no garbage, so collecting at start and at exit is wasted.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    # A scheduler's SIGTERM then cleans up as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
-    cli(prog_name="mstxan")
+
+    stdout = process.guard_stream("stdout")
+    process.guard_stream("stderr")
+    stop = process.StopRequests()
+    status = _run(stop)
+    stop.close()
+
+    sys.stdout.flush()
+    failure = stdout.failure if stdout else None
+    if isinstance(failure, BrokenPipeError):
+        # The reader chose to stop, as `head` does, which changes no verdict.
+        terminal.warn(Message("process.output_closed"))
+    elif failure:
+        terminal.show_error(MstxanError(Message("process.output_failed", cause=failure.strerror)))
+        status = status or _FAILED
+    sys.exit(status)
+
+
+def _run(stop: process.StopRequests) -> int:
+    """Run the command line, and return its exit status whatever goes wrong."""
+    try:
+        # Returns the status of an early exit, and None otherwise.
+        return cli.main(prog_name="mstxan", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except (Exception, KeyboardInterrupt) as error:
+        # A library that is interrupted may raise an error of its own instead.
+        if stop.received:
+            terminal.warn(Message("cli.interrupted"))
+            return _INTERRUPTED
+        if os.environ.get("MSTXAN_TRACEBACK"):
+            traceback.print_exc()
+        cause = f"{type(error).__name__}: {error}"
+        terminal.show_error(MstxanError(Message("process.unexpected", cause=cause)))
+        return _FAILED

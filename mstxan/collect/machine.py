@@ -10,32 +10,46 @@ from pathlib import Path
 
 from mstxan.read.captures import Capture
 
-_WORKER_BASE = 100 * 2**20
-_WORKER_MOST = 4 * 2**30
+# A worker's memory: the interpreter and its libraries, plus a multiple of its capture's size, up to a cap.
+_WORKER_BASE_BYTES = 100 * 2**20
+_MEMORY_PER_CAPTURE_BYTE = 3
+_WORKER_MOST_BYTES = 4 * 2**30
+# The rest is left for the main process.
+_WORKERS_SHARE_OF_MEMORY = 0.8
+# Another worker repays its fork if it gets this many captures, or this many bytes.
+_CAPTURES_PER_WORKER = 16
 _BYTES_PER_WORKER = 2**20
+
 _CGROUP = Path("/sys/fs/cgroup")
+_MEMINFO = Path("/proc/meminfo")
 
 
 def default_jobs(captures: Sequence[Capture]) -> int:
     """One per usable core, fewer if memory is short or there is too little work to repay a fork."""
     sizes = [capture.size for capture in captures]
-    need = min(_WORKER_MOST, _WORKER_BASE + 3 * max(sizes, default=0))
-    worthwhile = 1 + len(sizes) // 16 + sum(sizes) // _BYTES_PER_WORKER
-    return max(1, int(min(_usable_cores(), 0.8 * _free_memory() / need, worthwhile)))
+    worthwhile = 1 + len(sizes) // _CAPTURES_PER_WORKER + sum(sizes) // _BYTES_PER_WORKER
+
+    worker_bytes = _WORKER_BASE_BYTES + _MEMORY_PER_CAPTURE_BYTE * max(sizes, default=0)
+    fitting = _WORKERS_SHARE_OF_MEMORY * _free_memory() / min(worker_bytes, _WORKER_MOST_BYTES)
+    return max(1, int(min(_usable_cores(), fitting, worthwhile)))
 
 
-def _usable_cores() -> float:
+def _usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _numbers(_CGROUP / "cpu.max") or _numbers(
-        _CGROUP / "cpu/cpu.cfs_quota_us", _CGROUP / "cpu/cpu.cfs_period_us"
-    )
-    return min(cores, math.ceil(quota[0] / quota[1])) if len(quota) == 2 and quota[0] > 0 else cores
+    # A container's quota and period, from cgroup v2 or else v1. No quota is written as `max` or -1.
+    limit = _numbers(_CGROUP / "cpu.max")
+    limit = limit or _numbers(_CGROUP / "cpu/cpu.cfs_quota_us", _CGROUP / "cpu/cpu.cfs_period_us")
+    if len(limit) != 2 or min(limit) <= 0:
+        return cores
+    quota, period = limit
+    return min(cores, math.ceil(quota / period))
 
 
 def _free_memory() -> float:
-    available = re.search(r"MemAvailable:\s*(\d+) kB", _text(Path("/proc/meminfo")))
     limits = _numbers(_CGROUP / "memory.max", _CGROUP / "memory/memory.limit_in_bytes")
-    return min([int(available[1]) * 1024 if available else math.inf, *limits])
+    if available := re.search(r"MemAvailable:\s*(\d+) kB", _text(_MEMINFO)):
+        limits.append(int(available[1]) * 1024)
+    return min(limits, default=math.inf)
 
 
 def _numbers(*files: Path) -> list[int]:

@@ -1,4 +1,8 @@
-"""Running the worker on this machine's cores, surviving a worker that is killed."""
+"""Running the worker on this machine's cores, surviving a worker that is killed.
+
+Each worker has a pipe of its own. `ProcessPoolExecutor` shares one queue among them, so it cannot say which
+capture killed a worker, and it hangs if one dies halfway through an answer.
+"""
 
 from __future__ import annotations
 
@@ -9,31 +13,45 @@ import sys
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from importlib import import_module
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from mstxan.collect.outcome import Outcome, Request
 from mstxan.collect.worker import summarise, summarise_all
 from mstxan.read.captures import Capture
+from mstxan.signals import STOP_SIGNALS, stop_signals_held
 from mstxan.text import Message
 
 Progress = Callable[[int, int | None], None]
+Batch = list[Capture]
+
 _BATCH_BYTES = 8 * 2**20
 _LARGEST_BATCH = 32
+_FEWEST_BATCHES_PER_WORKER = 8
+# A worker holds its next batch already, so that it never waits for the main process.
+_BATCHES_IN_HAND = 2
+# If another thread forked while a pipe's far end was still open here, that pipe would never report a death.
+_FORK_LOCK = threading.Lock()
+
+if sys.platform == "linux":
+    _CONTEXT = multiprocessing.get_context("fork")
+else:
+    _CONTEXT = multiprocessing.get_context("spawn")
 
 
-def batches(captures: Sequence[Capture], workers: int) -> list[list[Capture]]:
+def batches(captures: Sequence[Capture], workers: int) -> list[Batch]:
     """Largest first, so that no core is left alone with a big one. Small captures share a round trip."""
-    most = max(1, min(_LARGEST_BATCH, len(captures) // (8 * workers)))
-    grouped: list[list[Capture]] = []
+    most = min(_LARGEST_BATCH, len(captures) // (_FEWEST_BATCHES_PER_WORKER * workers))
+    grouped: list[Batch] = []
     for capture in sorted(captures, key=lambda capture: -capture.size):
-        if not grouped or len(grouped[-1]) >= most or grouped[-1][0].size * len(grouped[-1]) >= _BATCH_BYTES:
-            grouped.append([])
-        grouped[-1].append(capture)
+        last = grouped[-1] if grouped else []
+        if last and len(last) < most and last[0].size * len(last) < _BATCH_BYTES:
+            last.append(capture)
+        else:
+            grouped.append([capture])
     return grouped
 
 
@@ -47,82 +65,134 @@ def read_locally(
         outcomes.extend(finished)
         progress(len(outcomes), len(captures))
 
+    # A daemon process may not have children.
     if not jobs or multiprocessing.current_process().daemon:
         for capture in captures:
             accept([summarise(capture, request)])
         return outcomes
+
     # Loaded before the fork, the readers are shared by all workers.
     for export_format in {capture.exports[0].format for capture in captures if capture.exports}:
         _ = export_format.reader
-    waiting = deque(batches(captures, jobs))
+
+    waiting = batches(captures, jobs)
     while waiting:
-        for capture in _drain(waiting, request, min(jobs, len(waiting)), scratch, accept):
+        suspects, waiting = _run_workers(waiting, request, jobs, scratch, accept)
+        for capture in suspects:
             # Alone, a capture shows whether it was the cause, and has the most memory to work with.
-            if _drain(deque([[capture]]), request, 1, scratch, accept):
-                accept([Outcome(capture, capture.rank)])
-                outcomes[-1].report(Message("collect.worker_killed"))
+            killed_again, _ = _run_workers([[capture]], request, 1, scratch, accept)
+            if killed_again:
+                failure = Outcome(capture, capture.rank)
+                failure.report(Message("collect.worker_killed"))
+                accept([failure])
             else:
                 outcomes[-1].notes.append(Message("collect.worker_replaced"))
     return outcomes
 
 
-def _drain(
-    waiting: deque[list[Capture]],
+def _run_workers(
+    work: Sequence[Batch],
     request: Request,
     jobs: int,
     scratch: Path,
     accept: Callable[[Sequence[Outcome]], None],
-) -> list[Capture]:
-    """Work through the batches until a worker dies. Returns the captures that were then under way."""
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    bystanders = set(multiprocessing.active_children())
-    running: dict[Future[list[Outcome]], list[Capture]] = {}
-    pool = ProcessPoolExecutor(jobs, context, _prepare_worker, (scratch,))
-    loading = None
+) -> tuple[list[Capture], list[Batch]]:
+    """Returns the captures whose workers died, and the batches that no worker was left to take."""
+    waiting = deque(range(len(work)))
+    suspects: list[Capture] = []
+    workers: list[_Worker] = []
+    with ExitStack() as cleanup:
+        with stop_signals_held():
+            # Merging needs pandas, which takes as long to load as a small job takes to read.
+            loading = threading.Thread(target=_load_pandas)
+            for _ in range(min(jobs, len(work))):
+                workers.append(_Worker(work, request, scratch))
+                cleanup.callback(workers[-1].stop)
+            loading.start()
+            cleanup.callback(loading.join)
+
+        while busy := _hand_out(waiting, workers):
+            ready = wait([worker.pipe for worker in busy])
+            for worker in (worker for worker in busy if worker.pipe in ready):
+                finished = worker.receive()
+                number = worker.in_hand.popleft()
+                if finished is None:
+                    suspects += work[number]
+                    waiting.extendleft(worker.in_hand)
+                    workers.remove(worker)
+                else:
+                    accept(finished)
+    return suspects, [work[number] for number in waiting]
+
+
+def _hand_out(waiting: deque[int], workers: Sequence[_Worker]) -> list[_Worker]:
+    """Give out batches in turn, and return the workers that have any."""
+    for level in range(_BATCHES_IN_HAND):
+        for worker in workers:
+            # The last batches go to whoever is free first.
+            reserve = len(workers) if level else 0
+            if len(waiting) > reserve and len(worker.in_hand) == level:
+                worker.give(waiting.popleft())
+    return [worker for worker in workers if worker.in_hand]
+
+
+def _load_pandas() -> None:
+    # Whatever fails here fails again where pandas is needed, and is explained there.
+    with suppress(Exception):
+        import_module("pandas")
+
+
+class _Worker:
+    """A process that reads the batches whose numbers it is given."""
+
+    def __init__(self, work: Sequence[Batch], request: Request, scratch: Path) -> None:
+        self.in_hand: deque[int] = deque()
+        with _FORK_LOCK:
+            self.pipe, far_end = _CONTEXT.Pipe()
+            with far_end:
+                self._process = _CONTEXT.Process(target=_serve, args=(far_end, work, request, scratch))
+                self._process.start()
+
+    def give(self, number: int) -> None:
+        self.in_hand.append(number)
+        # If it has died, `receive` says so.
+        with suppress(OSError):
+            self.pipe.send(number)
+
+    def receive(self) -> list[Outcome] | None:
+        """None if it has died."""
+        try:
+            finished: list[Outcome] = self.pipe.recv()
+        except (EOFError, OSError):
+            return None
+        return finished
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self.pipe.close()
+
+
+def _serve(pipe: Connection, work: Sequence[Batch], request: Request, scratch: Path) -> None:
+    """A worker's whole life. The main process ends it."""
     try:
-        while waiting or running:
-            with _signals_held():
-                while waiting and len(running) < 2 * jobs:
-                    future = pool.submit(summarise_all, waiting[0], request)
-                    running[future] = waiting.popleft()
-                if loading is None:
-                    # Merging needs pandas, which takes as long to load as a small job takes to read.
-                    loading = threading.Thread(target=import_module, args=("pandas",))
-                    loading.start()
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                accept(future.result())
-                del running[future]
-    except BrokenProcessPool:
-        return [capture for batch in running.values() for capture in batch]
+        _leave_signals_to_parent()
+        # The main process removes this folder, even after a worker was killed.
+        tempfile.tempdir = str(scratch)
+        threading.Thread(target=_end_with_parent, daemon=True).start()
+        while True:
+            pipe.send(summarise_all(work[pipe.recv()], request))
     finally:
-        if running:
-            for worker in set(multiprocessing.active_children()) - bystanders:
-                worker.kill()
-        pool.shutdown(cancel_futures=True)
-        if loading:
-            loading.join()
-    return []
+        # Out of memory, say. The main process reports it, so a traceback would only be noise.
+        os._exit(1)
 
 
-@contextmanager
-def _signals_held() -> Iterator[None]:
-    """Python drops a Ctrl-C that arrives during a fork. The workers inherit the mask, and so ignore it."""
-    if sys.platform == "win32":
-        yield
-        return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-def _prepare_worker(scratch: Path) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    # The main process removes this folder, even after a worker was killed.
-    tempfile.tempdir = str(scratch)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+def _leave_signals_to_parent() -> None:
+    """A terminal signals the whole group, and the main process decides what then happens."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
 
 def _end_with_parent() -> None:
