@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from functools import wraps
 from typing import Any
 
+Function = Callable[..., Any]
 NewContext = Callable[[], AbstractContextManager[None]]
 
 
@@ -18,50 +19,78 @@ def decorated(function: Any, context: NewContext) -> Any:
     if inspect.isclass(function) or not callable(function):
         raise TypeError(f"span decorates functions and methods, not {function!r}")
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    if inspect.isasyncgenfunction(function):
+        wrapper = _around_async_generator(function, context)
+    elif inspect.isgeneratorfunction(function):
+        wrapper = _around_generator(function, context)
+    elif inspect.iscoroutinefunction(function):
+        wrapper = _around_coroutine(function, context)
+    else:
+        wrapper = _around_call(function, context)
+    return wraps(function)(wrapper)
+
+
+def _around_call(function: Function, context: NewContext) -> Function:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
         with context():
             return function(*args, **kwargs)
 
-    async def await_call(*args: Any, **kwargs: Any) -> Any:
+    return wrapper
+
+
+def _around_coroutine(function: Function, context: NewContext) -> Function:
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
         with context():
             return await function(*args, **kwargs)
 
-    def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        inner = function(*args, **kwargs)
-        resume, value = inner.send, None
+    return wrapper
+
+
+def _around_generator(function: Function, context: NewContext) -> Function:
+    """This is `yield from`, spelled out so that the context can be left at each `yield`."""
+
+    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        generator = function(*args, **kwargs)
+        resume, value = generator.send, None
         while True:
             try:
                 with context():
                     item = resume(value)
             except StopIteration as end:
                 return end.value
+
             try:
-                resume, value = inner.send, (yield item)
+                value = yield item
+                resume = generator.send
             except GeneratorExit:
-                inner.close()
+                generator.close()
                 raise
             except BaseException as error:
-                resume, value = inner.throw, error
+                value = error
+                resume = generator.throw
 
-    async def generate_async(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        inner = function(*args, **kwargs)
-        resume, value = inner.asend, None
+    return wrapper
+
+
+def _around_async_generator(function: Function, context: NewContext) -> Function:
+    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        generator = function(*args, **kwargs)
+        resume, value = generator.asend, None
         while True:
             try:
                 with context():
                     item = await resume(value)
             except StopAsyncIteration:
                 return
+
             try:
-                resume, value = inner.asend, (yield item)
+                value = yield item
+                resume = generator.asend
             except GeneratorExit:
-                await inner.aclose()
+                await generator.aclose()
                 raise
             except BaseException as error:
-                resume, value = inner.athrow, error
+                value = error
+                resume = generator.athrow
 
-    if inspect.isasyncgenfunction(function):
-        return wraps(function)(generate_async)
-    if inspect.isgeneratorfunction(function):
-        return wraps(function)(generate)
-    return wraps(function)(await_call if inspect.iscoroutinefunction(function) else call)
+    return wrapper

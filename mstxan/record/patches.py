@@ -4,12 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class _Patch(NamedTuple):
+    owner: object
+    name: str
+    wrapper: object
+    replaced: object
+    """What the object itself held under that name. None where the method came from its class."""
 
 
 class Patches:
     def __init__(self) -> None:
-        self._made: list[tuple[object, str, object, object]] = []
+        self._made: list[_Patch] = []
         self._active = True
 
     def wrap(self, owner: object, name: str, around: Callable[..., Any]) -> None:
@@ -22,21 +30,22 @@ class Patches:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             return around(original, *args, **kwargs) if self._active else original(*args, **kwargs)
 
-        self._made.append((owner, name, wrapper, vars(owner).get(name)))
+        self._made.append(_Patch(owner, name, wrapper, replaced=vars(owner).get(name)))
         setattr(owner, name, wrapper)
 
     def undo(self) -> None:
         """A wrapper that someone else has wrapped since must stay, and only passes calls on."""
         self._active = False
         while self._made:
-            owner, name, wrapper, previous = self._made.pop()
-            if vars(owner).get(name) is not wrapper:
+            patch = self._made.pop()
+            if vars(patch.owner).get(patch.name) is not patch.wrapper:
                 continue
-            if previous is None:
-                delattr(owner, name)
+            if patch.replaced is None:
+                delattr(patch.owner, patch.name)
             else:
-                setattr(owner, name, previous)
+                setattr(patch.owner, patch.name, patch.replaced)
 
 
-def argument(args: tuple[Any, ...], kwargs: dict[str, Any], place: int, name: str) -> Any:
-    return args[place] if len(args) > place else kwargs.get(name)
+def argument(args: tuple[Any, ...], kwargs: dict[str, Any], position: int, name: str) -> Any:
+    """One argument of a wrapped call, whether it was passed by position or by name."""
+    return args[position] if len(args) > position else kwargs.get(name)

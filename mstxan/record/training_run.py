@@ -17,8 +17,8 @@ from mstxan.record.patches import Patches, argument
 from mstxan.record.profiler import profile
 from mstxan.record.settings import loggable
 from mstxan.record.step_log import PendingStep, StepLog
-from mstxan.record.summary import write_summary
 from mstxan.record.tokens import count_tokens, special_id
+from mstxan.record.training_summary import write_summary
 
 Method = Callable[..., Any]
 
@@ -44,11 +44,11 @@ class TrainingRun:
         trainer = self._trainer
         # Callbacks hear nothing between these calls, and never see a batch.
         self._patches.wrap(trainer, "get_batch_samples", self._fetch)
-        self._patches.wrap(trainer, "training_step", self._train)
+        self._patches.wrap(trainer, "training_step", self._training_step)
         self._patches.wrap(trainer, "compute_loss", self._forward)
-        self._patches.wrap(trainer.accelerator, "backward", span("backward")(_call))
-        self._patches.wrap(trainer, "_save_checkpoint", self._aside("save_checkpoint"))
-        self._patches.wrap(trainer, "evaluate", self._aside("evaluate"))
+        self._patches.wrap(trainer.accelerator, "backward", self._backward)
+        self._patches.wrap(trainer, "_save_checkpoint", self._untimed("save_checkpoint"))
+        self._patches.wrap(trainer, "evaluate", self._untimed("evaluate"))
         start = {
             "step": trainer.state.global_step,
             "time": time.time(),
@@ -60,6 +60,7 @@ class TrainingRun:
             self._journal.append("start", [start])
 
     def begin_step(self) -> None:
+        """Several events call this, as which comes first differs between releases. Only the first counts."""
         number = self._trainer.state.global_step + 1
         if self._step is not None and self._step.step == number:
             return
@@ -83,13 +84,13 @@ class TrainingRun:
 
     def end_step(self, control: Any) -> None:
         self.end_optimizer()
-        if self._step is not None:
-            # Writing before a checkpoint leaves no gap in the log of a run that resumes from it.
-            waits_anyway = control.should_save or control.should_evaluate or control.should_training_stop
-            with self._guard():
-                self._log.end_step(
-                    self._step, write=waits_anyway or self._step.step % self._log_interval == 0
-                )
+        if self._step is None:
+            return
+        # Writing before a checkpoint leaves no gap in the log of a run that resumes from it.
+        waits_anyway = control.should_save or control.should_evaluate or control.should_training_stop
+        is_logging_step = self._step.step % self._log_interval == 0
+        with self._guard():
+            self._log.end_step(self._step, write=waits_anyway or is_logging_step)
 
     def close(self) -> None:
         self._exit_hook.cancel()
@@ -108,11 +109,12 @@ class TrainingRun:
             args = (_MarkedBatches(args[0]), *args[1:])
         return original(*args, **kwargs)
 
-    def _train(self, original: Method, *args: Any, **kwargs: Any) -> Any:
+    def _training_step(self, original: Method, *args: Any, **kwargs: Any) -> Any:
         self.begin_step()
         assert self._step is not None
         with self._guard():
-            self._step.tokens += count_tokens(argument(args, kwargs, 1, "inputs"), self._pad_id)
+            batch = argument(args, kwargs, 1, "inputs")
+            self._step.tokens += count_tokens(batch, self._pad_id)
         self._in_training_step = True
         try:
             loss = original(*args, **kwargs)
@@ -123,12 +125,18 @@ class TrainingRun:
         return loss
 
     def _forward(self, original: Method, *args: Any, **kwargs: Any) -> Any:
-        if not self._in_training_step:
+        if not self._in_training_step:  # Evaluation calls `compute_loss` too.
             return original(*args, **kwargs)
         with span("forward"):
             return original(*args, **kwargs)
 
-    def _aside(self, name: str) -> Method:
+    def _backward(self, original: Method, *args: Any, **kwargs: Any) -> Any:
+        with span("backward"):
+            return original(*args, **kwargs)
+
+    def _untimed(self, name: str) -> Method:
+        """A wrapper for work that gets a span, but does not count towards the logged step time."""
+
         def around(original: Method, *args: Any, **kwargs: Any) -> Any:
             with self._log.paused(), span(name):
                 return original(*args, **kwargs)
@@ -136,11 +144,9 @@ class TrainingRun:
         return around
 
 
-def _call(original: Method, *args: Any, **kwargs: Any) -> Any:
-    return original(*args, **kwargs)
-
-
 class _MarkedBatches:
+    """An iterator that marks each fetch."""
+
     def __init__(self, batches: Iterator[Any]) -> None:
         self._batches = batches
 
