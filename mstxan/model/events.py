@@ -136,6 +136,8 @@ class Group:
     label: str = ""
     ranks: tuple[int, ...] = ()
     size: int | None = None
+    least_size: int = 0
+    """It has at least this many members, as the pieces of its collectives name such ranks."""
 
 
 @dataclass

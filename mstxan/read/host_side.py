@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from mstxan.model.events import Events
+from mstxan.model.events import Events, Kind
 from mstxan.model.intervals import innermost, pick, thread_keys
 from mstxan.model.table import MISSING, Ints, Mask, Strings
 
@@ -60,7 +61,8 @@ def outermost(thread: Ints, start: Ints, end: Ints) -> Ints:
     if not np.diff(starts[order]).all():
         order = np.lexsort((-ends, starts))
     reach = np.maximum.accumulate(ends[order])
-    return order[np.append(True, reach[1:] > reach[:-1])]
+    rows: Ints = order[np.append(True, reach[1:] > reach[:-1])]
+    return rows
 
 
 def notable_calls(thread: Ints, start: Ints, end: Ints) -> Ints:
@@ -85,15 +87,15 @@ def framework_operators(strings: Strings, operators: Events, thread: Ints, calle
     return names
 
 
-def annotations_among(strings: Strings, rows: Events, differentiable: Mask) -> Mask:
-    """Which of torch_npu's framework rows are `record_function` ranges, which no field tells from operators.
+def with_annotations(strings: Strings, rows: Events) -> Events:
+    """torch_npu's operator rows, with the `record_function` ranges among them made `Kind.ANNOTATION`.
 
-    An operator has `::` in its own name or in an enclosing one. A custom `autograd.Function` has neither,
-    but autograd gave it a sequence number, which `differentiable` marks.
+    No field tells them apart, but an operator has `::` in its own name or in an enclosing one. Each row
+    comes with autograd's sequence number as its `value`.
     """
     qualified = named(strings, rows.name, lambda name: "::" in name)
     helper = named(strings, rows.name, _RUNTIME_HELPER.match)
-    plain = np.flatnonzero(~qualified & ~helper & ~differentiable)
+    plain = np.flatnonzero(~qualified & ~helper & ~_custom_functions(strings, rows))
     operators = np.flatnonzero(qualified)
     operator_ends = rows.end[operators]
     around = innermost(
@@ -101,6 +103,13 @@ def annotations_among(strings: Strings, rows: Events, differentiable: Mask) -> M
     )
     # An annotation can start in the very nanosecond of its first operator, yet outlasts it.
     inside = (around != MISSING) & (pick(operator_ends, around) >= rows.end[plain])
-    is_annotation = np.zeros(len(rows), bool)
-    is_annotation[plain[~inside]] = True
-    return is_annotation
+    kind = np.full(len(rows), Kind.OPERATOR.value)
+    kind[plain[~inside]] = Kind.ANNOTATION
+    return replace(rows, kind=kind, value=np.full(len(rows), MISSING))
+
+
+def _custom_functions(strings: Strings, rows: Events) -> Mask:
+    """An `autograd.Function` is named after its class. It has a sequence number, and a backward twin."""
+    names = {strings.texts[code].rpartition(" ")[2] for code in _distinct(strings, rows.name).tolist()}
+    has_twin = named(strings, rows.name, lambda name: f"{name}Backward" in names)
+    return has_twin | (rows.value > 0)

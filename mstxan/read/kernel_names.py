@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import re
 
+ASCEND_COPIES = ("MEMCPY_ASYNC", "MEMSET_ASYNC", "MEMSET")
+"""The tasks that copy or fill memory for the framework."""
+
 _SERIAL_SUFFIX = re.compile(r"(_+\d+)+$")
 _RETURN_TYPE = re.compile(r"^(void|std::enable_if<.*?>::type) ")
 _GPU_COMMUNICATION = re.compile(

@@ -10,17 +10,21 @@ import numpy as np
 
 from mstxan.errors import MstxanError
 from mstxan.model.events import Events, Kind, Recording, Tasks
-from mstxan.model.intervals import lookup, pick
-from mstxan.model.table import MISSING, Ints
-from mstxan.read.database.framework import framework_rows
+from mstxan.model.messages import profiler_step
+from mstxan.read.database.device import Device
+from mstxan.read.database.framework import marker_calls, read_framework
+from mstxan.read.database.markers import marker_stamps, read_markers
 from mstxan.read.database.names import Names
 from mstxan.read.database.sqlite_file import MAGIC, Database, open_database
+from mstxan.read.host_side import converted
 from mstxan.text import Message
 
-_PROFILE_TABLES = ("MSTX_EVENTS", "PYTORCH_API", "COMMUNICATION_OP", "CANN_API", "STEP_TIME", "STRING_IDS")
-_MARK_TYPES = (0, 3)
-_PLACEHOLDER_IDS = (4_000_000_000, 4_294_967_295)
-_NO_DOMAIN = 65_535
+_PROFILE_TABLES = (
+    *("MSTX_EVENTS", "PYTORCH_API", "COMMUNICATION_OP", "COMPUTE_TASK_INFO"),
+    *("CANN_API", "STEP_TIME", "STRING_IDS"),
+)
+_TORCH_ALLOCATOR = "component IN (SELECT id FROM STRING_IDS WHERE value = 'PTA')"
+"""The other components are CANN's graph engine, and the sum of the two."""
 
 
 def recognises(head: bytes) -> bool:
@@ -32,89 +36,65 @@ def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Record
         if not database.has("STRING_IDS"):
             unfinished = any(map(database.has, _PROFILE_TABLES))
             raise MstxanError(Message("read.no_strings" if unfinished else "read.no_tables"))
-        recording = Recording(has_operators=operators)
-        if database.interrupted:
-            recording.problems.append(Message("read.database_busy"))
-        names = Names(database, recording.strings, everything=operators)
-        markers, ids = _markers(database, names, recording)
-        framework, recording.launches = framework_rows(database, names, operators)
-        collectives, collective_tasks = (
-            _collectives(database, names) if operators else (Events.of(), Tasks.of())
-        )
-        collective_tasks.event += len(markers)
-        steps = _steps(database, names, framework)
-        recording.events = Events.concat([markers, collectives, framework, steps, _collections(database)])
-        recording.tasks = Tasks.concat([_marker_tasks(database, ids), collective_tasks])
+        recording = Recording(has_operators=operators, problems=database.problems)
+        recording.has_device_work = database.has("COMPUTE_TASK_INFO") or database.has("COMMUNICATION_OP")
+        names = Names(database, recording.strings)
+        markers, ids = read_markers(database, names)
+        recording.tasks = marker_stamps(database, ids)
+        if operators:
+            events = [markers, *_read_work(database, names, recording, len(markers), kernels)]
+        else:
+            events = [markers, marker_calls(database, names)]
+        events += [_steps(database, names, events[1:]), _collections(database)]
+        recording.events = Events.concat(events)
         _describe(database, recording)
+        if operators:
+            _read_gauges(database, recording)
         return recording
 
 
-def _markers(database: Database, names: Names, recording: Recording) -> tuple[Events, Ints]:
-    required = ["startNs", "endNs", "eventType", "message", "globalTid"]
-    if database.has("MSTX_EVENTS") and (
-        absent := [c for c in required if not database.has("MSTX_EVENTS", c)]
-    ):
-        raise MstxanError(Message("read.database_damaged", cause=f"MSTX_EVENTS.{absent[0]}?"))
-    start, end, event_type, message, thread, domain, ids = database.integers(
-        "MSTX_EVENTS", [*required, "domainId", "connectionId"]
-    )
-    ids[np.isin(ids, _PLACEHOLDER_IDS)] = MISSING
-    is_mark = np.isin(event_type, _MARK_TYPES)
-    events = Events.of(
-        kind=np.where(is_mark, Kind.MARK, Kind.RANGE),
-        name=names.codes(message),
-        domain=names.codes(np.where(domain == _NO_DOMAIN, MISSING, domain)),
-        thread=thread,
-        start=start,
-        end=np.where(is_mark, start, end),
-    )
-    usable = (events.name >= 0) & (start >= 0)
-    if not usable.all():
-        recording.problems.append(Message("read.unusable_markers", count=int((~usable).sum())))
-    usable &= ~names.join_pieces(events, message, ids)
-    return events.take(usable), ids[usable]
+def _read_work(
+    database: Database, names: Names, recording: Recording, first_event: int, kernels: bool
+) -> list[Events]:
+    """Fills in what the host launched and the device ran. Returns its events, the collectives first."""
+    framework, links = read_framework(database, names)
+    device = Device(database, names, framework, links, kernels)
+    recording.launches = device.launches()
+    collectives = device.collectives(first_event)
+    recording.tasks = Tasks.concat([recording.tasks, collectives.tasks])
+    recording.transfers, recording.groups = collectives.transfers, collectives.groups
+    events = [collectives.events, *framework.events()]
+    if kernels:
+        recording.kernels = device.kernels()
+        events.append(device.calls.host_calls())
+    return events
 
 
-def _marker_tasks(database: Database, ids: Ints) -> Tasks:
-    if not len(real := ids[ids >= 0]):
-        return Tasks.of()
-    start, end, device, task_ids = database.integers(
-        "TASK",
-        ["startNs", "endNs", "deviceId", "connectionId"],
-        f"connectionId BETWEEN {real.min()} AND {real.max()}",
-    )
-    event = lookup(ids, task_ids)
-    return Tasks(event, start, end, device).take(event >= 0)
+def _read_gauges(database: Database, recording: Recording) -> None:
+    """Fills in the peak memory and the AI Cores' clock."""
+    for columns in (["totalAllocated", "totalReserved"], ["total_allocated", "total_reserved"]):
+        if not database.absent("MEMORY_RECORD", ["component", *columns]):
+            recording.peak_allocated, recording.peak_reserved = database.maxima(
+                "MEMORY_RECORD", columns, _TORCH_ALLOCATOR
+            )
+    moment, megahertz, device = database.optional("AICORE_FREQ", ["timestampNs", "freq"], ["deviceId"])
+    usable = (moment > 0) & (megahertz > 0)
+    if recording.device in device.tolist():
+        usable &= device == recording.device
+    recording.frequencies = sorted(zip(moment[usable].tolist(), megahertz[usable].tolist(), strict=True))
 
 
-def _collectives(database: Database, names: Names) -> tuple[Events, Tasks]:
-    name, start, end, ids, group, count, device = database.integers(
-        "COMMUNICATION_OP", ["opName", "startNs", "endNs", "connectionId", "groupName", "count", "deviceId"]
-    )
-    api_ids, *launches = database.integers(
-        "CANN_API",
-        ["connectionId", "globalTid", "startNs", "endNs"],
-        "connectionId IN (SELECT connectionId FROM COMMUNICATION_OP)" if len(ids) else "0",
-    )
-    thread, launch_start, launch_end = (pick(column, lookup(api_ids, ids)) for column in launches)
-    events = Events.of(
-        kind=Kind.COLLECTIVE,
-        name=names.codes(name).clip(min=0),
-        domain=names.codes(group),
-        thread=thread,
-        start=launch_start,
-        end=launch_end,
-        value=count,
-    )
-    return events, Tasks(np.arange(len(events)), start, end, device)
-
-
-def _steps(database: Database, names: Names, framework: Events) -> Events:
+def _steps(database: Database, names: Names, framework: Sequence[Events]) -> Events:
+    """From STEP_TIME, else from the operators that it is made of."""
     number, start, end = database.integers("STEP_TIME", ["id", "startNs", "endNs"])
     if not len(number):
-        number = names.step_numbers(framework.name)
-        number, start, end = (column[number >= 0] for column in (number, framework.start, framework.end))
+        steps = Events.concat([_step_operators(names, rows) for rows in framework])
+        number, start, end = converted(names.strings, steps.name, profiler_step), steps.start, steps.end
     return Events.of(kind=Kind.STEP, name=0, start=start, end=end, value=number)
+
+
+def _step_operators(names: Names, rows: Events) -> Events:
+    return rows.take(np.flatnonzero(converted(names.strings, rows.name, profiler_step) >= 0))
 
 
 def _collections(database: Database) -> Events:
@@ -137,8 +117,9 @@ def _describe(database: Database, recording: Recording) -> None:
             recording.versions["database schema"] = text
         elif not name.startswith("SCHEMA_VERSION"):
             value, earlier = _decoded(text), recording.metadata.get(name)
-            both_objects = isinstance(value, dict) and isinstance(earlier, dict)
-            recording.metadata[name] = earlier | value if both_objects else value  # type: ignore[operator]
+            if isinstance(value, dict) and isinstance(earlier, dict):
+                value = earlier | value  # A name can repeat, each time with a part of its object.
+            recording.metadata[name] = value
 
 
 def _decoded(text: str) -> object:

@@ -22,52 +22,98 @@ from mstxan.text import Message
 
 MAGIC = b"SQLite format 3\0"
 _HEADER_SIZE = 100
+_BATCH_ROWS = 16_384
+_READ_ERRORS = (DriverError, pa.ArrowException, OSError)
 _WORD = re.compile(r"\w+")
 
 
 class Database:
     """Table and column names come from this package; values enter SQL only as whole numbers."""
 
-    def __init__(self, connection: AdbcConnection, interrupted: bool) -> None:
+    def __init__(self, connection: AdbcConnection) -> None:
         self._connection = connection
-        self.interrupted = interrupted
-        """Whether a writer was in the middle of a transaction."""
+        self.problems: list[Message] = []
         tables = self.texts("sqlite_master", ["name", "sql"], "type = 'table'")
         self._words = {name: set(_WORD.findall(definition)) for name, definition in tables}
 
     def has(self, table: str, column: str = "") -> bool:
         return table in self._words and (not column or column in self._words[table])
 
+    def absent(self, table: str, columns: Sequence[str]) -> list[str]:
+        return [column for column in columns if not self.has(table, column)]
+
     def integers(self, table: str, columns: Sequence[str], where: str = "1") -> list[Ints]:
         """The columns as int64, with MISSING for NULL or an absent column. An absent table has no rows."""
         if not self.has(table):
-            return [np.empty(0, np.int64) for _ in columns]
-        # The driver infers each type from the first rows, so every value must already have it.
-        selected = [
-            f"ifnull(CAST({c} AS INTEGER), {MISSING})" if self.has(table, c) else str(MISSING)
-            for c in columns
-        ]
-        return [_as_numpy(column) for column in self._query(table, selected, where).columns]
+            return _no_rows(columns)
+        return self._integers(table, [self._as_integer(table, column) for column in columns], where)
+
+    def optional(
+        self, table: str, needed: Sequence[str], others: Sequence[str], where: str = "1"
+    ) -> list[Ints]:
+        """As `integers`, for a table that markers do not need. If it is damaged, it only counts as empty."""
+        if self.has(table) and (absent := self.absent(table, needed)):
+            self.problems.append(Message("device_rows.damaged", table=table, cause=f"{absent[0]}?"))
+        else:
+            with self._sparing_the_rest(table):
+                return self.integers(table, [*needed, *others], where)
+        return _no_rows([*needed, *others])
+
+    def maxima(self, table: str, columns: Sequence[str], where: str) -> list[int | None]:
+        """The largest value in each column of an optional table, or None where none is positive."""
+        with self._sparing_the_rest(table):
+            selected = [f"ifnull(max(CAST({column} AS INTEGER)), 0)" for column in columns]
+            return [max(int(value), 0) or None for (value,) in self._integers(table, selected, where)]
+        return [None for _ in columns]
 
     def texts(self, table: str, columns: Sequence[str], where: str = "1") -> list[tuple[str, ...]]:
         """Rows of text. Bytes that are no UTF-8 become surrogates, so that cut messages can be rejoined."""
         if table != "sqlite_master" and not self.has(table):
             return []
-        result = self._query(table, [f"CAST(ifnull({column}, '') AS BLOB)" for column in columns], where)
-        decoded = [
-            [(v or b"").decode("utf-8", "surrogateescape") for v in c.to_pylist()] for c in result.columns
-        ]
-        return list(zip(*decoded, strict=True))
+        selected = [f"CAST(ifnull({column}, '') AS BLOB)" for column in columns]
+        rows: list[tuple[str, ...]] = []
+        for batch in self._batches(table, selected, where):
+            rows += zip(*map(_as_texts, batch.columns), strict=True)
+        return rows
 
-    def _query(self, table: str, selected: Sequence[str], where: str) -> pa.Table:
+    @contextmanager
+    def _sparing_the_rest(self, table: str) -> Iterator[None]:
+        try:
+            yield
+        except _READ_ERRORS as error:
+            self.problems.append(Message("device_rows.damaged", table=table, cause=_cause(error)))
+
+    def _as_integer(self, table: str, column: str) -> str:
+        # The driver infers each type from the first rows, so every value must already have it.
+        return f"ifnull(CAST({column} AS INTEGER), {MISSING})" if self.has(table, column) else str(MISSING)
+
+    def _integers(self, table: str, selected: Sequence[str], where: str) -> list[Ints]:
+        # Each batch is copied out at once, so that the table is never in memory twice.
+        # Arrow's own to_numpy would import pandas into every worker.
+        columns = [bytearray() for _ in selected]
+        for batch in self._batches(table, selected, where):
+            for column, values in zip(columns, batch.columns, strict=True):
+                if len(values):
+                    column += memoryview(values.buffers()[1].slice(values.offset * 8, len(values) * 8))
+        return [np.frombuffer(column, np.int64) for column in columns]
+
+    def _batches(self, table: str, selected: Sequence[str], where: str) -> Iterator[pa.RecordBatch]:
         with AdbcStatement(self._connection) as statement:
-            statement.set_options(**{"adbc.sqlite.query.batch_rows": "16384"})
+            statement.set_options(**{"adbc.sqlite.query.batch_rows": str(_BATCH_ROWS)})
             statement.set_sql_query(f"SELECT {', '.join(selected)} FROM {table} WHERE {where}")
-            return pa.RecordBatchReader.from_stream(statement.execute_query()[0]).read_all()
+            with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as reader:
+                yield from reader
 
 
 def among(column: str, values: Ints | Sequence[int]) -> str:
     return f"{column} IN ({','.join(map(str, np.unique(values).tolist()))})"
+
+
+def at_least(column: str, values: Ints) -> str:
+    """A condition that holds for these values. Where they are dense it is a range, which is faster."""
+    lowest, highest = int(values.min()), int(values.max())
+    is_dense = highest - lowest < 4 * len(values)
+    return f"{column} BETWEEN {lowest} AND {highest}" if is_dense else among(column, values)
 
 
 @contextmanager
@@ -84,11 +130,13 @@ def open_database(path: Path) -> Iterator[Database]:
         else:
             uri = f"{path.absolute().as_uri()}?mode=ro&immutable=1"
         try:
-            database = stack.enter_context(adbc_driver_sqlite.connect(uri))
-            yield Database(stack.enter_context(AdbcConnection(database)), "-journal" in pending)
-        except (DriverError, pa.ArrowException, OSError) as error:
-            cause = str(error).partition("\n")[0].rpartition(": ")[2]
-            raise MstxanError(Message("read.database_damaged", cause=cause)) from None
+            driver = stack.enter_context(adbc_driver_sqlite.connect(uri))
+            database = Database(stack.enter_context(AdbcConnection(driver)))
+            if "-journal" in pending:
+                database.problems.append(Message("read.database_busy"))
+            yield database
+        except _READ_ERRORS as error:
+            raise MstxanError(Message("read.database_damaged", cause=_cause(error))) from None
 
 
 def _holds_changes(log: Path) -> bool:
@@ -115,7 +163,13 @@ def _check_header(path: Path, expect_whole: bool) -> None:
         raise MstxanError(Message("read.database_cut", size=size))
 
 
-def _as_numpy(column: pa.ChunkedArray) -> Ints:
-    # Arrow's own to_numpy would import pandas into every worker.
-    chunks = [np.frombuffer(c.buffers()[1], np.int64, len(c), c.offset * 8) for c in column.chunks if len(c)]
-    return np.concatenate(chunks) if chunks else np.empty(0, np.int64)
+def _cause(error: Exception) -> str:
+    return str(error).partition("\n")[0].rpartition(": ")[2]
+
+
+def _no_rows(columns: Sequence[str]) -> list[Ints]:
+    return [np.empty(0, np.int64) for _ in columns]
+
+
+def _as_texts(values: pa.Array) -> list[str]:
+    return [(value or b"").decode("utf-8", "surrogateescape") for value in values.to_pylist()]

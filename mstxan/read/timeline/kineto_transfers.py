@@ -36,8 +36,9 @@ class Collectives:
         """The rows of `kernels` that communicate, and their transfers. Each was launched by `thread`."""
         annotations = self._annotations
         own_details = np.full(len(kernels), MISSING)
-        described = match_rows(described_kernels.place, kernels.place) if len(described_kernels) else []
-        own_details[described] = described_kernels.value
+        if len(described_kernels):
+            described = match_rows(described_kernels.place, kernels.place)
+            own_details[described[described != MISSING]] = described_kernels.value[described != MISSING]
         communicates = named(self._strings, kernels.name, is_gpu_communication) | (own_details != MISSING)
         rows = np.flatnonzero(communicates)
         kernels, thread, launched = kernels.take(rows), thread[rows], launched[rows]

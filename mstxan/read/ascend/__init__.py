@@ -1,0 +1,1 @@
+"""What Ascend databases and timelines have in common."""

@@ -1,0 +1,128 @@
+"""From work on an NPU back to the host: through the task queue, and through the replay of a graph."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mstxan.model.events import Events, Kernels, Kind
+from mstxan.model.intervals import innermost, lookup, pick
+from mstxan.model.table import MISSING, Ints, Mask, Strings, Table
+from mstxan.read.host_side import framework_operators, named, notable_calls
+
+NO_MODEL = 4_294_967_295
+"""The model id of a task outside any graph."""
+REPLAY_TASK = "MODEL_EXECUTE"
+"""The task that starts a graph on the device."""
+
+_REPLAY_CALL = re.compile(r"aclmdl(RI)?Execute|(rt)?ModelExecute")
+_MARKER_QUEUE_ROW = re.compile(r"(En|De)queue@(mstx_|Hccl)")
+
+
+@dataclass
+class CannCalls(Table):
+    """Calls into CANN. A task has the `connection` of the call that launched it."""
+
+    name: Ints
+    thread: Ints
+    start: Ints
+    end: Ints
+    connection: Ints
+
+    def host_calls(self) -> Events:
+        calls = self.take(notable_calls(self.thread, self.start, self.end))
+        calls = calls.take(calls.name != MISSING)
+        return Events.of(
+            kind=Kind.HOST_CALL, name=calls.name, thread=calls.thread, start=calls.start, end=calls.end
+        )
+
+
+@dataclass
+class Framework:
+    """torch_npu's own rows. A capture without CPU activity has none."""
+
+    strings: Strings
+    operators: Events
+    """Annotations too."""
+    enqueues: Events
+    dequeues: Events
+
+    def events(self) -> list[Events]:
+        """The rows that outlive reading. Of the queue, only those of markers and collectives do."""
+        dequeues = self.dequeues.take(named(self.strings, self.dequeues.name, _MARKER_QUEUE_ROW.match))
+        # Before 7.1.0 every enqueue had the same name.
+        wanted = named(self.strings, self.enqueues.name, _MARKER_QUEUE_ROW.match)
+        wanted |= np.isin(self.enqueues.value, dequeues.value)
+        return [self.operators, self.enqueues.take(wanted), dequeues]
+
+    def callers(self, thread: Ints, called: Ints, launch_thread: Ints, launched: Ints) -> tuple[Ints, Ints]:
+        """`thread` and `called`, with the gaps filled that the exporter's own links leave."""
+        rows = np.flatnonzero((called == MISSING) & (launched != MISSING))
+        if not len(rows) or not len(self.operators):
+            return thread, called
+        enqueues, dequeues = self.enqueues, self.dequeues
+        launch_thread, launched = launch_thread[rows], launched[rows]
+        dequeue = innermost(dequeues.thread, dequeues.start, dequeues.end, launch_thread, launched)
+        enqueue = lookup(enqueues.value, pick(dequeues.value, dequeue))
+        # With the task queue off, and for a few calls that bypass it, the framework's own thread launches.
+        direct = np.isin(launch_thread, np.unique(self.operators.thread)) & (dequeue == MISSING)
+        thread, called = thread.copy(), called.copy()
+        thread[rows] = np.where(direct, launch_thread, pick(enqueues.thread, enqueue))
+        called[rows] = np.where(direct, launched, pick(enqueues.start, enqueue))
+        return thread, called
+
+    def with_callers(self, kernels: Kernels) -> Kernels:
+        """The kernels with their `thread`, `called` and `framework_operator`."""
+        thread, called = self.callers(kernels.thread, kernels.called, kernels.launch_thread, kernels.launched)
+        operator = framework_operators(self.strings, self.operators, thread, called)
+        return replace(kernels, thread=thread, called=called, framework_operator=operator)
+
+
+@dataclass
+class Origins(Table):
+    """Where some device work came from, as the columns of `Kernels` and `Transfers` tell it."""
+
+    thread: Ints
+    called: Ints
+    launch_thread: Ints
+    launched: Ints
+
+
+class Replays:
+    """The replays of graphs, whose tasks may still name the call that first recorded them."""
+
+    def __init__(self, strings: Strings, calls: CannCalls, task_starts: Ints, task_connections: Ints) -> None:
+        """The tasks are those of type `REPLAY_TASK`, where the capture has any."""
+        calls = calls.take(named(strings, calls.name, _REPLAY_CALL.match))
+        call = lookup(calls.connection, task_connections)
+        # The host may be several replays ahead, so the device's own record of each start is the better one.
+        if (call != MISSING).any():
+            calls, begun = calls.take(call[call != MISSING]), task_starts[call != MISSING]
+        else:
+            begun = calls.start
+        order = np.argsort(begun)
+        self._calls, self._begun = calls.take(order), begun[order]
+
+    def corrected(self, origins: Origins, start: Ints, in_graph: Mask, task: Ints) -> Origins:
+        """Gives graph tasks their replay's call. `task` is the same number for each run of one task."""
+        rows = np.flatnonzero(in_graph)
+        if not len(rows):
+            return origins
+        launched = origins.launched[rows]
+        replay = np.searchsorted(self._begun, start[rows], "right") - 1
+        replayed = pick(self._calls.start, replay)
+        # One launch cannot be behind several runs. Left in place, it would stretch its step over them all.
+        known = np.maximum(launched, origins.called[rows])
+        _, run, runs = np.unique(
+            np.stack([task[rows], known]), axis=1, return_inverse=True, return_counts=True
+        )
+        stale = (replayed > known) | (runs[run.ravel()] > 1)
+        stale &= ~np.isin(launched, self._calls.start)
+
+        corrected = origins.take(np.arange(len(origins)))
+        corrected.thread[rows[stale]] = corrected.called[rows[stale]] = MISSING
+        corrected.launch_thread[rows[stale]] = pick(self._calls.thread, replay)[stale]
+        corrected.launched[rows[stale]] = replayed[stale]
+        return corrected

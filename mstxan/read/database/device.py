@@ -1,0 +1,239 @@
+"""What ran on the device according to a database: kernels, copies and collectives, and who launched them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mstxan.model.events import Events, Group, Kernels, Kind, Launches, Tasks, Transfers
+from mstxan.model.intervals import extents, lookup, pick, thread_keys
+from mstxan.model.table import MISSING, Ints, Table, encodable
+from mstxan.read.ascend import hccl
+from mstxan.read.ascend.launching import NO_MODEL, REPLAY_TASK, CannCalls, Framework, Origins, Replays
+from mstxan.read.database.framework import Links
+from mstxan.read.database.names import Names
+from mstxan.read.database.sqlite_file import Database
+from mstxan.read.host_side import SHORTEST_HOST_CALL_NS
+from mstxan.read.kernel_names import ASCEND_COPIES, ascend_operator, is_ascend_communication
+from mstxan.text import Message
+
+_NODE_LAUNCH_TYPE = 10_000
+_ACL_CALL_TYPE = 20_000
+_LATEST_NS = 1 << 62
+_UNKNOWN_TEXTS = ("", "N/A")
+_DATA_TYPES = (
+    *("INT8", "INT16", "INT32", "FP16", "FP32", "INT64", "UINT64", "UINT8", "UINT16", "UINT32", "FP64"),
+    *("BFP16", "INT128", "", "FP8", "FP8", "FP8", "FP8"),
+)
+"""By the number in `COMMUNICATION_OP.dataType`."""
+_ON_CHIP_LINK = 0
+_FIRST_UNKNOWN_ENUM = 65_534
+
+
+@dataclass
+class _TaskRows(Table):
+    """TASK: all that ran on a device, of which most is no kernel."""
+
+    start: Ints
+    end: Ints
+    device: Ints
+    connection: Ints
+    global_id: Ints
+    type: Ints
+    stream: Ints
+    model: Ints
+
+
+_TASK_COLUMNS = ["deviceId", "connectionId", "globalTaskId", "taskType", "streamId", "modelId"]
+
+
+@dataclass
+class Collectives:
+    """The rows of all three tables correspond."""
+
+    events: Events
+    tasks: Tasks
+    transfers: Transfers
+    groups: dict[str, Group]
+
+
+class Device:
+    """Holds the two tables that all device work refers to. Without `kernels`, it reads less of them."""
+
+    def __init__(
+        self, database: Database, names: Names, framework: Framework, links: Links, kernels: bool
+    ) -> None:
+        self._database = database
+        self._names = names
+        self._framework = framework
+        self._links = links
+        self._with_kernels = kernels
+        self._tasks = _TaskRows(*database.optional("TASK", ["startNs", "endNs"], _TASK_COLUMNS))
+
+        wanted = f"type IS NOT {_ACL_CALL_TYPE}" if database.has("CANN_API", "type") else "1"
+        if kernels:
+            wanted += f" OR endNs - startNs >= {SHORTEST_HOST_CALL_NS}"
+        start, end, connection, thread, name, call_type = database.optional(
+            "CANN_API", ["startNs", "endNs", "connectionId"], ["globalTid", "name", "type"], wanted
+        )
+        self.calls = CannCalls(names.codes(name), thread, start, end, connection)
+        self._is_launch = call_type == _NODE_LAUNCH_TYPE
+
+        self._is_copy = names.converted(self._tasks.type, ASCEND_COPIES.__contains__) == 1
+        replays = self._tasks.take(names.converted(self._tasks.type, REPLAY_TASK.__eq__) == 1)
+        self._replays = Replays(names.strings, self.calls, replays.start, replays.connection)
+        self._piece_ids = np.empty(0, np.int64)
+
+    def launches(self) -> Launches:
+        links, tasks, calls = self._links, self._tasks, self.calls.take(self._is_launch)
+        cann_start, cann_end = _extents_by_id(calls.connection, calls.start, calls.end, links.connection)
+        device_start, device_end = _extents_by_id(tasks.connection, tasks.start, tasks.end, links.connection)
+        lost = ((cann_start >= 0) & (device_start < 0)).astype(np.int64)
+        return Launches(links.thread, links.called, cann_start, cann_end, device_start, device_end, lost)
+
+    def collectives(self, first_event: int) -> Collectives:
+        """`first_event` is the row of the recording's events that the first collective will take."""
+        strings = self._names.strings
+        start, end, name, connection, group, count, device, op_id, data_type, size = self._database.optional(
+            "COMMUNICATION_OP",
+            ["startNs", "endNs"],
+            ["opName", "connectionId", "groupName", "count", "deviceId", "opId", "dataType", "rankSize"],
+        )
+        name, group = self._names.codes(name).clip(min=0), self._names.codes(group)
+        call = lookup(self.calls.connection, connection)
+        events = Events.of(
+            kind=Kind.COLLECTIVE,
+            name=name,
+            domain=group,
+            thread=pick(self.calls.thread, call),
+            start=pick(self.calls.start, call),
+            end=pick(self.calls.end, call),
+            value=count,
+        )
+        # Older exports name no device, and none names a graph, but the op's tasks do.
+        task = lookup(self._tasks.connection, connection)
+        device = np.where(device != MISSING, device, pick(self._tasks.device, task))
+        origins = self._origins(connection, start, pick(self._tasks.model, task), connection)
+        thread, called = self._framework.callers(*vars(origins).values())
+
+        element_sizes = np.array([*map(hccl.element_size, _DATA_TYPES), MISSING])
+        event = first_event + np.arange(len(events))
+        transfers = Transfers.of(
+            **vars(replace(origins, thread=thread, called=called)),
+            event=event,
+            operation=name,
+            group=group,
+            sequence=hccl.sequence_numbers(strings, name),
+            elements=count,
+            bytes=hccl.payload_bytes(count, element_sizes[data_type.clip(MISSING, len(_DATA_TYPES))]),
+            device=device,
+            start=start,
+            end=end,
+        )
+        pieces = self._pieces(op_id, end) if self._with_kernels and len(transfers) else hccl.Pieces.of()
+        groups = hccl.groups_of(strings, transfers, size, pieces)
+        transfers = hccl.with_pieces(strings, transfers, pieces)
+        transfers = transfers.take(self._well_timed("COMMUNICATION_OP", start, end))
+        return Collectives(events, Tasks(event, start, end, device), transfers, groups)
+
+    def kernels(self) -> Kernels:
+        """The tasks that COMPUTE_TASK_INFO describes, and the copies. Call it after `collectives`.
+
+        A task's own type is no guide: the envelope around a kernel or a whole collective has the same.
+        """
+        tasks, names = self._tasks, self._names
+        ids, name, op_type = self._database.optional(
+            "COMPUTE_TASK_INFO", ["globalTaskId"], ["name", "opType"]
+        )
+        operator = names.converted(op_type, self._known_code)
+        unknown = np.flatnonzero(operator == MISSING)
+        operator[unknown] = names.converted(name[unknown], self._operator_code)
+        computes = names.converted(name, is_ascend_communication) != 1
+
+        info = lookup(ids[computes], tasks.global_id)
+        is_copy = self._is_copy & (info == MISSING)
+        is_copy[is_copy] = ~np.isin(tasks.global_id[is_copy], self._piece_ids)
+        rows = np.flatnonzero((info != MISSING) | is_copy)
+        rows = rows[self._well_timed("TASK", tasks.start[rows], tasks.end[rows])]
+        tasks, operator = tasks.take(rows), pick(operator[computes], info[rows])
+        nameless = operator == MISSING
+        operator[nameless] = names.codes(tasks.type[nameless]).clip(min=0)
+        kernels = Kernels.of(
+            **vars(self._origins(tasks.connection, tasks.start, tasks.model, tasks.global_id)),
+            operator=operator,
+            is_copy=is_copy[rows],
+            device=tasks.device,
+            stream=tasks.stream,
+            start=tasks.start,
+            end=tasks.end,
+        )
+        return self._framework.with_callers(kernels)
+
+    def _known_code(self, text: str) -> int:
+        return MISSING if text in _UNKNOWN_TEXTS else self._names.strings.code(encodable(text))
+
+    def _operator_code(self, kernel: str) -> int:
+        return self._known_code(ascend_operator(kernel))
+
+    def _origins(self, connection: Ints, start: Ints, model: Ints, task: Ints) -> Origins:
+        link, call = lookup(self._links.connection, connection), lookup(self.calls.connection, connection)
+        origins = Origins(
+            thread=pick(self._links.thread, link),
+            called=pick(self._links.called, link),
+            launch_thread=pick(self.calls.thread, call),
+            launched=pick(self.calls.start, call),
+        )
+        in_graph = (model != NO_MODEL) & (model != MISSING)
+        return self._replays.corrected(origins, start, in_graph, task)
+
+    def _pieces(self, op_ids: Ints, op_ends: Ints) -> hccl.Pieces:
+        self._piece_ids, op_id, task_type, plane, own_rank, peer, size, link = self._database.optional(
+            "COMMUNICATION_TASK_INFO",
+            ["globalTaskId", "opId"],
+            ["taskType", "planeId", "srcRank", "dstRank", "size", "linkType"],
+        )
+        transfer = lookup(op_ids, op_id)
+        task = _run_before(self._tasks, self._piece_ids, pick(op_ends, transfer))
+        return hccl.Pieces(
+            transfer=transfer,
+            plane=plane,
+            kind=self._names.converted(task_type, hccl.piece_kind),
+            own_rank=own_rank,
+            peer=peer,
+            size=size,
+            leaves_chip=((link > _ON_CHIP_LINK) & (link < _FIRST_UNKNOWN_ENUM)).astype(np.int64),
+            start=pick(self._tasks.start, task),
+            end=pick(self._tasks.end, task),
+        )
+
+    def _well_timed(self, table: str, start: Ints, end: Ints) -> Ints:
+        rows = np.flatnonzero((start > 0) & (end >= start) & (end < _LATEST_NS))
+        if len(rows) < len(start):
+            self._database.problems.append(
+                Message("device_rows.untimed_rows", table=table, count=len(start) - len(rows))
+            )
+        return rows
+
+
+def _run_before(tasks: _TaskRows, ids: Ints, moments: Ints) -> Ints:
+    """The row of each id's task. A replayed graph reuses ids: then the last run that began by the moment."""
+    rows = lookup(tasks.global_id, ids)
+    replayed = np.flatnonzero((tasks.model != NO_MODEL) & (tasks.model != MISSING))
+    wanted = np.flatnonzero(np.isin(rows, replayed))
+    if len(wanted):
+        (keys,) = thread_keys(
+            np.concatenate([tasks.global_id[replayed], ids[wanted]]),
+            np.concatenate([tasks.start[replayed], moments[wanted]]),
+        )
+        order = np.argsort(keys[: len(replayed)])
+        run = pick(replayed[order], np.searchsorted(keys[order], keys[len(replayed) :], "right") - 1)
+        rows[wanted] = np.where(pick(tasks.global_id, run) == ids[wanted], run, MISSING)
+    return rows
+
+
+def _extents_by_id(ids: Ints, start: Ints, end: Ints, wanted: Ints) -> tuple[Ints, Ints]:
+    order = np.argsort(ids, kind="stable")
+    ordered_ids = ids[order]
+    low, high = np.searchsorted(ordered_ids, wanted, "left"), np.searchsorted(ordered_ids, wanted, "right")
+    return extents(low, high, start[order], end[order])
