@@ -70,7 +70,7 @@ def describe_groups(
     """What the file says of its groups, and what `parallel_group_info` adds."""
     groups = {}
     for name, group in recording.groups.items():
-        size = len(group.ranks) or group.size or 0
+        size = len(group.ranks) or group.size or group.least_size
         key = group_key(name)
         groups[key] = StatedGroup(key, encodable(name), encodable(group.label), _compact(group.ranks), size)
     for name, details in group_info.items():
