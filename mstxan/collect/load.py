@@ -62,7 +62,7 @@ def read_captures(
         if not outcomes and not found.saved:
             key = "collect.only_logs" if found.logs or source.trainer_logs else "collect.no_captures"
             raise MstxanError(Message(key, paths=names_text(map(str, source.paths))), found.problems)
-        yield found, outcomes
+        yield found, [each for outcome in outcomes for each in outcome.within or [outcome]]
 
 
 def load_run(source: Source, request: Request, progress: Progress) -> Run:

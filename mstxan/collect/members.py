@@ -84,6 +84,8 @@ def with_layout(run: Run, given: GivenLayout) -> Run:
     grid = RankGrid(sizes, given.order or MEGATRON_ORDER)
     stages = run.members["own_rank"].map(grid.stage)
     groups = _groups(run, grid)
+    if "pp" in given.sizes and (stages == MISSING).any():
+        raise MstxanError(Message("grouping.unsettled", given=str(given)))
 
     recorded = {key: size for key, size in run.layout.items() if key != "world" and sizes.get(key, 1) != size}
     regrouped = _labels_that_differ(run.groups, groups)

@@ -53,6 +53,8 @@ class Outcome:
     format: str = ""
     parts: list[Part] = field(default_factory=list)
     """Empty if the capture was unreadable or not asked for."""
+    within: list[Outcome] = field(default_factory=list)
+    """For a merged trace, an outcome for each of its ranks. These take its place."""
     skipped: bool = False
     host: str = ""
     host_id: str = ""

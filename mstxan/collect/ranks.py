@@ -32,29 +32,44 @@ def without_copies(parts: Sequence[Placed]) -> tuple[list[Placed], list[Placed]]
     def best_first(placed: Placed) -> tuple[object, ...]:
         outcome = placed.outcome
         damaged = bool(outcome.problems)
-        merged = len(outcome.parts) > 1
         archived = outcome.capture.root.archived
         # A copy's folder is seldom fuller than its original's, and its name is usually longer.
         folder = (-folder_sizes[placed.folder], len(placed.folder), len("".join(placed.folder)))
-        return damaged, merged, _FORMAT_PREFERENCE[outcome.format], archived, folder
+        return _is_merged(placed), damaged, _FORMAT_PREFERENCE[outcome.format], archived, folder
 
     # A copy starts when its original does, even if it was cut short.
     kept_by_start: dict[int, dict[int | None, list[Placed]]] = defaultdict(lambda: defaultdict(list))
     kept, copies = [], []
+    own_files: list[Placed] = []
     for placed in sorted(parts, key=best_first):
-        by_rank, rank = kept_by_start[placed.first_moment], _stated_rank(placed)
+        by_rank, rank = kept_by_start[placed.first_moment], placed.part.rank
         rivals = itertools.chain(*by_rank.values()) if rank is None else by_rank[rank] + by_rank[None]
-        if any(_is_copy(placed, rival) for rival in rivals):
+        repeats_own_file = _is_merged(placed) and any(_was_merged_from(placed, own) for own in own_files)
+        if repeats_own_file or any(_is_copy(placed, rival) for rival in rivals):
             copies.append(placed)
-        else:
-            by_rank[rank].append(placed)
-            kept.append(placed)
+            continue
+        by_rank[rank].append(placed)
+        kept.append(placed)
+        if not _is_merged(placed):
+            own_files.append(placed)
     return kept, copies
 
 
-def _stated_rank(placed: Placed) -> int | None:
-    """A merged trace may label its parts otherwise than their own files do."""
-    return placed.part.rank if len(placed.outcome.parts) == 1 else None
+def _is_merged(placed: Placed) -> bool:
+    return placed.outcome.capture.merged or len(placed.outcome.parts) > 1
+
+
+def _was_merged_from(placed: Placed, own: Placed) -> bool:
+    """A merger may relabel ranks, renumber processes, round times, or give all ranks one base time."""
+    one, other = placed.outcome, own.outcome
+    if one.fingerprint == other.fingerprint and not differ(placed.part.rank, own.part.rank):
+        return True
+    at_once = time_apart(placed, own) < 0
+    if one.process is not None and one.process == other.process:
+        same_steps = placed.folder == own.folder and bool(placed.recorded_steps & own.recorded_steps)
+        return (at_once or same_steps) and not differ(placed.part.device, own.part.device)
+    same_device = placed.part.device is not None and not other_device(placed, own)
+    return at_once and same_device and not differ(placed.part.rank, own.part.rank)
 
 
 def _is_copy(placed: Placed, original: Placed) -> bool:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from mstxan.collect import advice
 from mstxan.collect.exports import Reading, best_reading
+from mstxan.collect.merged import summarise_merged
 from mstxan.collect.outcome import Outcome, Part, Request
 from mstxan.collect.parallel import json_object, parallel_layout
 from mstxan.collect.settings import capture_entries
@@ -17,6 +19,7 @@ from mstxan.model.intervals import lookup, pick
 from mstxan.model.run import LAYERS
 from mstxan.model.table import MISSING, Ints, encodable
 from mstxan.read.captures import Capture
+from mstxan.read.formats import MergedTrace
 from mstxan.read.side_files import SideFiles, read_side_files
 from mstxan.spans.calls import describe_groups
 from mstxan.spans.nesting import build_tree
@@ -45,7 +48,12 @@ def summarise(capture: Capture, request: Request) -> Outcome:
         outcome.parallel = parallel_layout(side.metadata)
         # These stand if no export can be read.
         outcome.settings = tuple(capture_entries(side.info, side.metadata, {}, outcome.parallel))
-        if reading := best_reading(outcome, side, request):
+        try:
+            reading = best_reading(outcome, side, request)
+        except MergedTrace:
+            reading = None
+            outcome.within = summarise_merged(capture, partial(summarise, request=request))
+        if reading:
             _describe(outcome, side, reading)
             _reduce(outcome, side, reading, request)
     except MstxanError as error:

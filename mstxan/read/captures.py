@@ -17,6 +17,8 @@ from mstxan.read.formats import FORMATS, Format, Match
 OUTPUTS = TORCH_OUTPUT, MSPROF_OUTPUT = "ASCEND_PROFILER_OUTPUT", "mindstudio_profiler_output"
 _CAPTURE_NAME = re.compile(rf".*_ascend_(pt|ms)|PROF_\d+_.*|{TORCH_OUTPUT}|{MSPROF_OUTPUT}")
 _MOST_SLICES = 100_000
+_WHOLE_SHARE = 0.9
+"""Slices together are a little larger than the whole, as each repeats its header."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class Capture:
     """Whether `root` is a capture's own folder, rather than one that its file happens to lie in."""
     alone: bool = True
     """Whether it is the only capture found in `root`."""
+    merged: bool = False
+    """Whether it is one rank of a merged trace."""
 
     @property
     def shown(self) -> str:
@@ -111,17 +115,29 @@ def _exports(files: Sequence[Found]) -> list[tuple[Export, Match]]:
         key = (match.format, place.path.parent, identity, match.rank)
         # A file sorts before its own gzipped copy.
         slices.setdefault(key, {}).setdefault(match.slice, (place, match))
-    groups = [[group[number] for number in sorted(group)] for group in slices.values()]
+    groups = [group for pieces in slices.values() for group in _whole_and_slices(pieces)]
     groups.sort(key=lambda group: group[0][1].stamp, reverse=True)
     groups.sort(key=lambda group: FORMATS.index(group[0][1].format))
     return [(_export(group), group[0][1]) for group in groups]
 
 
+def _whole_and_slices(pieces: dict[int, Found]) -> list[list[Found]]:
+    """A file without a number is the first slice, unless the numbered ones are complete without it."""
+    in_order = [pieces[number] for number in sorted(pieces)]
+    if {-1, 0, 1} <= pieces.keys() and _size(in_order[:1]) > _WHOLE_SHARE * _size(in_order[1:]):
+        return [in_order[:1], in_order[1:]]
+    return [in_order]
+
+
+def _size(files: Sequence[Found]) -> int:
+    paths = (place.path for place, _ in files)
+    return sum(path.stat().st_size for path in paths if os.path.isfile(path))  # noqa: PTH113 (never raises)
+
+
 def _export(group: Sequence[Found]) -> Export:
     paths = tuple(place.path for place, _ in group)
-    size = sum(path.stat().st_size for path in paths if os.path.isfile(path))  # noqa: PTH113 (never raises)
     numbers = [match.slice for _, match in group if match.stamp]
     # A first piece without a number stands for slice 0.
     expected = range(int(-1 in numbers), min(max(numbers, default=0), _MOST_SLICES))
     missing = tuple(sorted(set(expected).difference(numbers)))
-    return Export(group[0][1].format, paths, group[0][0].shown, size, missing)
+    return Export(group[0][1].format, paths, group[0][0].shown, _size(group), missing)

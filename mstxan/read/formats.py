@@ -18,6 +18,10 @@ from mstxan.model.events import Recording
 _HEAD_SIZE = 65_536
 
 
+class MergedTrace(Exception):
+    """Raised by a reader whose file holds several ranks' traces. Each then becomes a capture."""
+
+
 class Reader(Protocol):
     def read(self, files: Sequence[Path], operators: bool, kernels: bool = True) -> Recording:
         """One export, from its slices. Without `operators`, only what markers need has to be read.

@@ -25,6 +25,7 @@ _DEVICE_START, _DEVICE_END = "Device Start_time(us)", "Device End_time(us)"
 _TIMES = (_START, _END, _DEVICE_START, _DEVICE_END)
 _NEEDED = ("message", _START, _END)
 _KINDS = {"marker": Kind.MARK, "marker_ex": Kind.MARK, "push/pop": Kind.RANGE, "start/end": Kind.RANGE}
+_HOST_FIELDS = ("kind", "name", "domain", "thread", "end", "start")
 _EXPORT_LIMIT = 1_000_000
 _EXCEL_STEP = 10_000
 """Excel keeps 15 digits, which at today's epoch is 10 µs."""
@@ -53,7 +54,8 @@ def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Record
     lines = _Lines.concat(slices)
     if len(lines) and len(lines) % _EXPORT_LIMIT == 0:
         recording.problems.append(Message("sheet.export_limit", count=len(lines)))
-    recording.events, recording.tasks = _folded(lines)
+    rounded = any(problem.key == "sheet.digits_lost" for problem in recording.problems)
+    recording.events, recording.tasks = _folded(_sorted_without_repeats(lines, rounded))
     if len(lines):
         recording.process = int(lines.thread[0] >> 32) or None
     if len(devices := np.unique(lines.device[lines.device != MISSING])) == 1:
@@ -139,14 +141,29 @@ def _rounding_step(written: pa.Array, times: Ints) -> int:
     return min(step, _EXCEL_STEP) if step >= (_EXCEL_STEP if has_decimals else 100) else 1
 
 
+def _sorted_without_repeats(lines: _Lines, rounded: bool) -> _Lines:
+    """A line is there twice if the whole table lies beside its slices, or if tables were pasted together."""
+    host_fields = [getattr(lines, name) for name in _HOST_FIELDS]
+    lines = lines.take(np.lexsort((lines.device_end, lines.device_start, *host_fields)))
+    repeated = _as_line_before(lines, (*_HOST_FIELDS, "device_start", "device_end", "device"))
+    if rounded:
+        # Short calls that follow each other closely have become alike.
+        repeated &= lines.end > lines.start
+    return lines.take(~repeated)
+
+
+def _as_line_before(lines: _Lines, fields: Sequence[str]) -> Mask:
+    same = np.arange(len(lines)) > 0
+    for name in fields:
+        same[1:] &= np.diff(getattr(lines, name)) == 0
+    return same
+
+
 def _folded(lines: _Lines) -> tuple[Events, Tasks]:
     """A replayed marker repeats its host fields on a line per replay, but is one event."""
-    host = (lines.kind, lines.name, lines.domain, lines.thread, lines.end, lines.start)
-    lines = lines.take(np.lexsort((lines.device_start, *host)))
-    fields = {name: vars(lines)[name] for name in ("kind", "name", "domain", "thread", "start", "end")}
+    fields = {name: getattr(lines, name) for name in _HOST_FIELDS}
     on_device = lines.device_start != MISSING
-    replay = np.zeros(len(lines), bool)
-    replay[1:] = on_device[:-1] & np.all([column[1:] == column[:-1] for column in fields.values()], axis=0)
+    replay = _as_line_before(lines, _HOST_FIELDS) & np.roll(on_device, 1)
     tasks = Tasks.of(
         event=np.cumsum(~replay) - 1, start=lines.device_start, end=lines.device_end, device=lines.device
     )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mstxan.errors import MstxanError
-from mstxan.model.intervals import pick, previous_cover, thread_keys
+from mstxan.model.intervals import innermost, pick, previous_cover, thread_keys
 from mstxan.model.table import MISSING, Ints, Mask, Strings
 from mstxan.spans.table import Spans
 from mstxan.text import Message
@@ -17,6 +17,8 @@ from mstxan.text import Message
 MAX_DEPTH = 2_000
 MAX_MARKER_DEPTH = 256
 """Different markers inside each other. Each row names all that enclose it, so output grows as the square."""
+_ROUNDING_NS, _ROUNDING_SHARE = 1_000, 0.01
+"""Some exports round to whole microseconds, which lets a long call seem to outlast its caller."""
 
 
 class Node(NamedTuple):
@@ -37,6 +39,42 @@ class Tree:
 
 def build_tree(strings: Strings, spans: Spans, by_path: bool) -> Tree:
     parents = _parents(strings, spans)
+    # Overlapping calls matter only if they seem nested in their own name. A path would hide that.
+    if not by_path and not (tree := _tree(strings, spans, parents, by_path)).repeat.any():
+        return tree
+    return _tree(strings, spans, _side_by_side(parents, spans, _overlapping(spans)), by_path)
+
+
+def _overlapping(spans: Spans) -> Mask:
+    """The spans of each name that has two calls which overlap on one thread, neither within the other.
+
+    No call stack does that. They are concurrent, as asyncio's requests are, so none is part of another.
+    """
+    threads = np.unique(spans.thread, return_inverse=True)[1]
+    lanes = threads * (spans.name.max(initial=0) + 1) + spans.name
+    # The innermost call that began before this one, and has not ended yet.
+    running = innermost(lanes, spans.start, spans.end - 2, lanes, spans.start - 1)
+    calls = np.flatnonzero(running >= 0)
+    earlier = running[calls]
+    crossing = np.minimum(spans.end[earlier] - spans.start[calls], spans.end[calls] - spans.end[earlier])
+    lengths = spans.end - spans.start
+    rounding = np.minimum(_ROUNDING_NS, np.minimum(lengths[calls], lengths[earlier]) * _ROUNDING_SHARE)
+    return np.isin(spans.name, spans.name[calls[crossing > rounding]])
+
+
+def _side_by_side(parents: Ints, spans: Spans, overlapping: Mask) -> Ints:
+    """Parents, with each overlapping span moved out of all overlapping spans that happen to enclose it."""
+    if not overlapping.any():
+        return parents
+    outside, within = parents.copy(), overlapping.copy()
+    for rows in _levels(parents, spans.start)[1:]:
+        enclosed = rows[within[parents[rows]]]
+        within[enclosed] = True
+        outside[enclosed] = outside[parents[enclosed]]
+    return np.where(overlapping, outside, parents)
+
+
+def _tree(strings: Strings, spans: Spans, parents: Ints, by_path: bool) -> Tree:
     builder = _Builder(by_path)
     node = np.full(len(spans), MISSING)
     kinds, kind = np.unique(spans.name * len(strings.texts) + spans.domain, return_inverse=True)

@@ -11,6 +11,7 @@ import pytest
 from mstxan import analyze, compare
 from mstxan.simulate import Job, simulate
 from tests.compare.runs import JITTER, captures, results, saved, verdicts
+from tests.grouping.jobs import write
 from tests.support import mstxan
 
 HEALTHY = Job(ranks=8, seed=1)
@@ -135,12 +136,12 @@ def test_a_last_step_cut_short_and_spans_outside_steps_do_not_count(base, tmp_pa
 def test_roles_take_turns(tmp_path):
     job = Job(ranks=2, steps=5, host_only=True)
     for side, work in (("a", 300e6), ("b", 450e6)):
-        captures(tmp_path / side / "actor", replace(job, work=work))
-        captures(tmp_path / side / "ref", replace(job, seed=1))
+        write(tmp_path / side / "actor", job, work=work)
+        write(tmp_path / side / "ref", job, later=10)
     result = compare(tmp_path / "a", tmp_path / "b", fail_above=5)
     assert result.summary["step_time_us"]["change_percent"] == pytest.approx(25, abs=0.5)
     assert [verdicts(result, "CANN")[f"{role}/forward"] for role in ("actor", "ref")] == ["slower", "same"]
-    captures(tmp_path / "b" / "critic", replace(job, seed=2))
+    write(tmp_path / "b" / "critic", job, later=20)
     assert compare(tmp_path / "a", tmp_path / "b", fail_above=5).gate == "unknown"
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from mstxan.model.events import Events, Kind
+from mstxan.model.intervals import lookup
 from mstxan.model.table import MISSING, Ints, Strings, Table
 from mstxan.read.text_file import decode_head
 from mstxan.read.timeline.event import Event
@@ -86,6 +87,15 @@ class Columns:
 
     def has(self, sort: str) -> bool:
         return sort in self._parts
+
+    def in_several_processes(self, sorts: Sequence[str]) -> bool:
+        """Whether one name of these sorts occurs under two process ids, as it does if ranks were merged."""
+        parts = [part for sort in sorts for part in self._parts.get(sort, ()) if len(part)]
+        if all((part.pid == parts[0].pid[0]).all() for part in parts):
+            return False
+        names = np.concatenate([part.name for part in parts])
+        pids = np.concatenate([part.pid for part in parts])
+        return bool((pids != pids[lookup(names, names)]).any())
 
     def pop(self, sort: str, base: int = 0) -> Slices:
         """All events of one sort, with `base` added to their times."""

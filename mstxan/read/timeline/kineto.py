@@ -15,6 +15,7 @@ from mstxan.model.events import Events, Group, Kernels, Kind, Launches, Recordin
 from mstxan.model.intervals import lookup, pick
 from mstxan.model.run import COMMUNICATION
 from mstxan.model.table import MISSING, Ints, Mask, Strings, encodable
+from mstxan.read.formats import MergedTrace
 from mstxan.read.host_side import framework_operators, named, notable_calls, renamed
 from mstxan.read.kernel_names import gpu_operator
 from mstxan.read.text_file import decode_head
@@ -62,8 +63,17 @@ def recognises(head: bytes) -> bool:
 def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Recording:
     """Such a trace has no markers to read alone, so `operators` changes nothing."""
     sorter = KinetoSorter()
-    columns, strings = sorter.columns, sorter.columns.strings
     members, problems = read_slices(files, KinetoArgs, sorter.take)
+    if sorter.columns.in_several_processes(("step", "annotation", "operator")):
+        raise MergedTrace
+    return to_recording(sorter, members, problems, kernels)
+
+
+def to_recording(
+    sorter: KinetoSorter, members: dict[str, Any], problems: list[Message], kernels: bool = True
+) -> Recording:
+    """One process's sorted events, with the keys that lay beside them."""
+    columns, strings = sorter.columns, sorter.columns.strings
     recording = Recording(strings=strings, has_operators=True, problems=problems)
     base = whole_number(members.get("baseTimeNanoseconds"), LATEST_NS) or 0
 

@@ -108,7 +108,7 @@ class KinetoSorter:
             elif event.name == "[memory]":
                 self._note_memory(event.args or _NO_ARGS)
         for category, events in by_category.items():
-            sort = _sort_of(category)
+            sort = sort_of(category)
             if sort == "annotation":
                 self._add_annotations(self._without_steps(events))
             elif sort == "operator":
@@ -198,7 +198,7 @@ def described_group(label: Any, ranks: Any, size: Any) -> Group:
 
 
 @lru_cache(maxsize=64)
-def _sort_of(category: str | None) -> str:
+def sort_of(category: str | None) -> str:
     category = (category or "").lower()
     return "call" if category.endswith(("runtime", "_driver")) else _SORTS.get(category, "")
 
