@@ -1,10 +1,14 @@
-"""Narrowing a run to the ranks, steps, names and domains that were asked for."""
+"""Narrowing a run to the ranks, steps, names and domains that were asked for.
+
+A filter that leaves nothing is an error, and a part of one that matches nothing gets a note.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +16,15 @@ import pandas as pd
 from mstxan.errors import MstxanError
 from mstxan.model.run import Run
 from mstxan.model.selection import Numbers
-from mstxan.model.table import Mask
+from mstxan.model.table import Ints, Mask
 from mstxan.text import Message, names_text, numbers_text
 
 _MOST_LISTED = 40
+_LISTED_TABLES = ("totals", "spans")
+_STEP_TABLES = (
+    *_LISTED_TABLES,
+    *("steps", "breakdown", "self_times", "segments", "calls", "operators", "idle_calls"),
+)
 
 
 @dataclass(frozen=True)
@@ -28,74 +37,87 @@ class Filters:
 
 
 def narrow(run: Run, filters: Filters) -> Run:
-    """A filter that leaves nothing is an error, and a part of one that matches nothing gets a note."""
-    run = replace(run, notes=list(run.notes))
-    if filters.ranks:
-        _keep_members(
-            run, _chosen(run, filters.ranks, run.members["rank"], "options.no_ranks")(run.members["rank"])
-        )
-    if filters.steps:
-        holds = _chosen(run, filters.steps, run.totals["step"], "options.no_steps")
-        _keep_rows(run, lambda table: holds(table["step"]), ("totals", "steps", "spans"))
-    if filters.include or filters.exclude or filters.domains:
-        wanted = _wanted_markers(run, filters)
-        _keep_rows(run, lambda table: wanted[table["marker"].to_numpy()], ("totals", "spans"))
+    return narrow_listing(narrow_ranks_and_steps(run, filters), filters)
+
+
+def narrow_ranks_and_steps(run: Run, filters: Filters) -> Run:
+    """Every table loses those rows. Calls must be matched afterwards, as their rows are renumbered."""
+    if ranks := filters.ranks:
+        rank_of = run.members["rank"].to_numpy()
+        run = _checked(run, ranks, rank_of, "ranks")
+        run = _with_members(run, ranks.holds(rank_of))
+    if steps := filters.steps:
+        run = _checked(run, steps, np.concatenate([run.totals["step"], run.steps["step"]]), "steps")
+        run = _with_rows(run, _STEP_TABLES, lambda table: steps.holds(table["step"].to_numpy()))
     return run
 
 
-def _named(run: Run, pattern: re.Pattern[str]) -> Mask:
-    """With roles, `^forward$` means each role's forward."""
+def narrow_listing(run: Run, filters: Filters) -> Run:
+    """Names and domains choose only what is listed. The breakdown keeps everything."""
+    if not (filters.include or filters.exclude or filters.domains):
+        return run
+    wanted, notes = _wanted_markers(run, filters)
+    run = replace(run, notes=[*run.notes, *notes])
+    return _with_rows(run, _LISTED_TABLES, lambda table: wanted[table["marker"].to_numpy()])
+
+
+def markers_named(run: Run, pattern: re.Pattern[str]) -> Mask:
+    """By marker. With roles, `^forward$` means each role's forward."""
     pairs = zip(run.markers["name"], run.markers["role"], strict=True)
-    return np.array(
-        [bool(pattern.search(n) or pattern.search(n.removeprefix(f"{role}/"))) for n, role in pairs]
-    )
+    spellings = ((name, name.removeprefix(f"{role}/")) for name, role in pairs)
+    return np.array([any(map(pattern.search, names)) for names in spellings], bool)
 
 
-def _chosen(run: Run, numbers: Numbers, column: pd.Series, key: str) -> Callable[[pd.Series], Mask]:
-    present = np.unique(column)
-    empty = Numbers(tuple(part for part in numbers.runs if not Numbers((part,)).holds(present).any()))
-    if empty.runs:
-        message = Message(key, given=empty, present=numbers_text(present.tolist(), _MOST_LISTED))
-        if empty == numbers:
-            raise MstxanError(message)
-        run.notes.append(Message("options.unmatched", given=empty, option="--" + key.rpartition("_")[2]))
-    return lambda values: numbers.holds(values.to_numpy())
+def _checked(run: Run, asked: Numbers, numbers: Ints, option: str) -> Run:
+    present = np.unique(numbers)
+    absent = Numbers(tuple(part for part in asked.runs if not Numbers((part,)).holds(present).any()))
+    if not absent.runs:
+        return run
+    if absent == asked:
+        listed = numbers_text(present.tolist(), _MOST_LISTED)
+        raise MstxanError(Message(f"options.no_{option}", given=absent, present=listed))
+    return replace(run, notes=[*run.notes, Message("options.unmatched", given=absent, option=f"--{option}")])
 
 
-def _wanted_markers(run: Run, filters: Filters) -> Mask:
+def _wanted_markers(run: Run, filters: Filters) -> tuple[Mask, list[Message]]:
     wanted = np.bincount(run.totals["marker"], minlength=len(run.markers)) > 0
-    names, domains = run.markers["name"].tolist(), run.markers["domain"].tolist()
+    names, domains = run.markers["name"].to_numpy(object), run.markers["domain"].to_numpy(object)
+    notes = []
     for option, labels, matches in (
-        ("--domain", domains, {domain: np.array(domains, object) == domain for domain in filters.domains}),
-        ("--include", names, {pattern.pattern: _named(run, pattern) for pattern in filters.include}),
-        ("--exclude", names, {pattern.pattern: _named(run, pattern) for pattern in filters.exclude}),
+        ("--domain", domains, {domain: domains == domain for domain in filters.domains}),
+        ("--include", names, {pattern.pattern: markers_named(run, pattern) for pattern in filters.include}),
+        ("--exclude", names, {pattern.pattern: markers_named(run, pattern) for pattern in filters.exclude}),
     ):
         if not matches:
             continue
-        present = names_text(sorted(np.array(labels, object)[wanted]), _MOST_LISTED)
+        present = names_text(sorted(labels[wanted]), _MOST_LISTED)
         key = "options.no_domains" if option == "--domain" else "options.no_names"
-        idle = [text for text, match in matches.items() if not (match & wanted).any()]
-        hit = np.any(list(matches.values()), axis=0)
-        wanted = wanted & (~hit if option == "--exclude" else hit)
+        unmatched = [text for text, match in matches.items() if not (match & wanted).any()]
+        matched = np.any(list(matches.values()), axis=0)
+        wanted = wanted & (~matched if option == "--exclude" else matched)
         if not wanted.any():
             key = "options.all_excluded" if option == "--exclude" else key
             raise MstxanError(Message(key, option=option, given=", ".join(matches), present=present))
-        run.notes += [Message(key, option=option, given=text, present=present) for text in idle]
-    return wanted
+        notes += [Message(key, option=option, given=text, present=present) for text in unmatched]
+    return wanted, notes
 
 
-def _keep_members(run: Run, kept: Mask) -> None:
+def _with_members(run: Run, kept: Mask) -> Run:
     if kept.all():
-        return
-    tables = ("totals", "steps", "groups", "spans")
-    _keep_rows(run, lambda table: kept[table["member"].to_numpy(np.int64)], tables)
-    run.members = run.members[kept].reset_index(drop=True)
-    for table in (getattr(run, name) for name in tables):
-        if table is not None:
-            table["member"] = (np.cumsum(kept) - 1)[table["member"].to_numpy(np.int64)]
-
-
-def _keep_rows(run: Run, keeps: Callable[[pd.DataFrame], Mask], tables: Sequence[str]) -> None:
-    for name in tables:
+        return run
+    new_number = (np.cumsum(kept) - 1).astype(np.int32)
+    tables: dict[str, Any] = {"members": run.members[kept].reset_index(drop=True)}
+    for name in (*_STEP_TABLES, "groups"):
         if (table := getattr(run, name)) is not None:
-            setattr(run, name, table[keeps(table)].reset_index(drop=True))
+            member = table["member"].to_numpy(np.int64)
+            rows = kept[member]
+            tables[name] = table[rows].assign(member=new_number[member[rows]]).reset_index(drop=True)
+    return replace(run, **tables)
+
+
+def _with_rows(run: Run, names: Sequence[str], keeps: Callable[[pd.DataFrame], Mask]) -> Run:
+    tables: dict[str, Any] = {}
+    for name in names:
+        if (table := getattr(run, name)) is not None:
+            tables[name] = table[keeps(table)].reset_index(drop=True)
+    return replace(run, **tables)

@@ -26,6 +26,13 @@ def kept_on_run(compute: F) -> F:
     return cast(F, remembered)
 
 
+def listed_markers(run: Run) -> Mask:
+    """By marker: false for those that only the breakdown draws on."""
+    if "listed" not in run.markers:
+        return np.ones(len(run.markers), bool)
+    return run.markers["listed"].to_numpy(bool)
+
+
 def whole_steps(table: pd.DataFrame) -> pd.DataFrame:
     """Without the steps that were cut short, unless there are no others."""
     cut = table["cut"].to_numpy(bool)

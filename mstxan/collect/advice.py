@@ -21,6 +21,12 @@ def markers_are_off(side: SideFiles) -> bool:
     return False in switches and not any(switches) and level != "Level_none"
 
 
+def records_kernels(side: SideFiles) -> bool:
+    """Whether the profiler's settings are known, and say so."""
+    level = side.setting("experimental_config", "_profiler_level")
+    return isinstance(level, str) and level != "Level_none"
+
+
 def why_no_markers(side: SideFiles) -> Message:
     activities = side.setting("common_config", "activities")
     if isinstance(activities, list) and activities and not any("NPU" in str(entry) for entry in activities):

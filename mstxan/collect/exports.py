@@ -13,9 +13,7 @@ from mstxan.errors import MstxanError
 from mstxan.model.events import Recording
 from mstxan.read.captures import Export
 from mstxan.read.side_files import SideFiles
-from mstxan.read.timestamps import without_impossible_times
 from mstxan.spans.assemble import Assembly, assemble
-from mstxan.spans.table import SpanOptions
 from mstxan.text import Message, names_text, numbers_text
 
 _LARGEST_QUICK_READ = 200 * 2**20
@@ -69,34 +67,51 @@ class _Search:
 
     def readings(self, exports: tuple[Export, ...]) -> Iterator[Reading]:
         """Candidates, best first and read on demand: any export's own markers beat stand-ins."""
-        options = self._request.options
-        if options.spans_from != "annotations":
+        source = self._request.options.spans_from
+        if source != "annotations":
             for export in exports[:1] if advice.markers_are_off(self._side) else exports:
-                reading = self._read(
-                    export,
-                    options if options.spans_from == "both" else replace(options, spans_from="markers"),
-                )
+                # A quick look first would only mean reading the file twice.
+                expects_kernels = export is exports[0] and advice.records_kernels(self._side)
+                in_full = source == "both" or (expects_kernels and self._wants_kernels(export))
+                reading = self._read(export, in_full)
                 if reading and reading.assembly.has_own_markers:
-                    yield reading
+                    yield self._with_kernels(reading)
         for export in exports:
-            too_slow = self._request.quick and export.size > _LARGEST_QUICK_READ
-            if reading := self._read(export, replace(options, spans_from="markers") if too_slow else options):
-                yield reading
+            if reading := self._read(export, source != "markers" and not self._is_too_slow(export)):
+                yield self._with_kernels(reading)
 
-    def _read(self, export: Export, options: SpanOptions) -> Reading | None:
+    def _is_too_slow(self, export: Export) -> bool:
+        return self._request.quick and export.size > _LARGEST_QUICK_READ
+
+    def _wants_kernels(self, export: Export) -> bool:
+        return self._request.kernels and not self._is_too_slow(export)
+
+    def _with_kernels(self, reading: Reading) -> Reading:
+        """The same export read in full, if that adds to the breakdown. Its markers survive a failure."""
+        export, recording = reading.export, reading.recording
+        if recording.has_operators or not recording.has_device_work or not self._wants_kernels(export):
+            return reading
+        if not len(reading.assembly.spans):
+            return reading
+        if in_full := self._read(export, in_full=True):
+            return in_full
+        recording.problems.append(Message("breakdown.kernels_unreadable", reason=self.failures.pop(export)))
+        return reading
+
+    def _read(self, export: Export, in_full: bool) -> Reading | None:
         if export in self.failures:
             return None
-        operators = options.spans_from != "markers"
+        earlier = self.tried.get(export)
+        if earlier and (earlier.recording.has_operators or not in_full):
+            return earlier
+        options = self._request.options
         try:
-            earlier = self.tried.get(export)
-            if earlier and (earlier.recording.has_operators or not operators):
-                recording = earlier.recording
-            else:
-                recording = without_impossible_times(export.format.reader.read(export.files, operators))
+            recording = export.format.reader.read(export.files, in_full, self._request.kernels)
+            if not (in_full or recording.has_operators):
+                options = replace(options, spans_from="markers")
             parallel = parallel_layout(self._side.merged(recording.metadata))
-            self.tried[export] = Reading(
-                export, recording, parallel, assemble(recording, parallel.labels, options)
-            )
+            assembly = assemble(recording, parallel.labels, options)
+            self.tried[export] = Reading(export, recording, parallel, assembly)
             return self.tried[export]
         except MstxanError as error:
             self.failures[export] = error.message

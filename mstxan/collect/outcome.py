@@ -24,7 +24,8 @@ class Request:
     """Captures that are known to hold another rank are not read."""
     keep_spans: bool = False
     quick: bool = False
-    """Leave out the search for stand-ins in very large files."""
+    """Leave out the search for stand-ins and kernels in very large files."""
+    kernels: bool = True
 
 
 @dataclass
@@ -38,10 +39,13 @@ class Part:
     totals: Columns
     steps: Columns
     spans: Columns | None
+    details: dict[str, Columns] = field(default_factory=dict)
+    """Its rows of the tables in `model.breakdown.COLUMNS`, by their names. Some may be absent."""
 
     def step_tables(self) -> list[Columns]:
         """Every table that has a `step` column."""
-        return [table for table in (self.totals, self.steps, self.spans) if table is not None]
+        tables = (self.totals, self.steps, self.spans, *self.details.values())
+        return [table for table in tables if table is not None]
 
 
 @dataclass

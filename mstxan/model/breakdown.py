@@ -19,6 +19,16 @@ PARTS = ("compute", "communication", "input", "idle", "other")
 NO_MARKER = -1
 
 
+class StepPart(IntEnum):
+    """A place in PARTS."""
+
+    COMPUTE = 0
+    COMMUNICATION = 1
+    INPUT = 2
+    IDLE = 3
+    OTHER = 4
+
+
 class Basis(IntEnum):
     """The best evidence that a capture has. Its lower-case name is what users see."""
 
@@ -50,6 +60,10 @@ class HostActivity(IntEnum):
     GARBAGE_COLLECTION = 3
     CHECKPOINT = 4
     PYTHON = 5
+    QUEUED = 6
+    """The next kernel was already launched: the device's own pause before it."""
+    COPYING = 7
+    """The device was copying or setting memory."""
 
 
 _STEP_KEY = {"member": np.int32, "step": np.int64}
@@ -88,6 +102,8 @@ COLUMNS: dict[str, dict[str, type]] = {
         "peer": np.int32,
         "transit": np.float32,
         "late_peer": np.int32,
+        "exposed": np.float64,
+        "blocked": np.float64,
         "transfer": np.float64,
         "waiting": np.float64,
         "last_rank": np.int32,
@@ -109,3 +125,14 @@ def empty_table(name: str) -> pd.DataFrame:
     import pandas as pd
 
     return pd.DataFrame({column: np.empty(0, dtype) for column, dtype in COLUMNS[name].items()})
+
+
+def completed(name: str, table: pd.DataFrame) -> pd.DataFrame:
+    """With every column of that table, in order. One that was absent is unknown: NaN or -1."""
+    import pandas as pd
+
+    columns = {}
+    for column, dtype in COLUMNS[name].items():
+        unknown = np.nan if issubclass(dtype, np.floating) else -1
+        columns[column] = table[column].to_numpy() if column in table else np.full(len(table), unknown, dtype)
+    return pd.DataFrame(columns, copy=False)

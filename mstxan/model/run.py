@@ -47,6 +47,8 @@ class Run:
 
     name (as output, so with any `role/`), parent (a marker, or -1), domain, role. A name has a row for each
     chain of markers that encloses it. A marker that was filtered out keeps its row but has no totals.
+    `listed` is false for what only the breakdown draws on, such as annotations beside the user's own markers.
+    Those have no totals either, and are no one's Parent in a CSV. Without the column, all are listed.
     """
     totals: pd.DataFrame
     """A row per member, step, marker and group, in no set order. A name nested in itself is counted once.
@@ -84,6 +86,8 @@ class Run:
     """A row per collective, send or receive, by member and start. It runs from `start` to `end`.
 
     `ready` is when the rank's own work had issued it; it starts later if it queues behind another call.
+    `exposed` is its share of its step's `communication`, and `blocked` the length of the BLOCKED stretch
+    before its end (0 if the rank never stopped for it). `marker` is its own node; `step` issued it.
     Matching fills in `transfer` (from the last arrival that it waits for to its end), `waiting` (its share of
     the breakdown's) and `last_rank` (who came last, captured or not; -1 if unknown).
     """

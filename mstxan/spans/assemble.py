@@ -12,13 +12,14 @@ from mstxan.model.events import Recording
 from mstxan.model.intervals import covered
 from mstxan.model.messages import parse_message
 from mstxan.model.run import COMMUNICATION
-from mstxan.model.table import Mask, Strings
+from mstxan.model.table import Ints, Mask, Strings
 from mstxan.spans.framework import Queue
 from mstxan.spans.markers import collective_spans, marker_spans
 from mstxan.spans.naming import Namer
 from mstxan.spans.stand_ins import StandIns
 from mstxan.spans.steps import Numbering, Steps, find_steps
 from mstxan.spans.table import Origin, SpanOptions, Spans, per_text
+from mstxan.spans.threads import Threads, find_threads
 from mstxan.text import Message, names_text
 
 _BUILT_IN_NAMES = ("dataloader", "save_checkpoint")
@@ -28,8 +29,14 @@ _FLOPS = "mfu_flops"
 @dataclass
 class Assembly:
     spans: Spans
+    """Those that are listed."""
+    unlisted: Spans
+    """The others that this reading has. Only the breakdown draws on them."""
     steps: Steps
+    step_ranges: Spans
     numbering: Numbering
+    threads: Threads
+    queue: Queue
     used_step_marker: bool
     has_own_markers: bool
     lone_marks: dict[str, int]
@@ -37,34 +44,52 @@ class Assembly:
 
 
 def assemble(recording: Recording, group_labels: Mapping[str, str], options: SpanOptions) -> Assembly:
-    strings, queue = recording.strings, Queue(recording)
+    strings, queue, threads = recording.strings, Queue(recording), find_threads(recording)
     namer = Namer(strings, group_labels, options)
     stepped = find_steps(recording, *marker_spans(recording, queue), options.step_marker)
-    spans, marks = namer.name_markers(stepped.spans), namer.name_markers(stepped.marks)
-    has_own = not (
-        per_text(strings, spans.message, _is_built_in) | (spans.domain == strings.code(_FLOPS))
-    ).all()
+    listed, marks = namer.name_markers(stepped.spans), namer.name_markers(stepped.marks)
+    is_built_in = per_text(strings, listed.message, _is_built_in) | (listed.domain == strings.code(_FLOPS))
+    has_own = not is_built_in.all()
+    unlisted = Spans.of()
 
-    if _needs_stand_ins(options, has_own):
-        stand_ins = StandIns(recording)
+    lists_stand_ins = _needs_stand_ins(options, has_own)
+    if lists_stand_ins or recording.has_operators:
+        stand_ins = StandIns(recording, threads)
         annotations = stand_ins.annotations()
         if stepped.numbering is Numbering.NONE:
             stepped = find_steps(recording, annotations, Spans.of(), options.step_marker)
             annotations = stepped.spans
-        collectives = _collectives(recording, queue, namer, spans)
+        collectives, repeated_names = _collectives(recording, queue, namer, listed)
         if options.spans_from == "annotations":
-            spans = spans.take(spans.domain == strings.code(COMMUNICATION))
-        found = [namer.name_markers(annotations), collectives]
-        if strings.code("backward") not in np.concatenate([spans.message, annotations.message]):
-            found.append(namer.name_markers(stand_ins.backward(stepped.steps)))
-        if not (has_own and len(spans)) and not any(map(len, found)) and not _has_collectives(strings, spans):
-            found.append(namer.name_markers(stand_ins.whole_steps(stepped)))
-        spans = Spans.concat([spans, *found])
-        spans.thread = stand_ins.on_main(spans.thread)
+            is_collective = listed.domain == strings.code(COMMUNICATION)
+            listed, unlisted = listed.take(is_collective), listed.take(~is_collective)
+        found = Spans.concat([namer.name_markers(annotations), collectives])
+        if strings.code("backward") not in np.concatenate([listed.message, annotations.message]):
+            found = Spans.concat([found, namer.name_markers(stand_ins.backward(stepped.steps))])
 
-    lone = Counter(map(strings.texts.__getitem__, marks.name.tolist()))
-    losses = _losses(strings, spans, queue)
-    return Assembly(spans, stepped.steps, stepped.numbering, stepped.used_marker, has_own, dict(lone), losses)
+        if lists_stand_ins:
+            has_markers = (has_own and len(listed) > 0) or _has_collectives(strings, listed)
+            if not has_markers and not len(found):
+                found = namer.name_markers(stand_ins.whole_steps(stepped))
+            listed = Spans.concat([listed, found])
+            listed.thread = threads.caller(listed.thread)
+        else:
+            unlisted = found
+        unlisted = Spans.concat([unlisted, repeated_names])
+
+    return Assembly(
+        spans=listed,
+        unlisted=unlisted,
+        steps=stepped.steps,
+        step_ranges=stepped.ranges,
+        numbering=stepped.numbering,
+        threads=threads,
+        queue=queue,
+        used_step_marker=stepped.used_marker,
+        has_own_markers=has_own,
+        lone_marks=dict(Counter(strings.texts[code] for code in marks.name.tolist())),
+        problems=_losses(strings, listed, queue),
+    )
 
 
 def _needs_stand_ins(options: SpanOptions, has_own_markers: bool) -> bool:
@@ -79,18 +104,20 @@ def _has_collectives(strings: Strings, spans: Spans) -> bool:
     return bool((spans.domain == strings.code(COMMUNICATION)).any())
 
 
-def _collectives(recording: Recording, queue: Queue, namer: Namer, markers: Spans) -> Spans:
-    """The exported collectives, less those that a marker already stands for."""
+def _collectives(recording: Recording, queue: Queue, namer: Namer, markers: Spans) -> tuple[Spans, Spans]:
+    """The exported collectives that no marker stands for: those with new names, and those with a marker's."""
     spans = namer.name_collectives(collective_spans(recording, queue))
     marked = markers.take(markers.domain == recording.strings.code(COMMUNICATION))
-    same_call = (
-        ((marked.cann_start, marked.cann_end), (spans.cann_start + spans.cann_end) // 2),
-        ((marked.device_start, marked.device_end), (spans.device_start + spans.device_end) // 2),
-    )
-    known = np.isin(spans.name, marked.name)
-    for (start, end), middle in same_call:
-        known |= (middle >= 0) & (covered(start[start >= 0], end[start >= 0], middle, middle + 1) > 0)
-    return spans.take(~known)
+    is_marked = _middle_inside(spans.cann_start, spans.cann_end, marked.cann_start, marked.cann_end)
+    is_marked |= _middle_inside(spans.device_start, spans.device_end, marked.device_start, marked.device_end)
+    has_marked_name = np.isin(spans.name, marked.name)
+    return spans.take(~is_marked & ~has_marked_name), spans.take(~is_marked & has_marked_name)
+
+
+def _middle_inside(start: Ints, end: Ints, outer_start: Ints, outer_end: Ints) -> Mask:
+    middle = (start + end) // 2
+    timed = outer_start >= 0
+    return (middle >= 0) & (covered(outer_start[timed], outer_end[timed], middle, middle + 1) > 0)
 
 
 def _losses(strings: Strings, spans: Spans, queue: Queue) -> list[Message]:

@@ -35,13 +35,14 @@ def marker_spans(recording: Recording, queue: Queue) -> tuple[Spans, Spans]:
     is_collective = per_text(recording.strings, events.name, lambda m: parse_message(m).is_collective) == 1
     call = np.where(is_mark, Call.MARK, Call.START)
     # torch_npu's own communication ranges lie in one HCCL call; the same message from a user does not.
-    rows = np.flatnonzero(is_collective & ~is_mark)
-    if len(rows):
+    ranges = np.flatnonzero(is_collective & ~is_mark)
+    if len(ranges):
         in_one_call = queue.callers(
-            np.full(len(rows), Call.COLLECTIVE), events.thread[rows], events.start[rows]
+            np.full(len(ranges), Call.COLLECTIVE), events.thread[ranges], events.start[ranges]
         )
-        call[rows[in_one_call.queued == 1]] = Call.COLLECTIVE
+        call[ranges[in_one_call.queued == 1]] = Call.COLLECTIVE
     spans = _timed(events, runs, queue, call)
+    spans.event = rows
 
     marks, mark_runs = spans.take(is_mark), runs.take(is_mark)
     first, second, names = pair_marks(recording.strings, marks)
@@ -57,6 +58,7 @@ def collective_spans(recording: Recording, queue: Queue) -> Spans:
     rows = np.flatnonzero(recording.events.kind == Kind.COLLECTIVE)
     events = recording.events.take(rows)
     spans = _timed(events, _device_runs(recording, rows), queue, np.full(len(rows), Call.COLLECTIVE))
+    spans.event = rows
     unlaunched = spans.start < 0
     spans.placed[unlaunched] = spans.start[unlaunched] = spans.end[unlaunched] = spans.device_start[
         unlaunched

@@ -25,6 +25,8 @@ class Node(NamedTuple):
     name: str
     parent: int
     domain: str
+    listed: bool = True
+    """An unlisted node has a share of the breakdown but no totals, and no name or parent mentions it."""
 
 
 @dataclass
@@ -37,12 +39,11 @@ class Tree:
     """Spans nested in their own name, whose time an outer span already holds."""
 
 
-def build_tree(strings: Strings, spans: Spans, by_path: bool) -> Tree:
-    parents = _parents(strings, spans)
+def build_tree(strings: Strings, spans: Spans, parents: Ints, is_listed: Mask, by_path: bool) -> Tree:
     # Overlapping calls matter only if they seem nested in their own name. A path would hide that.
-    if not by_path and not (tree := _tree(strings, spans, parents, by_path)).repeat.any():
+    if not by_path and not (tree := _tree(strings, spans, parents, is_listed, by_path)).repeat.any():
         return tree
-    return _tree(strings, spans, _side_by_side(parents, spans, _overlapping(spans)), by_path)
+    return _tree(strings, spans, _side_by_side(parents, spans, _overlapping(spans)), is_listed, by_path)
 
 
 def _overlapping(spans: Spans) -> Mask:
@@ -74,21 +75,31 @@ def _side_by_side(parents: Ints, spans: Spans, overlapping: Mask) -> Ints:
     return np.where(overlapping, outside, parents)
 
 
-def _tree(strings: Strings, spans: Spans, parents: Ints, by_path: bool) -> Tree:
+def _tree(strings: Strings, spans: Spans, parents: Ints, is_listed: Mask, by_path: bool) -> Tree:
+    text_count = len(strings.texts)
+    kinds, kind = np.unique(spans.name * text_count + spans.domain, return_inverse=True)
+    kind_is_listed = np.bincount(kind[is_listed], minlength=len(kinds)) > 0
+    labels = [
+        _Label(strings.texts[code // text_count], strings.texts[code % text_count], listed)
+        for code, listed in zip(kinds.tolist(), kind_is_listed.tolist(), strict=True)
+    ]
     builder = _Builder(by_path)
     node = np.full(len(spans), MISSING)
-    kinds, kind = np.unique(spans.name * len(strings.texts) + spans.domain, return_inverse=True)
-    labels = [[strings.texts[code] for code in divmod(both, len(strings.texts))] for both in kinds.tolist()]
     for rows in _levels(parents, spans.start):
-        places = pick(node, parents[rows]) * len(kinds) + kind[rows]
-        keys, firsts, key = np.unique(places, return_index=True, return_inverse=True)
-        order, made = np.argsort(firsts), np.empty_like(keys)
-        made[order] = [builder.child(k // len(kinds), *labels[k % len(kinds)]) for k in keys[order].tolist()]
-        node[rows] = made[key]
+        # Spans of one kind under one node share a node, made in the order in which they first start.
+        places, firsts, place = np.unique(
+            pick(node, parents[rows]) * len(kinds) + kind[rows], return_index=True, return_inverse=True
+        )
+        place_node = np.empty_like(places)
+        for index in np.argsort(firsts).tolist():
+            parent, label = divmod(int(places[index]), len(kinds))
+            place_node[index] = builder.child(parent, labels[label])
+        node[rows] = place_node[place]
     return Tree(tuple(builder.nodes), node, np.array(builder.repeats, bool)[node])
 
 
-def _parents(strings: Strings, spans: Spans) -> Ints:
+def enclosing_spans(strings: Strings, spans: Spans) -> Ints:
+    """For each span, the innermost other one around it on its thread, or MISSING."""
     starts, ends = thread_keys(spans.thread, spans.start, spans.end)
     order = np.lexsort((-ends, starts))
     if ((np.diff(starts[order]) == 0) & (np.diff(ends[order]) == 0)).any():
@@ -111,6 +122,12 @@ def _levels(parents: Ints, starts: Ints) -> list[Ints]:
     return np.split(np.lexsort((starts, depth)), np.cumsum(np.bincount(depth))[:-1]) if len(depth) else []
 
 
+class _Label(NamedTuple):
+    name: str
+    domain: str
+    listed: bool
+
+
 class _Builder:
     def __init__(self, by_path: bool) -> None:
         self._by_path = by_path
@@ -120,14 +137,16 @@ class _Builder:
         self._depths: list[int] = []
         self.repeats: list[bool] = []
 
-    def child(self, parent: int, name: str, domain: str) -> int:
+    def child(self, parent: int, label: _Label) -> int:
+        name, domain, listed = label
         if parent >= 0 and self.repeats[parent]:
             parent = self._by_number[parent].parent
         if self._by_path:
             # Each domain is a stack of its own, so a path never leads through another domain.
-            outer = next((node for node in self._chain(parent) if node.domain == domain), None)
+            alike = (node for node in self._chain(parent) if node.domain == domain and node.listed)
+            outer = next(alike, None)
             name = f"{outer.name}::{name}" if outer else name
-        node = Node(name, parent, domain)
+        node = Node(name, parent, domain, listed)
         if node not in self.nodes:
             depth = self._depths[parent] + 1 if parent >= 0 else 1
             if depth > MAX_MARKER_DEPTH:

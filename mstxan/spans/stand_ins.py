@@ -9,41 +9,35 @@ import numpy as np
 
 from mstxan.model.events import Events, Kind, Launches, Recording
 from mstxan.model.intervals import extents, innermost, thread_keys
-from mstxan.model.messages import profiler_step
 from mstxan.model.table import MISSING, Ints, Mask
 from mstxan.spans.steps import Stepped, Steps
 from mstxan.spans.table import Origin, Spans, per_text
+from mstxan.spans.threads import Threads, autograd_work
 
 _RUNTIME_HELPER = re.compile(
     r"ProfilerStep#|(wait|record|destroy|reset)_event$|mstx_|aclnn|acl_|aclrt|Hccl|empty_tensor$"
 )
-_AUTOGRAD = "autograd::engine::evaluate_function"
 
 
 class StandIns:
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, threads: Threads) -> None:
         self._recording = recording
         self._strings = recording.strings
-        self._operators = recording.events.take(recording.events.kind == Kind.OPERATOR)
-        is_autograd = per_text(self._strings, self._operators.name, lambda n: n.startswith(_AUTOGRAD)) == 1
-        self._autograd = self._operators.take(is_autograd)
-        self._main = self._main_thread()
-        self._autograd_threads = np.unique(self._autograd.thread)
-
-    def on_main(self, threads: Ints) -> Ints:
-        """The main thread waits while autograd's threads work, so their work counts as its own."""
-        return np.where(np.isin(threads, self._autograd_threads), self._main, threads)
+        self._threads = threads
+        self._main = threads.main
 
     def annotations(self) -> Spans:
         events = self._recording.events
-        rows = events.take(events.kind == Kind.ANNOTATION)
+        rows = np.flatnonzero(events.kind == Kind.ANNOTATION)
         if self._recording.platform == "ascend":
-            rows = Events.concat([rows, self._annotations_among_operators()])
-        return self._projected(rows)
+            rows = np.concatenate([rows, self._annotations_among_operators()])
+        rows = rows[events.end[rows] >= events.start[rows]]
+        return replace(self._projected(events.take(rows)), event=rows)
 
     def backward(self, steps: Steps) -> Spans:
         """A span over each run of autograd work that neither a new step nor the main thread interrupts."""
-        work = self._autograd.take(np.argsort(self._autograd.start))
+        work = autograd_work(self._recording)
+        work = work.take(np.argsort(work.start))
         if not len(work):
             return Spans.of()
         reach = np.maximum.accumulate(work.end)
@@ -64,41 +58,45 @@ class StandIns:
         name = self._strings.code("step")
         if len(ranges) and ((ranges.device_time >= 0).any() or not len(launches)):
             return replace(ranges, message=np.full(len(ranges), name))
+        if not len(steps) and len(self._recording.kernels):
+            return self._device_extent(name)
         rows = Events.of(name=name, thread=self._main, start=steps.start, end=steps.end)
         return self._projected(rows, replace(launches, thread=np.full(len(launches), self._main)))
 
-    def _main_thread(self) -> int:
-        events, operators = self._recording.events, self._operators
-        is_step = per_text(self._strings, operators.name, profiler_step) >= 0
-        callers = events.thread[np.isin(events.kind, (Kind.OPERATOR, Kind.ANNOTATION))]
-        for threads in (
-            events.thread[(events.kind == Kind.STEP) & (events.thread != MISSING)],
-            operators.thread[is_step],
-            callers[~np.isin(callers, self._autograd.thread)],
-            callers,
-        ):
-            if len(threads):
-                distinct, counts = np.unique(threads, return_counts=True)
-                return int(distinct[counts.argmax()])
-        return MISSING
+    def _device_extent(self, name: int) -> Spans:
+        """For a capture that holds nothing but kernels."""
+        kernels = self._recording.kernels
+        first, last = kernels.start.min(keepdims=True), kernels.end.max(keepdims=True)
+        return Spans.of(
+            message=name,
+            origin=Origin.STAND_IN,
+            thread=self._main,
+            start=first,
+            end=last,
+            placed=first,
+            device_start=first,
+            device_end=last,
+            device_time=last - first,
+        )
 
-    def _annotations_among_operators(self) -> Events:
+    def _annotations_among_operators(self) -> Ints:
         """No field tells them apart, but operators have `::` in their own name or in an enclosing one."""
-        rows = self._operators
+        chosen = np.flatnonzero(self._recording.events.kind == Kind.OPERATOR)
+        rows = self._recording.events.take(chosen)
         qualified = per_text(self._strings, rows.name, lambda name: "::" in name) == 1
         helper = per_text(self._strings, rows.name, lambda name: bool(_RUNTIME_HELPER.match(name))) == 1
         operators, plain = rows.take(qualified), rows.take(~qualified & ~helper)
         around = innermost(operators.thread, operators.start, operators.end, plain.thread, plain.start)
         # An annotation can start in the very nanosecond of its first operator, yet outlasts it.
         inside = (around >= 0) & (np.append(operators.end, MISSING)[around] >= plain.end)
-        return plain.take(~inside)
+        return chosen[~qualified & ~helper][~inside]
 
     def _projected(self, rows: Events, launches: Launches | None = None) -> Spans:
         launches = self._recording.launches if launches is None else launches
         rows = rows.take(rows.end >= rows.start)
-        size, thread = len(rows), self.on_main(rows.thread)
+        size, thread = len(rows), self._threads.caller(rows.thread)
         starts, ends = thread_keys(
-            np.concatenate([thread, self.on_main(launches.thread)]),
+            np.concatenate([thread, self._threads.caller(launches.thread)]),
             np.concatenate([rows.start, launches.at]),
             np.concatenate([rows.end, launches.at]),
         )

@@ -28,6 +28,8 @@ class Origin(IntEnum):
 
 @dataclass
 class Spans(Table):
+    event: Ints
+    """Its row of `Recording.events`, if it has one."""
     message: Ints
     name: Ints
     domain: Ints

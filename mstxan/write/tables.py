@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from mstxan.analysis.statistics import name_totals, rows_by_name, statistics
+from mstxan.analysis.statistics import listed_markers, name_totals, rows_by_name, statistics
 from mstxan.model.run import LAYERS, Run
 from mstxan.model.table import Ints
 
@@ -112,11 +112,14 @@ def optional(numbers: Ints) -> pd.arrays.IntegerArray:
 
 
 def _chains(run: Run) -> list[str]:
-    """For each marker, the names that enclose it: `outer::inner`."""
-    names, chains = run.markers["name"].tolist(), list[str]()
+    """For each marker, the listed names that enclose it: `outer::inner`."""
+    names, listed = run.markers["name"].tolist(), listed_markers(run)
+    chains: list[str] = []
     for parent in run.markers["parent"].tolist():
         if parent < 0:
             chains.append("")
+        elif not listed[parent]:
+            chains.append(chains[parent])
         elif not chains[parent] or names[parent].startswith(f"{chains[parent]}::"):
             chains.append(names[parent])
         else:

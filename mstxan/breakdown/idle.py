@@ -1,0 +1,106 @@
+"""What the host was in while its device was idle."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from mstxan.breakdown.evidence import Evidence
+from mstxan.breakdown.track import Track
+from mstxan.model import name_hints
+from mstxan.model.breakdown import HostActivity
+from mstxan.model.events import Events, Kind
+from mstxan.model.intervals import pick, thread_keys
+from mstxan.model.table import Ints, Mask
+from mstxan.spans.table import per_text
+
+_COMPILES = re.compile(r"compil|ModuleLoad|LibraryLoad", re.IGNORECASE)
+_SYNCHRONISES = re.compile(
+    r"Synchroniz|Memcpy(?!.*Async)|MemcpyWithStream|(cuda|hip|aclrt)Free(?!.*Async)"
+    r"|aten::(item|_local_scalar_dense|is_nonzero|nonzero)$"
+)
+_NO_NAME = 0
+
+
+class HostActivities:
+    def __init__(self, evidence: Evidence, collecting: Track) -> None:
+        events, spans, kernels = evidence.recording.events, evidence.spans, evidence.kernels
+        strings = evidence.recording.strings
+        self._collecting = collecting
+
+        # Other threads' calls, such as a watchdog's polling, hold nothing up.
+        rows = np.flatnonzero(events.kind == Kind.HOST_CALL)
+        threads = events.thread[rows]
+        launching = np.isin(threads, kernels.launch_thread[kernels.is_copy != 1])
+        self._calls = events.take(rows[launching | evidence.drives(threads)])
+        self._call_activity = per_text(strings, self._calls.name, _activity_of)
+        self._in_call = Track(self._calls.start, self._calls.end)
+        compiles = np.flatnonzero(self._call_activity == HostActivity.COMPILING)
+        self._compiling = Track(self._calls.start, self._calls.end, compiles)
+
+        self._operators = _outermost(evidence.operators)
+        self._operator_activity = per_text(strings, self._operators.name, _activity_of)
+        self._in_operator = Track(self._operators.start, self._operators.end)
+
+        markers = evidence.host_markers
+        self._span_names = spans.name
+        self._saving = Track(spans.start, spans.end, markers[evidence.named(name_hints.CHECKPOINT)[markers]])
+        self._kernel_names = kernels.operator.clip(min=_NO_NAME)
+        self._copying = Track(kernels.start, kernels.end, np.flatnonzero(kernels.is_copy == 1))
+
+    @property
+    def tracks(self) -> list[Track]:
+        return [self._in_call, self._in_operator, self._saving, self._copying]
+
+    def recorded(self, moments: Ints) -> Mask:
+        """Whether the capture shows anything at all of the host or a copy."""
+        found: Mask = np.any([track.at(moments) >= 0 for track in self.tracks], axis=0)
+        return found
+
+    def at(self, moments: Ints, next_launch: Ints) -> tuple[Ints, Ints]:
+        """Each idle moment's HostActivity, and the name of the call behind it.
+
+        `next_launch` is when the work that the device runs next was launched. Later rules override earlier.
+        """
+        activity = np.full(len(moments), HostActivity.PYTHON)
+        name = np.full(len(moments), _NO_NAME)
+
+        def explain(track: Track, activities: Ints | HostActivity, names: Ints | None) -> Ints:
+            row = track.at(moments)
+            inside = row >= 0
+            activity[inside] = activities[row[inside]] if isinstance(activities, np.ndarray) else activities
+            name[inside] = _NO_NAME if names is None else names[row[inside]]
+            return row
+
+        explain(self._in_operator, self._operator_activity, self._operators.name)
+        call = explain(self._in_call, self._call_activity, self._calls.name)
+        explain(self._compiling, HostActivity.COMPILING, self._calls.name)
+        explain(self._collecting, HostActivity.GARBAGE_COLLECTION, None)
+
+        # Once the next work is launched, whatever the host goes on to do holds nothing up.
+        still_launching = (call >= 0) & (pick(self._calls.start, call) <= next_launch)
+        queued = (next_launch >= 0) & (next_launch <= moments) & ~still_launching
+        activity[queued] = HostActivity.QUEUED
+        name[queued] = _NO_NAME
+
+        explain(self._copying, HostActivity.COPYING, self._kernel_names)
+        saving = self._saving.at(moments)
+        saves = (saving >= 0) & ~queued
+        activity[saves] = HostActivity.CHECKPOINT
+        name[saves] = self._span_names[saving[saves]]
+        return activity, name
+
+
+def _activity_of(name: str) -> HostActivity:
+    if _COMPILES.search(name) and "Compiled" not in name:
+        return HostActivity.COMPILING
+    return HostActivity.SYNCHRONISING if _SYNCHRONISES.search(name) else HostActivity.LAUNCHING
+
+
+def _outermost(operators: Events) -> Events:
+    starts, ends = thread_keys(operators.thread, operators.start, operators.end)
+    order = np.lexsort((-ends, starts))
+    reaches_further = np.ones(len(order), bool)
+    reaches_further[1:] = ends[order[1:]] > np.maximum.accumulate(ends[order])[:-1]
+    return operators.take(order[reaches_further])

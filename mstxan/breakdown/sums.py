@@ -1,0 +1,180 @@
+"""The tables of the breakdown. Each is a sum over the same pieces, so they cannot disagree."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import numpy as np
+
+from mstxan.breakdown.evidence import Evidence
+from mstxan.breakdown.partition import Partition, Pieces
+from mstxan.breakdown.segments import blocked_lengths, segments
+from mstxan.breakdown.windows import step_of
+from mstxan.model.breakdown import COLUMNS, PARTS, Basis, StepPart
+from mstxan.model.intervals import pick
+from mstxan.model.table import Floats, Ints, Strings
+from mstxan.spans.calls import call_columns
+from mstxan.spans.totals import Columns
+
+
+def break_down(evidence: Evidence) -> dict[str, Columns]:
+    """One member's rows of the tables in `Run`, by their names. A table without rows is left out."""
+    partition = Partition(evidence)
+    windows, calls = partition.windows, evidence.calls
+    call_window = step_of(evidence.call_work, evidence.steps, windows)
+    exposed = np.zeros(len(calls))
+    blocked = np.zeros(len(calls), np.int64)
+    overlapped = np.zeros(len(windows))
+    batches: dict[str, list[Columns]] = defaultdict(list)
+    for pieces in partition.batches():
+        if not len(pieces.start):
+            continue
+        blocked_here = blocked_lengths(partition, pieces)
+        batches["self_times"].append(_self_times(evidence, pieces))
+        batches["segments"].append(_typed("segments", segments(partition, pieces, blocked_here)))
+        if partition.has_kernels:
+            batches["idle_calls"].append(_idle_calls(partition, pieces))
+        if len(calls):
+            communicates = pieces.part == StepPart.COMMUNICATION
+            hidden = (pieces.call >= 0) & ~communicates
+            in_own_step = communicates & (call_window[pieces.call] == pieces.window)
+            overlapped += np.bincount(pieces.window[hidden], pieces.length[hidden], len(windows))
+            exposed += np.bincount(pieces.call[in_own_step], pieces.length[in_own_step], len(calls))
+            blocked += blocked_here
+
+    tables = {name: _joined(parts) for name, parts in batches.items()}
+    tables["breakdown"] = _step_rows(partition, tables.get("self_times"), overlapped)
+    if partition.has_kernels:
+        tables["operators"] = _operators(partition)
+    if len(calls):
+        placed = {"window": call_window, "marker": evidence.marker[evidence.call_span]}
+        tables["calls"] = placed | call_columns(calls) | {"exposed": exposed, "blocked": blocked}
+
+    unmeasured = _unmeasured_parts(partition)
+    for name, table in tables.items():
+        table["step"] = pick(windows.number, table.pop("window"))
+        table |= {part: np.full(len(table["step"]), np.nan) for part in unmeasured if name in _BY_PART}
+    if len(set(windows.number.tolist())) < len(windows):
+        tables["breakdown"] = _with_repeats_added(tables["breakdown"])
+    return {name: _typed(name, table) for name, table in tables.items()}
+
+
+_BY_PART = ("breakdown", "self_times")
+
+
+def _unmeasured_parts(partition: Partition) -> list[str]:
+    evidence = partition.evidence
+    unmeasured = ["other"] if partition.has_kernels else ["compute", "idle"]
+    if evidence.basis is Basis.MARKERS:
+        unmeasured.append("communication")
+    if not len(partition.whereabouts.fetching.edges) and not len(evidence.operators):
+        unmeasured.append("input")
+    return unmeasured
+
+
+def _self_times(evidence: Evidence, pieces: Pieces) -> Columns:
+    communicates = pieces.part == StepPart.COMMUNICATION
+    span = np.where(communicates, pick(evidence.call_span, pieces.call), pieces.work_span)
+    keys, group = _grouped({"window": pieces.window, "marker": pick(evidence.marker, span)})
+    size = len(keys["window"])
+    times = np.bincount(pieces.part * size + group, pieces.length, len(PARTS) * size)
+    return keys | dict(zip(PARTS, times.reshape(len(PARTS), size), strict=True))
+
+
+def _idle_calls(partition: Partition, pieces: Pieces) -> Columns:
+    assert partition.activities
+    idle = np.flatnonzero(pieces.part == StepPart.IDLE)
+    activity, name = partition.activities.at(pieces.start[idle], pieces.next_launch[idle])
+    keys, group = _grouped({"window": pieces.window[idle], "activity": activity, "call": name})
+    keys["call"] = _texts(partition.evidence.recording.strings, keys["call"])
+    return keys | {"time": np.bincount(group, pieces.length[idle])}
+
+
+def _step_rows(partition: Partition, self_times: Columns | None, overlapped: Floats) -> Columns:
+    evidence, windows = partition.evidence, partition.windows
+    count = len(windows)
+    rows: Columns = {"window": np.arange(count), "start": windows.start}
+    rows["duration"] = windows.end - windows.start
+    for part in PARTS:
+        rows[part] = (
+            np.bincount(self_times["window"], self_times[part], count) if self_times else np.zeros(count)
+        )
+    # Markers on a stream can show that there was overlap, but never that there was none.
+    can_tell = partition.has_kernels or (evidence.on_cpu and len(evidence.calls)) or overlapped.any()
+    rows["overlapped"] = overlapped if can_tell else np.full(count, np.nan)
+    rows["launch_wait"] = _launch_waits(partition)
+    rows["basis"] = np.full(count, evidence.basis)
+    return rows
+
+
+def _launch_waits(partition: Partition) -> Floats:
+    """By step, the median time from a kernel's launch to its start."""
+    evidence, windows = partition.evidence, partition.windows
+    medians = np.full(len(windows), np.nan)
+    if not partition.has_kernels:
+        return medians
+    work = evidence.kernel_work
+    window = step_of(work, evidence.steps, windows)
+    known = (window >= 0) & (work.launched >= 0) & (evidence.kernels.is_copy != 1)
+    window, waits = window[known], (work.start - work.launched)[known].clip(min=0)
+    waits = waits[np.lexsort((waits, window))]
+    counts = np.bincount(window, minlength=len(windows))
+    firsts, seen = np.cumsum(counts) - counts, counts > 0
+    lower, upper = (firsts + (counts - 1) // 2)[seen], (firsts + counts // 2)[seen]
+    medians[seen] = (waits[lower] + waits[upper]) / 2
+    return medians
+
+
+def _operators(partition: Partition) -> Columns:
+    evidence, kernels = partition.evidence, partition.evidence.kernels
+    computes = kernels.is_copy != 1
+    columns = {
+        "window": step_of(evidence.kernel_work, evidence.steps, partition.windows),
+        "marker": pick(evidence.marker, partition.kernel_span),
+        "operator": kernels.operator,
+        "framework_operator": kernels.framework_operator,
+    }
+    keys, group = _grouped({name: column[computes] for name, column in columns.items()})
+    for name in ("operator", "framework_operator"):
+        keys[name] = _texts(evidence.recording.strings, keys[name])
+    durations = (kernels.end - kernels.start)[computes]
+    return keys | {"calls": np.bincount(group), "time": np.bincount(group, durations)}
+
+
+def _with_repeats_added(steps: Columns) -> Columns:
+    """A step number that recurs is one step, as in `Run.steps`."""
+    _, firsts, row = np.unique(steps["step"], return_index=True, return_inverse=True)
+    summed = {name: np.bincount(row, steps[name]) for name in ("duration", *PARTS, "overlapped")}
+    return {name: column[firsts] for name, column in steps.items()} | summed
+
+
+def _grouped(columns: dict[str, Ints]) -> tuple[Columns, Ints]:
+    """The distinct rows of these columns in order, and each row's place among them."""
+    order = np.lexsort(list(columns.values())[::-1])
+    is_first = np.zeros(len(order), bool)
+    is_first[:1] = True
+    for column in columns.values():
+        ordered = column[order]
+        is_first[1:] |= ordered[1:] != ordered[:-1]
+    group = np.empty(len(order), np.int64)
+    group[order] = np.cumsum(is_first) - 1
+    firsts = order[is_first]
+    return {name: column[firsts] for name, column in columns.items()}, group
+
+
+def _texts(strings: Strings, codes: Ints) -> np.ndarray[tuple[int, ...], np.dtype[np.object_]]:
+    used, row = np.unique(codes.clip(min=0), return_inverse=True)
+    return np.array([strings.texts[code] for code in used.tolist()], object)[row]
+
+
+def _joined(batches: list[Columns]) -> Columns:
+    if len(batches) == 1:
+        return batches[0]
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def _typed(table: str, columns: Columns) -> Columns:
+    types = COLUMNS[table]
+    return {
+        name: values.astype(types.get(name, values.dtype), copy=False) for name, values in columns.items()
+    }

@@ -1,0 +1,123 @@
+"""Reducing a capture that has been read to the tables of its ranks."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from mstxan.breakdown.evidence import Evidence
+from mstxan.breakdown.sums import break_down
+from mstxan.collect.exports import Reading
+from mstxan.collect.outcome import Outcome, Part, Request
+from mstxan.model.events import Kernels, Kind, Recording
+from mstxan.model.intervals import lookup, pick
+from mstxan.model.table import MISSING, Ints
+from mstxan.read.side_files import SideFiles
+from mstxan.spans.calls import find_calls
+from mstxan.spans.everything import everything
+from mstxan.spans.steps import Numbering, Steps
+from mstxan.spans.table import Origin, Spans
+from mstxan.spans.totals import single_calls, span_totals, step_totals
+
+
+def add_parts(outcome: Outcome, side: SideFiles, reading: Reading, request: Request) -> None:
+    """Fill in the outcome's parts, and what their codes stand for."""
+    recording, assembly = reading.recording, reading.assembly
+    listed = assembly.spans
+    outcome.extent = _extent(recording, listed)
+    outcome.fingerprint = _fingerprint(listed, assembly.steps)
+    if not request.kernels:
+        recording = replace(recording, kernels=Kernels.of())
+    calls = find_calls(recording, assembly.queue)
+    whole = everything(recording, assembly, calls, by_path=request.options.names == "path")
+    marker, repeat = whole.tree.node[: len(listed)], whole.tree.repeat[: len(listed)]
+    outcome.nodes = whole.tree.nodes
+
+    step = assembly.steps.numbers_at(listed.placed)
+    steps = assembly.steps
+    if assembly.numbering is Numbering.NONE:
+        steps = Steps.of(number=[MISSING], start=[outcome.extent[0]], end=[outcome.extent[1]])
+    groups, group = np.unique(np.append(listed.group, MISSING), return_inverse=True)
+    group = group[:-1] - 1
+    outcome.groups = [recording.strings.texts[code] for code in groups[1:]]
+    if request.keep_spans:
+        outcome.messages = recording.strings.texts
+    collections = recording.events.take(recording.events.kind == Kind.GC)
+
+    # Parents come first in the tree, so this order puts the inner of two equal spans last.
+    order = np.argsort(whole.tree.node, kind="stable")
+    evidence = Evidence(
+        recording=recording,
+        threads=assembly.threads,
+        steps=steps,
+        step_ranges=assembly.step_ranges,
+        spans=whole.spans.take(order),
+        marker=whole.tree.node[order],
+        kernels=recording.kernels,
+        calls=calls,
+        call_span=np.argsort(order)[whole.call_span],
+    )
+
+    def part(rank: int | None, device: int | None, rows: Ints, evidence: Evidence) -> Part:
+        counted = rows[~repeat[rows]]
+        spans = listed.take(rows)
+        return Part(
+            rank=rank,
+            device=device,
+            markers=int((listed.origin[counted] != Origin.STAND_IN).sum()),
+            totals=span_totals(listed.take(counted), step[counted], marker[counted], group[counted]),
+            steps=step_totals(steps, spans, collections),
+            spans=single_calls(spans, step[rows], marker[rows], repeat[rows]) if request.keep_spans else None,
+            details=break_down(evidence),
+        )
+
+    devices = _working_devices(listed, recording.kernels)
+    own_ranks = {side.device_ranks.get(device) for device in devices} - {None}
+    if len(devices) > 1 and (outcome.rank is None or len(own_ranks) > 1):
+        span_device = _span_devices(listed, devices[0])
+        for device in devices:
+            rows = np.flatnonzero(span_device == device)
+            on_device = _on_device(evidence, device, is_first=device == devices[0])
+            outcome.parts.append(part(side.device_ranks.get(device), device, rows, on_device))
+    else:
+        candidates = (*devices[:1], recording.device, *side.device_ranks)
+        only = next((device for device in candidates if device is not None), None)
+        outcome.parts.append(part(outcome.rank, only, np.arange(len(listed)), evidence))
+
+
+def _extent(recording: Recording, spans: Spans) -> tuple[int, int]:
+    """From the first span or device work to the last."""
+    tables = (recording.kernels, recording.transfers)
+    starts = np.concatenate([spans.start, *(table.start for table in tables)])
+    ends = np.concatenate([spans.end, spans.device_end, *(table.end for table in tables)])
+    return int(starts[starts >= 0].min()), int(ends.max())
+
+
+def _fingerprint(spans: Spans, steps: Steps) -> tuple[int, ...]:
+    moments = np.where(spans.cann_start >= 0, spans.cann_start, spans.start)
+    return len(spans), int(moments.min()), int(moments.sum()), int(steps.number.sum())
+
+
+def _working_devices(spans: Spans, kernels: Kernels) -> list[int]:
+    devices = np.concatenate([spans.device, kernels.device[kernels.is_copy != 1]])
+    return [int(device) for device in np.unique(devices[devices >= 0])]
+
+
+def _span_devices(spans: Spans, first_device: int) -> Ints:
+    """Each span's device. One that has none goes with its thread's, or else with the first."""
+    known = spans.device >= 0
+    of_thread = pick(spans.device[known], lookup(spans.thread[known], spans.thread))
+    return np.where(known, spans.device, np.where(of_thread >= 0, of_thread, first_device))
+
+
+def _on_device(evidence: Evidence, device: int, is_first: bool) -> Evidence:
+    calls = evidence.calls
+    own_calls = (calls.device == device) | ((calls.device < 0) & is_first)
+    return replace(
+        evidence,
+        device=device,
+        kernels=evidence.kernels.take(evidence.kernels.device == device),
+        calls=calls.take(own_calls),
+        call_span=evidence.call_span[own_calls],
+    )

@@ -1,0 +1,30 @@
+"""What the name of a marker or an operator says about it."""
+
+from __future__ import annotations
+
+import re
+
+INPUT = re.compile(
+    r"data.?(load|iter|fetch|prep|read|wait|pipeline|time)"
+    r"|(get|next|load|read|fetch|prepare).?(next.?)?(batch|data|sample|input)"
+    r"|batch.?(gen|load|fetch)|collate|(^|/|::)(data|input|io|fetch|batch)$"
+    r"|数据(加载|读取|准备|预处理)|(加载|读取|准备|取)数|^数据$",
+    re.IGNORECASE,
+)
+"""Fetching a batch."""
+
+CHECKPOINT = re.compile(
+    r"(save|saving|write|dump).?(checkpoint|ckpt|model|state)|(checkpoint|ckpt).?(save|write)"
+    r"|(^|/|::)(save|ckpt|checkpoint)$|保存",
+    re.IGNORECASE,
+)
+"""Saving a checkpoint. Activation checkpointing, which recomputes, is not meant."""
+
+WAITS = re.compile(
+    r"^(hccl|hcom_|nccl|gloo:|mpi:|_?c10d|record_param_comms|FSDP::)"
+    r"|(?<![a-z])(wait(ing|s)?|sync|comms?|p2p|a2a|bcast)(?![a-z])"
+    r"|all.?reduce|all.?gather|reduce.?scatter|all.?(to|2).?all|barrier|synchroni[sz]|communicat"
+    r"|send|recv|receive|等待|同步|通信|通讯",
+    re.IGNORECASE,
+)
+"""Issues communication or waits for it, and so is no evidence of work beside a collective."""

@@ -1,0 +1,56 @@
+"""Which thread runs the training loop, and which ones work on its behalf."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mstxan.model.events import Events, Kind, Recording
+from mstxan.model.messages import profiler_step
+from mstxan.model.table import MISSING, Ints
+from mstxan.spans.table import per_text
+
+_AUTOGRAD = "autograd::engine::evaluate_function"
+
+
+@dataclass(frozen=True)
+class Threads:
+    main: int
+    autograd: Ints
+
+    def caller(self, threads: Ints) -> Ints:
+        """The main thread waits while autograd's threads work, so their work counts as its own."""
+        if not len(self.autograd):
+            return threads
+        return np.where(np.isin(threads, self.autograd), self.main, threads)
+
+
+def autograd_work(recording: Recording) -> Events:
+    events = recording.events
+    rows = np.flatnonzero(events.kind == Kind.OPERATOR)
+    is_autograd = per_text(recording.strings, events.name[rows], lambda name: name.startswith(_AUTOGRAD))
+    return events.take(rows[is_autograd == 1])
+
+
+def find_threads(recording: Recording) -> Threads:
+    events = recording.events
+    with_steps = events.thread[(events.kind == Kind.STEP) & (events.thread != MISSING)]
+    if not recording.has_operators:
+        return Threads(_commonest(with_steps), np.empty(0, np.int64))
+    autograd = np.unique(autograd_work(recording).thread)
+    if len(with_steps):
+        return Threads(_commonest(with_steps), autograd)
+
+    rows = np.flatnonzero((events.kind == Kind.OPERATOR) | (events.kind == Kind.ANNOTATION))
+    callers = events.thread[rows]
+    is_step = per_text(recording.strings, events.name[rows], profiler_step) >= 0
+    candidates = (callers[is_step], callers[~np.isin(callers, autograd)], callers, recording.kernels.thread)
+    return Threads(_commonest(next(filter(len, candidates), callers)), autograd)
+
+
+def _commonest(threads: Ints) -> int:
+    if not len(threads):
+        return MISSING
+    distinct, counts = np.unique(threads, return_counts=True)
+    return int(distinct[counts.argmax()])
