@@ -153,7 +153,7 @@ def test_the_api_takes_compiled_patterns(job):
     )
     assert (set(analysis.mark_stats["Name"]), analysis.summary["waiting"]) == (
         {"forward", "backward"},
-        ["backward"],
+        ["backward", "HcclAllreduce[dp]"],
     )
 
 

@@ -95,7 +95,7 @@ def analyze(
 
     # These need pandas, which has been loading while the workers read.
     from mstxan.analysis import soundness
-    from mstxan.analysis.filters import Filters, narrow
+    from mstxan.analysis.filters import Filters, narrow_listing, narrow_ranks_and_steps
     from mstxan.analysis.findings.diagnosis import diagnose
     from mstxan.api.results import Analysis
     from mstxan.collect.members import GivenLayout, with_layout
@@ -103,7 +103,10 @@ def analyze(
 
     run = with_layout(run, GivenLayout(layout, order))
     soundness.flag_cut_steps(run)
-    run = narrow(run, Filters(chosen_ranks, chosen_steps, includes, excludes, texts["domain"]))
+    filters = Filters(chosen_ranks, chosen_steps, includes, excludes, texts["domain"])
+    run = narrow_ranks_and_steps(run, filters)
+    diagnosis = diagnose(run, work=working, wait=waiting)
+    run = narrow_listing(run, filters)
     soundness.report(run)
     spelled: dict[str, object] = {
         "ranks": chosen_ranks,
@@ -118,4 +121,4 @@ def analyze(
     spelled |= {"trainer_log": logs, "predictions": predictions, "spans": spans, "timeline": timeline}
     spelled |= {"show_secrets": show_secrets, "scheduler": scheduler and masked_address(scheduler)}
     command = arguments.command_line("analyze", paths, spelled)
-    return Analysis(run, diagnose(run, work=working, wait=waiting), Extras(paths, command, spans, timeline))
+    return Analysis(run, diagnosis, Extras(paths, command, spans, timeline))

@@ -120,7 +120,7 @@ class Evidence:
         texts = self.recording.strings.texts
         codes, rows = self._names
         matches = np.array([bool(pattern.search(texts[code])) for code in codes], bool)
-        found: Mask = matches[rows].any(axis=0)
+        found: Mask = matches[rows[0]] | matches[rows[1]]
         return found
 
     @cached_property

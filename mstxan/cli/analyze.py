@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mstxan.cli import options, terminal
-from mstxan.model.run import layer_name
 from mstxan.text import Message, duration_text, numbers_text
 
 if TYPE_CHECKING:
@@ -103,6 +102,7 @@ def _show_verdict(analysis: Analysis) -> None:
 
 def _show_costliest(analysis: Analysis) -> None:
     from mstxan.analysis.statistics import costliest
+    from mstxan.model.run import layer_name
 
     rows = [
         (

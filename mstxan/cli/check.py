@@ -8,7 +8,6 @@ import click
 
 from mstxan.cli import options, terminal
 from mstxan.errors import MstxanError
-from mstxan.model.run import layer_name
 from mstxan.text import Message, numbers_text
 
 
@@ -33,6 +32,7 @@ def command(
     """
     from mstxan.collect.inventory import take_inventory
     from mstxan.collect.load import Source
+    from mstxan.model.run import layer_name
 
     with terminal.progress(Message("cli.reading")) as progress:
         inventory = take_inventory(Source(paths, jobs, scheduler, grouping=grouping), progress)

@@ -111,6 +111,7 @@ def _completed_settings(run: Run, outcomes: Sequence[Outcome], request: Request)
 
 
 def saved_run(found: Discovery, request: Request) -> Run:
+    from mstxan.breakdown.from_totals import with_breakdown_of_totals
     from mstxan.read.saved.reader import read_saved
 
     nearest = min(len(place.parts) for place in found.saved)
@@ -121,7 +122,7 @@ def saved_run(found: Discovery, request: Request) -> Run:
         )
     if request.keep_spans or request.options != SpanOptions():
         raise MstxanError(Message("collect.needs_captures"))
-    run = read_saved(chosen.path)
+    run = with_breakdown_of_totals(read_saved(chosen.path))
     beside = Path(chosen.shown).with_name
     run.problems = [
         replace(p, path=beside(Path(p.path).name).as_posix()) for p in run.problems

@@ -89,7 +89,8 @@ class StandIns:
         around = innermost(operators.thread, operators.start, operators.end, plain.thread, plain.start)
         # An annotation can start in the very nanosecond of its first operator, yet outlasts it.
         inside = (around >= 0) & (np.append(operators.end, MISSING)[around] >= plain.end)
-        return chosen[~qualified & ~helper][~inside]
+        annotations: Ints = chosen[~qualified & ~helper][~inside]
+        return annotations
 
     def _projected(self, rows: Events, launches: Launches | None = None) -> Spans:
         launches = self._recording.launches if launches is None else launches
