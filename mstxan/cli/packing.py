@@ -58,8 +58,9 @@ def command(
 ) -> None:
     """Show what padding costs on a data set, and what packing would save.
 
-    DATA is a list of lengths, one per line, or a CSV, JSON, JSON Lines or Parquet file that holds a
+    DATA is a list of lengths, one per line, or a CSV, JSON, JSON Lines, Parquet or Arrow file that holds a
     length column, input_ids, a text column, or Alpaca, ShareGPT or OpenAI-style records.
+    It may also be a folder of such files.
 
     \b
     Examples:
@@ -76,7 +77,8 @@ def command(
     terminal.show_problems(dataset.problems)
     terminal.show_notes(dataset.notes)
     study = study_dataset(dataset, Settings(**settings))
-    write_packing(study, out, lang, plan=write_plan, inputs=[data])
+    files = [data / shard.file for shard in dataset.shards] or [data]
+    write_packing(study, out, lang, plan=write_plan, inputs=files)
     _show(study)
     terminal.show_report(out / PAGE, open_report)
 

@@ -9,26 +9,20 @@ from mstxan.packing.groups import shuffled
 
 
 def slowdown(work: Floats, ranks: int) -> float:
-    """Time taken over the time with evenly shared work. Ranks left without work at the end do not count."""
-    starts = np.arange(0, len(work), ranks)
-    slowest = np.repeat(np.maximum.reduceat(work, starts), np.diff(starts, append=len(work)))
-    return float(slowest.sum() / work.sum())
+    """Time taken over the time with evenly shared work. Ranks that the last step leaves idle wait too."""
+    step_starts = np.arange(0, len(work), ranks)
+    time_taken = np.maximum.reduceat(work, step_starts).sum()
+    even_share = work.sum() / ranks
+    return float(time_taken / even_share)
 
 
 def balanced_order(work: Floats, ranks: int) -> Ints:
-    """The order with the least slowdown: packs of like work share a step. The steps are shuffled."""
+    """The order with the least slowdown: packs of like work share a step, and the steps are shuffled.
+
+    The lightest packs make up a last step that is not full.
+    """
     heaviest_first = np.argsort(-work, kind="stable")
-    steps, spare = divmod(len(work), ranks)
-    cut = _short_step_start(work[heaviest_first], ranks) if spare else 0
-    short = slice(cut, cut + spare)
-    full = np.delete(heaviest_first, short).reshape(steps, ranks)
-    return np.concatenate((full[shuffled(steps)].ravel(), heaviest_first[short]))
-
-
-def _short_step_start(falling: Floats, ranks: int) -> int:
-    """Where in the sorted work the one short step is best taken from."""
-    spare = len(falling) % ranks
-    leading = falling[::ranks]
-    before = np.cumsum(leading) - leading
-    after = np.append(np.cumsum(falling[spare::ranks][::-1])[::-1], 0)
-    return int(np.argmin(ranks * (before + after) + spare * leading)) * ranks
+    full_steps = len(work) // ranks
+    in_full_steps, in_last_step = np.split(heaviest_first, [full_steps * ranks])
+    steps = in_full_steps.reshape(full_steps, ranks)[shuffled(full_steps)]
+    return np.concatenate((steps.ravel(), in_last_step))

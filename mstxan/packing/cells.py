@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import json
+import math
 import re
 import warnings
 from typing import Any
@@ -18,8 +19,11 @@ from mstxan.text import Message
 
 UNREADABLE = -1
 
+_LONGEST_NUMBER = 40
+# Digits, with any quotes around them, marks between them and an exponent.
 _NUMBER = re.compile(r"""["'=\s]*[-+]?\d+([.,]\d+|[\s'_\u2019]\d{3})*([eE][-+]?\d+)?["\s]*""")
 _SPACED_IDS = re.compile(r"[-\d\s,]*", re.ASCII)
+# The keys under which the common chat formats keep a turn's text.
 _TURN_TEXT = (
     "reasoning_content",
     "content",
@@ -37,12 +41,12 @@ _TURN_CALLS = ("tool_calls", "function_call")
 def is_missing(value: Any) -> bool:
     if isinstance(value, str):
         return not value.strip()
-    return value is None or (isinstance(value, float) and value != value)
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def is_number(value: Any) -> bool:
     if isinstance(value, str):
-        return len(value) < 40 and _NUMBER.fullmatch(value) is not None
+        return len(value) < _LONGEST_NUMBER and _NUMBER.fullmatch(value) is not None
     return isinstance(value, (int, float)) and not isinstance(value, bool)
 
 
@@ -65,18 +69,20 @@ class SpelledLengths:
         self._decimal_mark: str | None = None
 
     def __call__(self, texts: list[str]) -> list[int]:
-        if all(map(str.isdecimal, texts)) and max(map(len, texts)) < len(str(LONGEST_SEQUENCE)):
+        are_short = max(map(len, texts)) < len(str(LONGEST_SEQUENCE))
+        if are_short and all(map(str.isdecimal, texts)):
             return list(map(int, texts))
         written = pa.array([text.encode(errors="replace") for text in texts], pa.string())
         cells = sheet_numbers.tidied(written, "length (tokens)")
-        self._decimal_mark = self._decimal_mark or sheet_numbers.decimal_mark([cells]) or self._guess(cells)
+        if self._decimal_mark is None:
+            self._decimal_mark = sheet_numbers.decimal_mark([cells]) or self._guess_decimal_mark(cells)
         numbers, wrong = sheet_numbers.plain(cells, self._decimal_mark or ".")
         values = numbers.cast(pa.float64()).fill_null(0).to_numpy()
         wrong = wrong | (values < 0) | (values > LONGEST_SEQUENCE) | (values % 1 != 0)
         lengths: list[int] = np.where(wrong, UNREADABLE, values).astype(np.int64).tolist()
         return lengths
 
-    def _guess(self, cells: pa.Array) -> str | None:
+    def _guess_decimal_mark(self, cells: pa.Array) -> str | None:
         if (row := sheet_numbers.first_in_doubt(cells, ".,")) is None:
             return None
         example = cells[row].as_py()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,9 @@ from mstxan.model.table import Ints
 from mstxan.packing.bins import BestFit, next_fit
 from mstxan.packing.groups import batches, longest_first
 
-_REACH = 4
+_TIMES_THE_CHOSEN_SETTING = 4
+"""How far the curves go."""
+_FEWEST_POINTS = 6
 
 
 class Point(NamedTuple):
@@ -22,31 +25,43 @@ class Point(NamedTuple):
 
 def cost_curves(lengths: Ints, batch_size: int, pack_length: int) -> list[Point]:
     """Every strategy's curve, through the chosen setting and well beyond it, all on the same tokens."""
-    count, real, longest = len(lengths), int(lengths.sum()), int(lengths.max())
-    widest = min(_REACH * max(pack_length, batch_size * real // count), real)
-    points: list[Point] = []
+    real_tokens = int(lengths.sum())
+    chosen_tokens = max(pack_length, batch_size * real_tokens // len(lengths))
+    most_tokens = min(_TIMES_THE_CHOSEN_SETTING * chosen_tokens, real_tokens)
+    return _batch_curves(lengths, batch_size, most_tokens) + _pack_curves(lengths, pack_length, most_tokens)
 
-    file_order, falling = np.arange(count), lengths[longest_first(lengths)]
-    for size in _ladder(1, -(-widest * count // real), batch_size):
-        tokens = real / -(-count // size)
-        points += [
-            Point("worst", size, tokens, longest * count / real),
-            Point("padding", size, tokens, batches(lengths, file_order, size).cost),
-            Point("sorted", size, tokens, batches(falling, file_order, size).cost),
-        ]
 
+def _batch_curves(lengths: Ints, batch_size: int, most_tokens: int) -> list[Point]:
+    samples, real_tokens = len(lengths), int(lengths.sum())
+    largest_batch = math.ceil(most_tokens * samples / real_tokens)
+    in_order = np.arange(samples)
+    falling = lengths[longest_first(lengths)]
+    worst_cost = int(lengths.max()) * samples / real_tokens
+
+    worst, padding, by_length = [], [], []
+    for size in _settings_to_try(1, largest_batch, batch_size):
+        tokens = real_tokens / math.ceil(samples / size)
+        worst.append(Point("worst", size, tokens, worst_cost))
+        padding.append(Point("padding", size, tokens, batches(lengths, in_order, size).cost))
+        by_length.append(Point("sorted", size, tokens, batches(falling, in_order, size).cost))
+    return worst + padding + by_length
+
+
+def _pack_curves(lengths: Ints, pack_length: int, most_tokens: int) -> list[Point]:
+    real_tokens = int(lengths.sum())
     sizes, counts = np.unique(lengths, return_counts=True)
-    for room in _ladder(longest, widest, pack_length):
-        packs = {"next_fit": len(next_fit(lengths, room)), "best_fit": BestFit(sizes, counts, room).packs}
-        points += [Point(name, room, real / used, used * room / real) for name, used in packs.items()]
 
-    strategies = list(dict.fromkeys(point.strategy for point in points))
-    return sorted(points, key=lambda point: strategies.index(point.strategy))
+    def point(strategy: str, limit: int, packs: int) -> Point:
+        return Point(strategy, limit, real_tokens / packs, packs * limit / real_tokens)
+
+    limits = _settings_to_try(int(lengths.max()), most_tokens, pack_length)
+    in_order = [point("next_fit", limit, len(next_fit(lengths, limit))) for limit in limits]
+    best = [point("best_fit", limit, BestFit(sizes, counts, limit).packs) for limit in limits]
+    return in_order + best
 
 
-def _ladder(least: int, most: int, chosen: int) -> list[int]:
+def _settings_to_try(least: int, most: int, chosen: int) -> list[int]:
     """`least`, `chosen`, and the powers of two up to `most`, with half steps where those are few."""
-    rungs = [1 << power for power in range(most.bit_length()) if 1 << power > least]
-    if len(rungs) < 6:
-        rungs += [rung * 3 // 4 for rung in rungs if rung * 3 // 4 > least]
-    return sorted({least, chosen, *rungs})
+    powers = [2**exponent for exponent in range(most.bit_length()) if 2**exponent > least]
+    half_steps = [power * 3 // 4 for power in powers] if len(powers) < _FEWEST_POINTS else []
+    return sorted({least, chosen, *powers, *(step for step in half_steps if step > least)})

@@ -1,4 +1,8 @@
-"""The records of a JSON file of any size, each with its line. A broken record costs no other."""
+"""The records of a JSON file of any size, each with its line. A broken record costs no other.
+
+The reader of timelines cannot do this, as it finds events by their `ph` key and counts no lines. Streaming
+libraries stop at the first error.
+"""
 
 from __future__ import annotations
 
@@ -14,20 +18,34 @@ BROKEN = object()
 
 _CHUNK = 1 << 18
 _MARGIN = 256
+"""Characters kept in view on either side of the position, so that no number or indentation is seen cut."""
 _LARGEST_RECORD = 1 << 28
-_BETWEEN = re.compile(r"(?:[\s,\ufeff\0\x1a]+|(?://|#)[^\n]*)*")
+_MOST_FIRST_KEYS = 20
+
+# Commas, white space, stray control characters and comments.
+_BETWEEN_RECORDS = re.compile(r"(?:[\s,\ufeff\0\x1a]+|(?://|#)[^\n]*)*")
 _KEY = re.compile(r'[\s,{]*"((?:[^"\\\n]|\\.)*)"\s*:\s*')
+_END_OF_BARE_VALUE = re.compile(r" *($|[,\]\n\t/#])")
+_INDENTATION = re.compile(r"\n[ \t]+\Z")
+_LAST_BRACKET = re.compile(r"\]\s*\Z")
+# Each of these ends where the record after a broken one starts.
+_AFTER_TEXT = re.compile(r"\n|(?<=\"),(?=\s*\")")
+_AFTER_NUMBER = re.compile(r"[,\n]|(?=\])")
+_AFTER_LIST = re.compile(r"\]\s*,\s*(?=\[)")
+
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
 def wrapped_list(head: str, keys: Collection[str]) -> tuple[str, int] | None:
     """For a file such as `{"data": [...]}`: the first of `keys` to hold a list, and where that starts."""
-    wanted, at = set(map(column_key, keys)), 0
-    while key := _KEY.match(head, at):
-        if head.startswith("[", key.end()) and column_key(key[1]) in wanted:
-            return key[1], key.end()
+    wanted = set(map(column_key, keys))
+    position = 0
+    while member := _KEY.match(head, position):
+        key, value_start = member[1], member.end()
+        if head.startswith("[", value_start) and column_key(key) in wanted:
+            return key, value_start
         try:
-            at = _decode(head, key.end())[1]
+            _, position = _decode(head, value_start)
         except (ValueError, RecursionError):
             break
     return None
@@ -39,93 +57,112 @@ class JsonRecords:
     def __init__(self, file: TextIO, start: int = 0) -> None:
         self.cut_short = False
         self._file = file
+        self._file_ended = False
+        self._only_one_list = start > 0
+        # The part of the file that is in memory, and the position in it.
         self._text = file.read(start)
-        self._at = start
-        self._one_list = start > 0
-        self._ended = False
+        self._position = start
         self._line = 1
-        self._counted = 0
+        self._lines_counted_to = 0
+        # The keys that whole records began with, by which the next one is found after damage.
         self._first_keys: set[str] = set()
 
     def __iter__(self) -> Iterator[tuple[int, Any]]:
         in_list = False
-        while opener := self._next_character():
-            if opener == ("]" if in_list else "["):
-                self._at += 1
-                in_list = not in_list
-                if self._one_list and not in_list:
+        while character := self._skip_to_next_token():
+            if character == "[" and not in_list:
+                self._position += 1
+                in_list = True
+            elif character == "]" and in_list:
+                self._position += 1
+                in_list = False
+                if self._only_one_list:
                     return
             else:
-                yield self._current_line(), self._value()
+                yield self._current_line(), self._read_record()
         self.cut_short = in_list
 
-    def _next_character(self) -> str:
+    def _skip_to_next_token(self) -> str:
+        """Returns its first character, or nothing at the end of the file."""
         while True:
-            between = _BETWEEN.match(self._text, self._at)
-            end = between.end() if between else self._at
+            filler = _BETWEEN_RECORDS.match(self._text, self._position)
+            end = filler.end() if filler else self._position
             if end + _MARGIN < len(self._text) or not self._read_more():
-                self._at = end
+                self._position = end
                 return self._text[end : end + 1]
 
-    def _value(self) -> Any:
+    def _read_record(self) -> Any:
+        decoded = self._decode_here()
+        if decoded:
+            value, end = decoded
+            is_object = isinstance(value, dict)
+            if is_object and value and len(self._first_keys) < _MOST_FIRST_KEYS:
+                self._first_keys.add(next(iter(value)))
+            # Without the second test, `12abc` or `1 234` would pass as numbers.
+            if is_object or _END_OF_BARE_VALUE.match(self._text, end, end + _MARGIN):
+                self._position = end
+                return value
+        self._skip_broken_record()
+        return BROKEN
+
+    def _decode_here(self) -> tuple[Any, int] | None:
+        """The value at the position and its end, or None if it is malformed."""
         while True:
             try:
-                value, end = _decode(self._text, self._at)
+                return _decode(self._text, self._position)
             except json.JSONDecodeError as error:
-                unfinished = error.pos + _MARGIN > len(self._text) or error.msg.startswith("Unterminated")
-                if unfinished and len(self._text) < _LARGEST_RECORD and self._read_more():
-                    continue
+                may_go_on = error.pos + _MARGIN > len(self._text) or error.msg.startswith("Unterminated")
+                if not (may_go_on and len(self._text) < _LARGEST_RECORD and self._read_more()):
+                    return None
             except (ValueError, RecursionError):
-                pass
-            else:
-                if isinstance(value, dict):
-                    if value and len(self._first_keys) < 20:
-                        self._first_keys.add(next(iter(value)))
-                    self._at = end
-                    return value
-                # Without this, `12abc` or `1 234` would pass as numbers.
-                if re.match(r" *($|[,\]\n\t/#])", self._text[end : end + _MARGIN]):
-                    self._at = end
-                    return value
-            self._skip_record()
-            return BROKEN
+                return None
 
-    def _skip_record(self) -> None:
-        following = self._next_record_pattern()
-        while not (found := following.search(self._text, self._at + 1)):
-            self._at = max(self._at, len(self._text) - _MARGIN)
+    def _skip_broken_record(self) -> None:
+        boundary = self._record_boundary()
+        while not (found := boundary.search(self._text, self._position + 1)):
+            self._position = max(self._position, len(self._text) - _MARGIN)
             if not self._read_more():
-                bracket = re.compile(r"\]\s*\Z").search(self._text, self._at + 1)
-                self._at = bracket.start() if bracket else len(self._text)
+                # It was the last record. The bracket that closes the list still counts.
+                bracket = _LAST_BRACKET.search(self._text, self._position + 1)
+                self._position = bracket.start() if bracket else len(self._text)
                 return
-        self._at = found.end()
+        self._position = found.end()
 
-    def _next_record_pattern(self) -> re.Pattern[str]:
-        """What ends where the next record starts: the same indentation, or else a record's first key."""
-        opener = self._text[self._at]
-        if opener not in "{[" and not self._first_keys:
-            return re.compile(r"\n|(?<=\"),(?=\s*\")" if opener == '"' else r"[,\n]|(?=\])")
+    def _record_boundary(self) -> re.Pattern[str]:
+        """A pattern that ends where the record after the one at the position starts."""
+        opener = self._text[self._position]
         if opener == "[":
-            return re.compile(r"\]\s*,\s*(?=\[)")
-        indent = re.search(r"\n[ \t]*\Z", self._text[max(self._at - _MARGIN, 0) : self._at])
-        if indent and indent[0] != "\n" and opener == "{":
-            return re.compile(indent[0] + r"(?=\{)")
-        own = _KEY.match(self._text, self._at)
-        keys = self._first_keys | ({own[1]} if own else set())
-        return re.compile(rf'(?=\{{\s*"(?:{"|".join(map(re.escape, keys)) or r"[^:]*"})"\s*:)')
+            return _AFTER_LIST
+        if opener != "{" and not self._first_keys:
+            return _AFTER_TEXT if opener == '"' else _AFTER_NUMBER
+
+        # In an indented file, the next record stands under this one.
+        before = self._text[max(self._position - _MARGIN, 0) : self._position]
+        if opener == "{" and (indentation := _INDENTATION.search(before)):
+            return re.compile(indentation[0] + r"(?=\{)")
+
+        # Otherwise it starts with the key that records start with.
+        keys = set(self._first_keys)
+        if own_key := _KEY.match(self._text, self._position):
+            keys.add(own_key[1])
+        any_key = "|".join(map(re.escape, keys)) or "[^:]*"
+        return re.compile(rf'(?=\{{\s*"(?:{any_key})"\s*:)')
 
     def _current_line(self) -> int:
-        self._line += self._text.count("\n", self._counted, self._at)
-        self._counted = self._at
+        self._line += self._text.count("\n", self._lines_counted_to, self._position)
+        self._lines_counted_to = self._position
         return self._line
 
     def _read_more(self) -> bool:
-        """Let go of what is behind. The amount read doubles while one record goes on."""
-        more = "" if self._ended else self._file.read(max(_CHUNK, len(self._text) - self._at))
-        self._ended = not more
-        if more:
-            self._current_line()
-            done = max(self._at - _MARGIN, 0)
-            self._text = self._text[done:] + more
-            self._counted = self._at = self._at - done
-        return bool(more)
+        """Read on, and let go of what is behind. The amount doubles while one record goes on."""
+        unparsed = len(self._text) - self._position
+        more = "" if self._file_ended else self._file.read(max(_CHUNK, unparsed))
+        if not more:
+            self._file_ended = True
+            return False
+        self._current_line()
+        dropped = max(self._position - _MARGIN, 0)
+        self._text = self._text[dropped:] + more
+        self._position -= dropped
+        self._lines_counted_to = self._position
+        return True

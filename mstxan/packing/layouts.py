@@ -76,50 +76,73 @@ def choose_layout(
     columns: Sequence[str], head: Sequence[Record], asked: Sequence[str], *, prefer_text: bool
 ) -> Layout:
     """The layout of the `asked` columns, or else the one that the names and the first records suggest."""
-    names = {column_key(name): name for name in reversed(columns)}
+    chooser = _LayoutChooser(columns, head)
+    if list(columns) == [BARE]:
+        return chooser.of_column(BARE)
+    return chooser.as_asked(asked) if asked else chooser.detected(prefer_text)
 
-    def find(*wanted: str) -> list[str]:
+
+class _LayoutChooser:
+    def __init__(self, columns: Sequence[str], head: Sequence[Record]) -> None:
+        self._columns = columns
+        self._head = head
+        # Reversed, so that the first of two like names wins.
+        self._by_key = {column_key(name): name for name in reversed(columns)}
+
+    def as_asked(self, asked: Sequence[str]) -> Layout:
+        for name in asked:
+            if not self._present(name):
+                raise MstxanError(
+                    Message("packing.no_column", column=name, columns=names_text(self._columns))
+                )
+        names = self._present(*asked)
+        if len(names) == 1:
+            return self.of_column(names[0])
+        parts = [column_key(name) if column_key(name) in _STRUCTURED else name for name in names]
+        return Layout("text", dict(zip(parts, names, strict=True)))
+
+    def detected(self, prefer_text: bool) -> Layout:
+        texts, counts = self._text_layouts(), self._counted_layouts()
+        if by_name := (texts + counts if prefer_text else counts + texts):
+            return by_name[0]
+
+        by_values = [self.of_column(name) for name in self._columns]
+        if len(by_values) == 1:
+            return by_values[0]
+        text_columns = [layout for layout in by_values if layout.needs_tokenizer]
+        if prefer_text and len(text_columns) == 1:
+            return text_columns[0]
+        raise MstxanError(Message("packing.no_layout", columns=names_text(self._columns)))
+
+    def of_column(self, name: str) -> Layout:
+        """The layout that one column's values suggest."""
+        kind = _kind_of([record.get(name) for record in self._head], name)
+        if kind == "input_ids":
+            return Layout(kind, {kind: name, _MASK: self._as_spelled(_MASK)})
+        return Layout(kind, {kind: name})
+
+    def _text_layouts(self) -> list[Layout]:
         return [
-            name if name in columns else names[column_key(name)]
-            for name in wanted
-            if column_key(name) in names
+            Layout(kind, {part: self._as_spelled(part) for part in parts})
+            for kind, signs, parts in _TEXT_LAYOUTS
+            if self._present(*signs)
         ]
 
-    def by_values(name: str) -> Layout:
-        kind = _kind_of([record.get(name) for record in head], name)
-        return Layout(kind, {kind: name} | ({_MASK: (*find(_MASK), _MASK)[0]} if kind == "input_ids" else {}))
+    def _counted_layouts(self) -> list[Layout]:
+        """Those of columns that hold lengths or token ids, and so need no tokenizer."""
+        candidates = map(self.of_column, self._present(*LENGTH_COLUMNS, *_ID_COLUMNS))
+        layouts = [layout for layout in candidates if not layout.needs_tokenizer]
+        if self._present(_MASK):
+            # Beside padded ids, a length column tends to count the padding too.
+            layouts.sort(key=lambda layout: layout.kind != "input_ids")
+        return layouts
 
-    known = [
-        Layout(kind, {part: (*find(part), part)[0] for part in parts})
-        for kind, signs, parts in _TEXT_LAYOUTS
-        if find(*signs)
-    ]
-    if list(columns) == [BARE]:
-        return by_values(BARE)
-    if absent := [name for name in asked if not find(name)]:
-        raise MstxanError(Message("packing.no_column", column=absent[0], columns=names_text(columns)))
-    if len(asked) > 1:
-        return Layout(
-            "text",
-            {column_key(name) if column_key(name) in _STRUCTURED else name: name for name in find(*asked)},
-        )
-    if asked:
-        return by_values(find(*asked)[0])
+    def _present(self, *names: str) -> list[str]:
+        """Those of the names that the file has, as it spells them."""
+        return [self._as_spelled(name) for name in names if column_key(name) in self._by_key]
 
-    counted = [
-        layout for layout in map(by_values, find(*LENGTH_COLUMNS, *_ID_COLUMNS)) if not layout.needs_tokenizer
-    ]
-    if find(_MASK):
-        # Beside padded ids, a length column tends to count the padding too.
-        counted.sort(key=lambda layout: layout.kind != "input_ids")
-    if layouts := (known + counted if prefer_text else counted + known):
-        return layouts[0]
-    if len(columns) == 1:
-        return by_values(columns[0])
-    texts = [layout for layout in map(by_values, columns) if layout.needs_tokenizer]
-    if prefer_text and len(texts) == 1:
-        return texts[0]
-    raise MstxanError(Message("packing.no_layout", columns=names_text(columns)))
+    def _as_spelled(self, name: str) -> str:
+        return name if name in self._columns else self._by_key.get(column_key(name), name)
 
 
 def _kind_of(values: list[Any], name: str) -> str:

@@ -26,12 +26,12 @@ class Samples:
 def fit_samples(lengths: Ints, records: Ints, pack_length: int, overlong: str) -> Samples:
     """Truncate, drop or split the records that are longer than a pack."""
     if overlong == "split":
-        pieces = -(-lengths // pack_length)
+        pieces = (lengths + pack_length - 1) // pack_length
         if pieces.sum() - len(lengths) > _MOST_ADDED_PIECES:
             raise MstxanError(Message("packing.too_many_pieces", count=int(pieces.sum()), limit=pack_length))
         offsets = count_within(pieces) * pack_length
-        lengths, records = np.repeat(lengths, pieces) - offsets, np.repeat(records, pieces)
-        return Samples(np.minimum(lengths, pack_length), records, offsets)
+        remaining = np.repeat(lengths, pieces) - offsets
+        return Samples(np.minimum(remaining, pack_length), np.repeat(records, pieces), offsets)
     if overlong == "drop":
         fits = lengths <= pack_length
         if not fits.any():

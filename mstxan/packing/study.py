@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 PERCENTILES = (50, 90, 95, 99)
 # The estimate is too rough to choose by a smaller difference than this.
-_WORTHWHILE = 1.05
+WORTHWHILE = 1.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,8 +31,8 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What one strategy comes to. `time` is in the units of `Groups.work`, waiting included."""
+class StrategyResult:
+    """What one strategy comes to. `time` is in the units of `Groups.work`, idle ranks included."""
 
     groups: int
     computed: int
@@ -47,7 +47,7 @@ class Study:
     dataset: Dataset
     settings: Settings
     samples: Samples
-    outcomes: dict[str, Outcome]
+    outcomes: dict[str, StrategyResult]
     curves: list[Point]
     plan: Groups
     example: Ints  # the samples of a batch whose padding is typical
@@ -79,7 +79,13 @@ class Study:
         """The first of these that no other clearly beats. Sorting comes last, as it undoes shuffling."""
         choices = ("padding", self.plan_strategy, "next_fit", "sorted")
         best = min(self.outcomes[name].time for name in choices)
-        return next(name for name in choices if self.outcomes[name].time <= best * _WORTHWHILE)
+        return next(name for name in choices if self.outcomes[name].time <= best * WORTHWHILE)
+
+    @property
+    def idle_ranks(self) -> int:
+        """How many ranks the plan's last step leaves without a pack."""
+        ranks = self.settings.ranks or 1
+        return -len(self.plan.starts) % ranks
 
     def speedup(self, strategy: str) -> float:
         """The estimated speed-up over padded batches in file order."""
@@ -105,10 +111,10 @@ def study_dataset(dataset: Dataset, settings: Settings) -> Study:
     return Study(dataset, settings, samples, outcomes, curves, plan, _typical_batch(padded))
 
 
-def _outcome(groups: Groups, settings: Settings) -> Outcome:
+def _outcome(groups: Groups, settings: Settings) -> StrategyResult:
     work = groups.work(settings.hidden_size)
     waiting = slowdown(work, settings.ranks) if settings.ranks else None
-    return Outcome(
+    return StrategyResult(
         groups=len(groups.starts),
         computed=int(groups.computed.sum()),
         cost=groups.cost,
@@ -121,6 +127,7 @@ def _outcome(groups: Groups, settings: Settings) -> Outcome:
 def _typical_batch(padded: Groups) -> Ints:
     """The full batch whose cost is nearest to that of the whole."""
     size = padded.sizes[0]
-    distance = np.abs(padded.computed / padded.real - padded.cost)[padded.sizes == size]
-    start = padded.starts[np.argmin(distance)]
+    costs = padded.computed / padded.real
+    costs_of_full = costs[padded.sizes == size]
+    start = padded.starts[np.argmin(np.abs(costs_of_full - padded.cost))]
     return padded.order[start : start + size]

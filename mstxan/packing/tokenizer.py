@@ -15,17 +15,21 @@ _FILE = "tokenizer.json"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 
 
+class TokenizerError(MstxanError):
+    """The fault is the tokenizer's, so no other file of the data set would fare better."""
+
+
 def load_tokenizer(name: str) -> CountTokens:
     """`name` is a `tokenizer.json`, a folder that holds one, or a model on the Hugging Face Hub."""
     try:
         from tokenizers import Tokenizer
     except ImportError as error:
-        raise MstxanError(Message("packing.no_extra", package="tokenizers")) from error
+        raise TokenizerError(Message("packing.no_extra", package="tokenizers")) from error
     file = _locate(name)
     try:
         tokenizer = Tokenizer.from_str(file.read_text(encoding="utf-8-sig"))
     except Exception as error:  # The library raises nothing more exact.
-        raise MstxanError(Message("packing.bad_tokenizer", path=file, cause=str(error)[:200])) from error
+        raise TokenizerError(Message("packing.bad_tokenizer", path=file, cause=str(error)[:200])) from error
     # Many published files cut or pad every text to a fixed length.
     tokenizer.no_truncation()
     tokenizer.no_padding()
@@ -34,7 +38,9 @@ def load_tokenizer(name: str) -> CountTokens:
         try:
             return [len(encoding) for encoding in tokenizer.encode_batch_fast(texts)]
         except Exception as error:
-            raise MstxanError(Message("packing.bad_tokenizer", path=file, cause=str(error)[:200])) from error
+            raise TokenizerError(
+                Message("packing.bad_tokenizer", path=file, cause=str(error)[:200])
+            ) from error
 
     return count
 
@@ -47,11 +53,11 @@ def _locate(name: str) -> Path:
         if (path / _FILE).is_file():
             return path / _FILE
         if path.is_dir():
-            raise MstxanError(Message("packing.no_tokenizer_file", name=name))
+            raise TokenizerError(Message("packing.no_tokenizer_file", name=name))
     except (OSError, RuntimeError) as error:
-        raise MstxanError(Message("packing.bad_tokenizer", path=name, cause=error)) from error
+        raise TokenizerError(Message("packing.bad_tokenizer", path=name, cause=error)) from error
     if name.endswith(".json") or not _HUB_NAME.fullmatch(name):
-        raise MstxanError(Message("packing.tokenizer_not_found", name=name))
+        raise TokenizerError(Message("packing.tokenizer_not_found", name=name))
     return _download(name)
 
 
@@ -60,7 +66,7 @@ def _download(name: str) -> Path:
         import huggingface_hub as hub
         from huggingface_hub.utils import EntryNotFoundError
     except ImportError as error:
-        raise MstxanError(Message("packing.no_extra", package="huggingface-hub")) from error
+        raise TokenizerError(Message("packing.no_extra", package="huggingface-hub")) from error
     try:
         cached = hub.try_to_load_from_cache(name, _FILE)
         if isinstance(cached, str):
@@ -76,4 +82,4 @@ def _download(name: str) -> Path:
             message = Message("packing.tokenizer_not_found", name=name)
         else:
             message = Message("packing.no_hub", name=name, cause=status or type(error).__name__)
-        raise MstxanError(message) from error
+        raise TokenizerError(message) from error

@@ -84,3 +84,18 @@ def test_settings_that_leave_nothing_to_work_on(tmp_path):
     assert "at least 50" in refusal(file, "--pack-length", 10, "--overlong", "drop")
     assert "too many" in refusal(file, "--pack-length", 10, "--overlong", "split")
     assert "--batch-size" in refusal(file, "--batch-size", 0)
+
+
+def test_the_speed_up_is_that_of_the_plans_own_steps(tmp_path):
+    # 21 packs on 16 ranks take two steps, as 32 packs would.
+    lengths = [100, 300] * 420
+    found = run_packing(lengths_file(tmp_path, lengths), "--ranks", 16, "--pack-length", 8000)
+    steps = {}
+    for pack in found["plan"]:
+        work = 8000 + sum(length**2 for length in pack["lengths"]) / 24576
+        steps[pack["step"]] = max(steps.get(pack["step"], 0), work)
+    padded_time = 7 * 8 * (300 + 300**2 / 24576)
+    assert len(steps) == 2
+    assert found["estimated_speedup"]["balanced"] == pytest.approx(padded_time / sum(steps.values()))
+    assert found["recommendation"]["strategy"] == "sorted"
+    assert "of 16 ranks idle" in found["stdout"]

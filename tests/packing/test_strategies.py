@@ -73,7 +73,7 @@ def naive_cost(groups):
 
 
 def naive_slowdown(work, ranks):
-    return sum(max(step) * len(step) for step in chunks(work, ranks)) / sum(work)
+    return sum(max(step) * ranks for step in chunks(work, ranks)) / sum(work)
 
 
 def planned(found):

@@ -43,6 +43,7 @@ def _summary(study: Study, lang: str) -> dict[str, object]:
             "layout": data.layout,
             "columns": data.columns,
             "tokenizer": data.tokenizer,
+            "shards": [asdict(shard) for shard in data.shards],
         },
         "settings": asdict(settings),
         "samples": len(study.samples.lengths),

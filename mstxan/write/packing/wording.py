@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from mstxan.packing.dataset import describe_layout
-from mstxan.packing.study import Study
+from mstxan.packing.measure import describe_layout
+from mstxan.packing.study import WORTHWHILE, Study
 from mstxan.text import Message
 
 
@@ -12,10 +12,13 @@ def source_sentence(study: Study) -> Message:
     layout = describe_layout(data.layout, data.columns)
     if data.tokenizer is not None:
         layout = Message("packing.counted_with", layout=layout, tokenizer=data.tokenizer)
+    file_format = Message(f"packing.format_{data.format}")
+    if data.shards:
+        file_format = Message("packing.in_shards", format=file_format, count=len(data.shards))
     return Message(
         "packing.source",
         file=data.name,
-        format=Message(f"packing.format_{data.format}"),
+        format=file_format,
         layout=layout,
         samples=f"{len(data.lengths):,}",
         tokens=f"{data.lengths.sum():,}",
@@ -52,7 +55,7 @@ def next_steps(study: Study) -> list[Message]:
 
 
 def warnings(study: Study) -> list[Message]:
-    """What limits the figures: samples that were too long, and too few packs."""
+    """What limits the figures: samples that were too long, and too few packs to keep the ranks busy."""
     settings, found = study.settings, []
     if study.overlong_records:
         found.append(
@@ -68,4 +71,6 @@ def warnings(study: Study) -> list[Message]:
     packs = study.outcomes["best_fit"].groups
     if settings.ranks and packs < settings.ranks:
         found.append(Message("packing.few_packs", packs=packs, ranks=settings.ranks))
+    elif settings.ranks and (packs + study.idle_ranks) / packs > WORTHWHILE:
+        found.append(Message("packing.idle_ranks", packs=packs, idle=study.idle_ranks, ranks=settings.ranks))
     return found
