@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 
 import numpy as np
 
 from mstxan.model.events import Events, Kind, Launches, Recording
-from mstxan.model.intervals import extents, innermost, thread_keys
+from mstxan.model.intervals import extents, thread_keys
 from mstxan.model.table import MISSING, Ints, Mask
 from mstxan.spans.steps import Stepped, Steps
-from mstxan.spans.table import Origin, Spans, per_text
+from mstxan.spans.table import Origin, Spans
 from mstxan.spans.threads import Threads, autograd_work
-
-_RUNTIME_HELPER = re.compile(
-    r"ProfilerStep#|(wait|record|destroy|reset)_event$|mstx_|aclnn|acl_|aclrt|Hccl|empty_tensor$"
-)
 
 
 class StandIns:
@@ -29,8 +24,6 @@ class StandIns:
     def annotations(self) -> Spans:
         events = self._recording.events
         rows = np.flatnonzero(events.kind == Kind.ANNOTATION)
-        if self._recording.platform == "ascend":
-            rows = np.concatenate([rows, self._annotations_among_operators()])
         rows = rows[events.end[rows] >= events.start[rows]]
         return replace(self._projected(events.take(rows)), event=rows)
 
@@ -78,19 +71,6 @@ class StandIns:
             device_end=last,
             device_time=last - first,
         )
-
-    def _annotations_among_operators(self) -> Ints:
-        """No field tells them apart, but operators have `::` in their own name or in an enclosing one."""
-        chosen = np.flatnonzero(self._recording.events.kind == Kind.OPERATOR)
-        rows = self._recording.events.take(chosen)
-        qualified = per_text(self._strings, rows.name, lambda name: "::" in name) == 1
-        helper = per_text(self._strings, rows.name, lambda name: bool(_RUNTIME_HELPER.match(name))) == 1
-        operators, plain = rows.take(qualified), rows.take(~qualified & ~helper)
-        around = innermost(operators.thread, operators.start, operators.end, plain.thread, plain.start)
-        # An annotation can start in the very nanosecond of its first operator, yet outlasts it.
-        inside = (around >= 0) & (np.append(operators.end, MISSING)[around] >= plain.end)
-        annotations: Ints = chosen[~qualified & ~helper][~inside]
-        return annotations
 
     def _projected(self, rows: Events, launches: Launches | None = None) -> Spans:
         launches = self._recording.launches if launches is None else launches

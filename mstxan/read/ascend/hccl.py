@@ -8,17 +8,18 @@ from enum import IntEnum
 
 import numpy as np
 
-from mstxan.model.events import Group, Transfers
+from mstxan.model.events import Events, Group, Tasks, Transfers
 from mstxan.model.intervals import run_starts
 from mstxan.model.table import MISSING, Ints, Mask, Strings, Table
 from mstxan.read.host_side import converted, named
 
-_NUMBERED_NAME = re.compile(r".*_\d+_(\d{1,18})_\d+")
+_NUMBERED_NAME = re.compile(r".*_(?P<digits>\d+)_(?P<number>\d{1,18})_\d+")
 """`<type>_<end of the group's hash>_<number in the group>_<iteration>`."""
 _POINT_TO_POINT = re.compile(r"send|rec(v|eive)", re.IGNORECASE)
 _ELEMENT_BITS = re.compile(r"[A-Z]+(8|16|32|64|128)(?!\d)", re.IGNORECASE)
 _MOST_ELEMENTS = 1 << 58
-_NO_RANK = 4_294_967_295
+_MOST_RANKS = 1 << 24
+"""A larger number is no rank. HCCL writes 4294967295 for none."""
 _LARGEST_SIGNAL_BYTES = 8
 """An RDMA send this small only notifies its peer."""
 _PIECES_AFTER_RDMA = 4
@@ -60,6 +61,16 @@ class Pieces(Table):
     end: Ints
 
 
+@dataclass
+class Collectives:
+    """A capture's exported collectives, as each table of a recording lists them."""
+
+    events: Events
+    tasks: Tasks
+    transfers: Transfers
+    groups: dict[str, Group]
+
+
 def piece_kind(task_type: str) -> PieceKind:
     return _PIECE_KINDS.get(re.sub("[ _]", "", task_type).lower(), PieceKind.OTHER)
 
@@ -80,7 +91,7 @@ def sequence_numbers(strings: Strings, operations: Ints) -> Ints:
 
     def number(name: str) -> int:
         match = _NUMBERED_NAME.fullmatch(name)
-        return int(match[1]) if match else MISSING
+        return int(match["number"]) if match else MISSING
 
     return converted(strings, operations, number)
 
@@ -106,22 +117,34 @@ def with_pieces(strings: Strings, transfers: Transfers, pieces: Pieces) -> Trans
 
 
 def groups_of(strings: Strings, transfers: Transfers, sizes: Ints, pieces: Pieces) -> dict[str, Group]:
-    """Each named group, with the size that its transfers state and the ranks that their pieces name."""
-    stated = np.zeros(len(strings.texts) + 1, np.int64)
-    np.maximum.at(stated, transfers.group, np.where(sizes < _NO_RANK, sizes, 0))
-    with_peer = _names_a_peer(pieces) & (pieces.transfer != MISSING)
-    highest = np.maximum(pieces.peer, pieces.own_rank % _NO_RANK)[with_peer]
-    seen = np.zeros_like(stated)
-    np.maximum.at(seen, transfers.group[pieces.transfer[with_peer]], highest + 1)
+    """Each group, with the size that its transfers state and the ranks that their pieces name.
+
+    A group without a name goes by the digits of its hash that its operations' names have.
+    """
+
+    def hash_digits(operation: str) -> int:
+        match = _NUMBERED_NAME.fullmatch(operation)
+        return strings.code(match["digits"]) if match else MISSING
+
+    group = transfers.group.copy()
+    group[group <= 0] = converted(strings, transfers.operation[group <= 0], hash_digits)
+    names, group = np.unique(group, return_inverse=True)
+    stated, seen = np.zeros((2, len(names)), np.int64)
+    np.maximum.at(stated, group, np.where(sizes < _MOST_RANKS, sizes, 0))
+    rows = _names_a_peer(pieces) & (pieces.transfer != MISSING)
+    np.maximum.at(
+        seen, group[pieces.transfer[rows]], np.maximum(pieces.peer[rows], pieces.own_rank[rows]) + 1
+    )
     return {
-        strings.texts[code]: Group(size=int(stated[code]) or None, least_size=int(seen[code]))
-        for code in np.unique(transfers.group[transfers.group > 0]).tolist()
+        strings.texts[name]: Group(size=size or None, least_size=least_size)
+        for name, size, least_size in zip(names.tolist(), stated.tolist(), seen.tolist(), strict=True)
+        if name != MISSING
     }
 
 
 def _names_a_peer(pieces: Pieces) -> Mask:
-    is_rank = (pieces.peer >= 0) & (pieces.peer < _NO_RANK) & (pieces.own_rank >= 0)
-    names_one: Mask = is_rank & (pieces.peer != pieces.own_rank)
+    lower, higher = np.minimum(pieces.peer, pieces.own_rank), np.maximum(pieces.peer, pieces.own_rank)
+    names_one: Mask = (lower >= 0) & (higher < _MOST_RANKS) & (pieces.peer != pieces.own_rank)
     return names_one
 
 
@@ -167,7 +190,7 @@ def _late_peer(pieces: Pieces, lane: Ints, waiting: Ints) -> Ints:
 def _only_peer(pieces: Pieces, count: int) -> Ints:
     """The rank that all of a transfer's signals name. A batch of sends and receives may name several."""
     signals = np.isin(pieces.kind, (PieceKind.WAIT, PieceKind.NOTIFY)) & _names_a_peer(pieces)
-    lowest, highest = np.full(count, _NO_RANK), np.full(count, MISSING)
+    lowest, highest = np.full(count, _MOST_RANKS), np.full(count, MISSING)
     np.minimum.at(lowest, pieces.transfer[signals], pieces.peer[signals])
     np.maximum.at(highest, pieces.transfer[signals], pieces.peer[signals])
     return np.where(lowest == highest, highest, MISSING)

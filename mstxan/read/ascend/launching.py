@@ -12,7 +12,7 @@ from mstxan.model.intervals import innermost, lookup, pick
 from mstxan.model.table import MISSING, Ints, Mask, Strings, Table
 from mstxan.read.host_side import framework_operators, named, notable_calls
 
-NO_MODEL = 4_294_967_295
+_NO_MODEL = 4_294_967_295
 """The model id of a task outside any graph."""
 REPLAY_TASK = "MODEL_EXECUTE"
 """The task that starts a graph on the device."""
@@ -40,6 +40,16 @@ class CannCalls(Table):
 
 
 @dataclass
+class Origins(Table):
+    """Where some device work came from, as the columns of `Kernels` and `Transfers` tell it."""
+
+    thread: Ints
+    called: Ints
+    launch_thread: Ints
+    launched: Ints
+
+
+@dataclass
 class Framework:
     """torch_npu's own rows. A capture without CPU activity has none."""
 
@@ -57,37 +67,37 @@ class Framework:
         wanted |= np.isin(self.enqueues.value, dequeues.value)
         return [self.operators, self.enqueues.take(wanted), dequeues]
 
-    def callers(self, thread: Ints, called: Ints, launch_thread: Ints, launched: Ints) -> tuple[Ints, Ints]:
-        """`thread` and `called`, with the gaps filled that the exporter's own links leave."""
-        rows = np.flatnonzero((called == MISSING) & (launched != MISSING))
-        if not len(rows) or not len(self.operators):
-            return thread, called
+    def enqueued(self, launch_thread: Ints, launched: Ints) -> tuple[Ints, Ints]:
+        """The thread and moment of the enqueue whose dequeue holds each launch."""
         enqueues, dequeues = self.enqueues, self.dequeues
-        launch_thread, launched = launch_thread[rows], launched[rows]
         dequeue = innermost(dequeues.thread, dequeues.start, dequeues.end, launch_thread, launched)
         enqueue = lookup(enqueues.value, pick(dequeues.value, dequeue))
+        return pick(enqueues.thread, enqueue), pick(enqueues.start, enqueue)
+
+    def with_callers(self, origins: Origins) -> Origins:
+        """Fills the gaps that the exporter's own links leave in `thread` and `called`."""
+        rows = np.flatnonzero((origins.called == MISSING) & (origins.launched != MISSING))
+        if not len(rows) or not len(self.operators):
+            return origins
+        launch_thread, launched = origins.launch_thread[rows], origins.launched[rows]
+        enqueue_thread, enqueued = self.enqueued(launch_thread, launched)
         # With the task queue off, and for a few calls that bypass it, the framework's own thread launches.
-        direct = np.isin(launch_thread, np.unique(self.operators.thread)) & (dequeue == MISSING)
-        thread, called = thread.copy(), called.copy()
-        thread[rows] = np.where(direct, launch_thread, pick(enqueues.thread, enqueue))
-        called[rows] = np.where(direct, launched, pick(enqueues.start, enqueue))
-        return thread, called
+        direct = (enqueued == MISSING) & np.isin(launch_thread, np.unique(self.operators.thread))
+        thread, called = origins.thread.copy(), origins.called.copy()
+        thread[rows] = np.where(direct, launch_thread, enqueue_thread)
+        called[rows] = np.where(direct, launched, enqueued)
+        return replace(origins, thread=thread, called=called)
 
-    def with_callers(self, kernels: Kernels) -> Kernels:
-        """The kernels with their `thread`, `called` and `framework_operator`."""
-        thread, called = self.callers(kernels.thread, kernels.called, kernels.launch_thread, kernels.launched)
-        operator = framework_operators(self.strings, self.operators, thread, called)
-        return replace(kernels, thread=thread, called=called, framework_operator=operator)
+    def kernels(self, origins: Origins, **device_columns: Ints) -> Kernels:
+        """A table of kernels from the device's columns, with the framework's side filled in."""
+        origins = self.with_callers(origins)
+        operator = framework_operators(self.strings, self.operators, origins.thread, origins.called)
+        return Kernels.of(framework_operator=operator, **vars(origins), **device_columns)
 
 
-@dataclass
-class Origins(Table):
-    """Where some device work came from, as the columns of `Kernels` and `Transfers` tell it."""
-
-    thread: Ints
-    called: Ints
-    launch_thread: Ints
-    launched: Ints
+def in_graph(model: Ints) -> Mask:
+    is_model: Mask = (model >= 0) & (model < _NO_MODEL)
+    return is_model
 
 
 class Replays:
@@ -105,9 +115,9 @@ class Replays:
         order = np.argsort(begun)
         self._calls, self._begun = calls.take(order), begun[order]
 
-    def corrected(self, origins: Origins, start: Ints, in_graph: Mask, task: Ints) -> Origins:
+    def corrected(self, origins: Origins, start: Ints, model: Ints, task: Ints) -> Origins:
         """Gives graph tasks their replay's call. `task` is the same number for each run of one task."""
-        rows = np.flatnonzero(in_graph)
+        rows = np.flatnonzero(in_graph(model))
         if not len(rows):
             return origins
         launched = origins.launched[rows]

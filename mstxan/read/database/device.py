@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from mstxan.model.events import Events, Group, Kernels, Kind, Launches, Tasks, Transfers
+from mstxan.model.events import Events, Kernels, Kind, Launches, Tasks, Transfers
 from mstxan.model.intervals import extents, lookup, pick, thread_keys
 from mstxan.model.table import MISSING, Ints, Table, encodable
 from mstxan.read.ascend import hccl
-from mstxan.read.ascend.launching import NO_MODEL, REPLAY_TASK, CannCalls, Framework, Origins, Replays
+from mstxan.read.ascend.launching import REPLAY_TASK, CannCalls, Framework, Origins, Replays, in_graph
 from mstxan.read.database.framework import Links
 from mstxan.read.database.names import Names
 from mstxan.read.database.sqlite_file import Database
@@ -48,16 +48,6 @@ class _TaskRows(Table):
 _TASK_COLUMNS = ["deviceId", "connectionId", "globalTaskId", "taskType", "streamId", "modelId"]
 
 
-@dataclass
-class Collectives:
-    """The rows of all three tables correspond."""
-
-    events: Events
-    tasks: Tasks
-    transfers: Transfers
-    groups: dict[str, Group]
-
-
 class Device:
     """Holds the two tables that all device work refers to. Without `kernels`, it reads less of them."""
 
@@ -92,7 +82,7 @@ class Device:
         lost = ((cann_start >= 0) & (device_start < 0)).astype(np.int64)
         return Launches(links.thread, links.called, cann_start, cann_end, device_start, device_end, lost)
 
-    def collectives(self, first_event: int) -> Collectives:
+    def collectives(self, first_event: int) -> hccl.Collectives:
         """`first_event` is the row of the recording's events that the first collective will take."""
         strings = self._names.strings
         start, end, name, connection, group, count, device, op_id, data_type, size = self._database.optional(
@@ -115,12 +105,11 @@ class Device:
         task = lookup(self._tasks.connection, connection)
         device = np.where(device != MISSING, device, pick(self._tasks.device, task))
         origins = self._origins(connection, start, pick(self._tasks.model, task), connection)
-        thread, called = self._framework.callers(*vars(origins).values())
 
         element_sizes = np.array([*map(hccl.element_size, _DATA_TYPES), MISSING])
         event = first_event + np.arange(len(events))
         transfers = Transfers.of(
-            **vars(replace(origins, thread=thread, called=called)),
+            **vars(self._framework.with_callers(origins)),
             event=event,
             operation=name,
             group=group,
@@ -135,7 +124,7 @@ class Device:
         groups = hccl.groups_of(strings, transfers, size, pieces)
         transfers = hccl.with_pieces(strings, transfers, pieces)
         transfers = transfers.take(self._well_timed("COMMUNICATION_OP", start, end))
-        return Collectives(events, Tasks(event, start, end, device), transfers, groups)
+        return hccl.Collectives(events, Tasks(event, start, end, device), transfers, groups)
 
     def kernels(self) -> Kernels:
         """The tasks that COMPUTE_TASK_INFO describes, and the copies. Call it after `collectives`.
@@ -159,16 +148,15 @@ class Device:
         tasks, operator = tasks.take(rows), pick(operator[computes], info[rows])
         nameless = operator == MISSING
         operator[nameless] = names.codes(tasks.type[nameless]).clip(min=0)
-        kernels = Kernels.of(
-            **vars(self._origins(tasks.connection, tasks.start, tasks.model, tasks.global_id)),
+        return self._framework.kernels(
+            self._origins(tasks.connection, tasks.start, tasks.model, tasks.global_id),
             operator=operator,
-            is_copy=is_copy[rows],
+            is_copy=is_copy[rows].astype(np.int64),
             device=tasks.device,
             stream=tasks.stream,
             start=tasks.start,
             end=tasks.end,
         )
-        return self._framework.with_callers(kernels)
 
     def _known_code(self, text: str) -> int:
         return MISSING if text in _UNKNOWN_TEXTS else self._names.strings.code(encodable(text))
@@ -184,8 +172,7 @@ class Device:
             launch_thread=pick(self.calls.thread, call),
             launched=pick(self.calls.start, call),
         )
-        in_graph = (model != NO_MODEL) & (model != MISSING)
-        return self._replays.corrected(origins, start, in_graph, task)
+        return self._replays.corrected(origins, start, model, task)
 
     def _pieces(self, op_ids: Ints, op_ends: Ints) -> hccl.Pieces:
         self._piece_ids, op_id, task_type, plane, own_rank, peer, size, link = self._database.optional(
@@ -219,7 +206,7 @@ class Device:
 def _run_before(tasks: _TaskRows, ids: Ints, moments: Ints) -> Ints:
     """The row of each id's task. A replayed graph reuses ids: then the last run that began by the moment."""
     rows = lookup(tasks.global_id, ids)
-    replayed = np.flatnonzero((tasks.model != NO_MODEL) & (tasks.model != MISSING))
+    replayed = np.flatnonzero(in_graph(tasks.model))
     wanted = np.flatnonzero(np.isin(rows, replayed))
     if len(wanted):
         (keys,) = thread_keys(

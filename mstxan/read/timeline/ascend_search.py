@@ -22,11 +22,15 @@ _WANTED = (
 )
 _SAME_EVENT_BYTES = 80
 """Two keys in `args` that are this near belong to one event: its other fields alone take more room."""
+_SAMPLED_TASKS = 64
 _CORRELATION = Needle(b'"correlation_id"', b"_")
 
 
-def marker_events(data: bytearray) -> Ints:
+def marker_events(data: bytearray, sample_tasks: bool) -> Ints:
+    """With `sample_tasks`, also a few ordinary tasks, which show whether the capture has kernels."""
     tasks, ordinary, *hits = locate(data, (_ANY_TASK, _ORDINARY_TASK, *_WANTED))
+    if sample_tasks:
+        hits.append(ordinary[:_SAMPLED_TASKS])
     # A marker's device slice has no text of its own. It is a task whose `args` lack a task type.
     if len(tasks) and not (len(tasks) == len(ordinary) and (abs(tasks - ordinary) < _SAME_EVENT_BYTES).all()):
         braces = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("{"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Context, Decimal
 from typing import Any
@@ -13,9 +13,10 @@ import numpy as np
 
 from mstxan.model.events import Events, Kind
 from mstxan.model.intervals import lookup
+from mstxan.model.messages import profiler_step
 from mstxan.model.table import MISSING, Ints, Strings, Table
 from mstxan.read.text_file import decode_head
-from mstxan.read.timeline.event import Event
+from mstxan.read.timeline.event import ArgsT, Event
 from mstxan.text import Message
 
 LATEST_NS = (1 << 63) // 3
@@ -55,6 +56,7 @@ class Columns:
         self.invalid = 0
         self._garbled: dict[str, str] = {}
         self._parts: dict[str, list[Slices]] = {}
+        self._extras: dict[tuple[str, str], list[Ints]] = {}
 
     def add(
         self,
@@ -62,10 +64,15 @@ class Columns:
         events: Sequence[Event[Any]],
         values: Sequence[Any] = (),
         domains: Sequence[Any] = (),
+        *,
+        extras: Mapping[str, Sequence[Any]] | None = None,
         named: bool = True,
         repeated: bool = False,
     ) -> None:
-        """`repeated` events are also added under another sort, where any invalid ones are counted."""
+        """`values`, `domains` and each of the `extras` have an entry per event. Extras are numbers.
+
+        `repeated` events are also added under another sort, where any invalid ones are counted.
+        """
         if not events:
             return
         start = _times([event.ts for event in events])
@@ -84,9 +91,22 @@ class Columns:
         if not repeated:
             self.invalid += len(events) - int(valid.sum())
         self._parts.setdefault(sort, []).append(slices if valid.all() else slices.take(valid))
+        for name, numbers in (extras or {}).items():
+            self._extras.setdefault((sort, name), []).append(_identifiers(numbers)[valid])
 
-    def has(self, sort: str) -> bool:
-        return sort in self._parts
+    def add_steps(self, events: list[Event[ArgsT]]) -> list[Event[ArgsT]]:
+        """Adds those named `ProfilerStep#N` as the sort "step", with N as `value`. Returns the others."""
+        names = {event.name for event in events}
+        numbers = {name: profiler_step(name) for name in names if name and name.startswith("ProfilerStep#")}
+        step_names = {name for name, number in numbers.items() if number != MISSING}
+        if not step_names:
+            return events
+        steps = [event for event in events if event.name in step_names]
+        self.add("step", steps, [numbers[step.name or ""] for step in steps])
+        return [event for event in events if event.name not in step_names]
+
+    def pop_extra(self, sort: str, name: str) -> Ints:
+        return np.concatenate([np.empty(0, np.int64), *self._extras.pop((sort, name), [])])
 
     def in_several_processes(self, sorts: Sequence[str]) -> bool:
         """Whether one name of these sorts occurs under two process ids, as it does if ranks were merged."""

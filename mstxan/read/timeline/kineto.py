@@ -103,7 +103,8 @@ def to_recording(
     recording.transfers = Transfers.concat([on_device, collectives.on_host(operator_events)])
     recording.launches = _launches(calls, work)
     recording.has_device_work = len(work) > 0
-    recording.platform = "gpu" if len(work) or len(calls) else "cpu"
+    backends = {strings.texts[code].partition(":")[0] for code in np.unique(annotations.name[communicates])}
+    recording.platform = "gpu" if len(work) or len(calls) or _had_gpus(members, backends) else "cpu"
     recording.device = _only(work.pid)
     recording.process = _only(np.concatenate([steps.pid, annotations.pid]))
 
@@ -180,6 +181,14 @@ def _describe(recording: Recording, members: dict[str, Any]) -> None:
             recording.versions[key.removesuffix("_version")] = str(value)
         elif key in members and key not in _BOOKKEEPING:
             recording.metadata[key] = members[key]
+
+
+def _had_gpus(members: dict[str, Any], backends: set[str]) -> bool:
+    """Whether a job ran on GPUs although its trace has only the host's side."""
+    job = members.get("distributedInfo")
+    if not backends and isinstance(job, dict):
+        backends = {str(job.get("backend"))}
+    return "nccl" in backends or (bool(members.get("deviceProperties")) and "gloo" not in backends)
 
 
 def _configured_groups(configs: Any) -> dict[str, Group]:

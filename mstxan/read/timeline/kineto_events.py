@@ -12,7 +12,6 @@ from typing import Any
 import msgspec
 
 from mstxan.model.events import Group
-from mstxan.model.messages import profiler_step
 from mstxan.model.table import MISSING, Ints, Table, encodable
 from mstxan.read.timeline.columns import Columns, whole_number
 from mstxan.read.timeline.event import Event
@@ -20,7 +19,6 @@ from mstxan.read.timeline.event import Event
 COMMUNICATION_PREFIXES = ("nccl:", "gloo:", "xccl:", "hccl:", "ucc:", "mpi:")
 """How torch.distributed's backends begin the name of the annotation around each call."""
 
-_STEP_PREFIX = "ProfilerStep#"
 _SORTS = {
     "user_annotation": "annotation",
     "cpu_op": "operator",
@@ -110,23 +108,13 @@ class KinetoSorter:
         for category, events in by_category.items():
             sort = sort_of(category)
             if sort == "annotation":
-                self._add_annotations(self._without_steps(events))
+                self._add_annotations(self.columns.add_steps(events))
             elif sort == "operator":
-                self.columns.add(sort, self._without_steps(events))
+                self.columns.add(sort, self.columns.add_steps(events))
             elif sort:
                 self.columns.add(sort, events, [(event.args or _NO_ARGS).correlation for event in events])
             if sort in ("operator", "kernel"):
                 self._add_described(sort, events)
-
-    def _without_steps(self, events: list[KinetoEvent]) -> list[KinetoEvent]:
-        names = {event.name for event in events}
-        numbers = {name: profiler_step(name) for name in names if name and name.startswith(_STEP_PREFIX)}
-        step_names = {name for name, number in numbers.items() if number != MISSING}
-        if not step_names:
-            return events
-        steps = [event for event in events if event.name in step_names]
-        self.columns.add("step", steps, [numbers[step.name or ""] for step in steps])
-        return [event for event in events if event.name not in step_names]
 
     def _add_annotations(self, events: list[KinetoEvent]) -> None:
         details = [
