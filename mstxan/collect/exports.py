@@ -13,6 +13,7 @@ from mstxan.errors import MstxanError
 from mstxan.model.events import Recording
 from mstxan.read.captures import Export
 from mstxan.read.side_files import SideFiles
+from mstxan.read.timestamps import without_impossible_times
 from mstxan.spans.assemble import Assembly, assemble
 from mstxan.text import Message, names_text, numbers_text
 
@@ -107,6 +108,7 @@ class _Search:
         options = self._request.options
         try:
             recording = export.format.reader.read(export.files, in_full, self._request.kernels)
+            recording = without_impossible_times(recording)
             if not (in_full or recording.has_operators):
                 options = replace(options, spans_from="markers")
             parallel = parallel_layout(self._side.merged(recording.metadata))
