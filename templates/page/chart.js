@@ -2,7 +2,7 @@
 
 import { el } from "./dom.js";
 import { t } from "./text.js";
-import { largest, measured, unitOf } from "./units.js";
+import { largest, measured, smallest, unitOf } from "./units.js";
 
 const waiting = [];
 const live = new Set();
@@ -61,7 +61,7 @@ export function wholeAxis(title, numbers) {
 /** The smallest gap between these ranks or steps, and how many such `places` an axis of them has. */
 export function spacing(numbers) {
   const sorted = [...numbers].sort((a, b) => a - b);
-  const gap = -largest(sorted.slice(1).map((number, before) => sorted[before] - number)) || 1;
+  const gap = smallest(sorted.slice(1).map((number, before) => number - sorted[before])) || 1;
   return { gap, places: (sorted[sorted.length - 1] - sorted[0]) / gap + 1 };
 }
 
@@ -73,6 +73,34 @@ export function timeScale(values) {
     axis: { ticksuffix: ` ${name}`, exponentformat: "none" },
     hover: (field) => `%{${field}:.3f} ${name}`,
   };
+}
+
+/**
+ * A logarithmic axis for durations in ns, in the unit of `timeScale(durations)`. Plotly's own ticks
+ * overprint each other just below a power of ten.
+ */
+export function logTimeAxis(durations) {
+  const positive = durations.filter((ns) => ns > 0);
+  const ticks = logTicks(smallest(positive), largest(positive));
+  const ticktext = ticks.map((ns) => `${Number((ns / unitOf(ns).size).toPrecision(6))} ${unitOf(ns).name}`);
+  return { type: "log", tickmode: "array", tickvals: timeScale(durations).scale(ticks), ticktext };
+}
+
+/** Round numbers from about `least` to `most`: the finest of these series that gives few enough. */
+function logTicks(least, most) {
+  if (most < 3 * least) return evenTicks(least, most);
+  const decades = [];
+  for (let power = Math.floor(Math.log10(least)); power <= Math.ceil(Math.log10(most)); power++) decades.push(10 ** power);
+  const finer = decades.flatMap((decade) => [decade, 2 * decade, 5 * decade]);
+  return finer.length <= MOST_TICKS ? finer : decades;
+}
+
+function evenTicks(least, most) {
+  const roughStep = Math.max(most - least, most / 100) / 4;
+  const decade = 10 ** Math.floor(Math.log10(roughStep));
+  const step = decade * [1, 2, 5, 10].find((factor) => factor * decade >= roughStep);
+  const first = Math.floor(least / step);
+  return Array.from({ length: Math.ceil(most / step) - first + 1 }, (_, place) => (first + place) * step);
 }
 
 /**

@@ -3,22 +3,32 @@
 import { drawCharts } from "./chart.js";
 import { shell } from "./data.js";
 import { el, fill } from "./dom.js";
-import { link, onSelection, select, selected } from "./state.js";
+import { link, onSelection, prefer, selected } from "./state.js";
 import { language, t } from "./text.js";
-import { notice } from "./widgets.js";
+import { choose, notice, unmetRequests } from "./widgets.js";
+
+/**
+ * @typedef {object} View
+ * @property {string} id Its value of the fragment's `view`.
+ * @property {string} label The text key of its tab.
+ * @property {() => any} render Its elements. Runs again whenever the selection, language or theme changes.
+ * @property {string} [question] The text key of the reader's question that it answers, which groups the tabs.
+ * @property {boolean} [needsBlocks] It reads the bulk data at the end of the file, so it waits for that to load.
+ */
 
 const systemDark = matchMedia("(prefers-color-scheme: dark)");
-const [header, main, footer] = ["header", "main", "footer"].map((tag) => document.querySelector(tag));
+const header = document.querySelector("header");
+const main = document.querySelector("main");
+const footer = document.querySelector("footer");
 let shownView = null;
 
 /**
- * Runs the page. `views` are [{ id, label, render, needsBlocks? }]: `label` is a text key, and `render()`
- * returns the view's elements. It runs again whenever the selection, language or theme changes.
+ * Runs the page.
+ * @param {View[]} views
  */
 export function start(views) {
-  const redraw = () => draw(views);
-  systemDark.addEventListener("change", redraw);
-  onSelection(redraw);
+  systemDark.addEventListener("change", () => draw(views));
+  onSelection((scroll) => draw(views, scroll));
 }
 
 function theme() {
@@ -27,40 +37,58 @@ function theme() {
   return systemDark.matches ? "dark" : "light";
 }
 
-function draw(views) {
-  const view = views.find(({ id }) => id === selected("view")) ?? views[0];
-  const focused = document.activeElement !== document.body && document.activeElement;
-  const scrolled = view === shownView ? scrollY : 0;
-  document.documentElement.lang = language() === "zh" ? "zh-CN" : "en";
-  document.documentElement.dataset.theme = theme();
-  document.title = `${t(`${shell.page}.title`)} · mstxan`;
-  fill(header, masthead(views, view));
-  fill(footer, t("page.footer", { version: shell.version }));
+function draw(views, earlierScroll) {
+  const options = views.map((view) => ({ value: view.id, label: t(view.label), view }));
+  const { view } = choose({ key: "view", label: t("page.view"), options });
+  const focused = document.activeElement === document.body ? null : document.activeElement;
+  const scroll = earlierScroll ?? (view === shownView ? scrollY : 0);
+  drawFrame(views, view);
   if (view.needsBlocks && document.readyState === "loading") {
     document.addEventListener("DOMContentLoaded", () => draw(views), { once: true });
     return;
   }
-  fill(main, shell.simulated && notice(t("page.simulated"), "simulated"), view.render());
+  const content = view.render();
+  fill(main, shell.simulated && notice(t("page.simulated"), "simulated"), unmetRequests(), content);
   main.dataset.fragment = location.hash;
   shownView = view;
-  // A link inside the old view is gone, so the keyboard carries on from the new view's tab.
-  const successor = focused && (document.getElementById(focused.id) ?? header.querySelector("[aria-current]"));
-  if (successor) successor.focus({ preventScroll: true });
-  scrollTo(0, scrolled);
+  if (focused) {
+    // A link inside the old view is gone, so the keyboard carries on from the new view's tab.
+    const successor = document.getElementById(focused.id) ?? document.getElementById(`tab-${view.id}`);
+    successor?.focus({ preventScroll: true });
+  }
+  scrollTo(0, scroll);
   drawCharts();
 }
 
-function masthead(views, current) {
+function drawFrame(views, current) {
+  const title = t(`${shell.page}.title`);
+  const otherLanguage = language() === "zh" ? "en" : "zh";
+  const otherTheme = theme() === "dark" ? "light" : "dark";
+  document.documentElement.lang = language() === "zh" ? "zh-CN" : "en";
+  document.documentElement.dataset.theme = theme();
+  document.title = `${title} · mstxan`;
+  const masthead = el(
+    "div",
+    el("h1", el("span", "mstxan"), " ", title),
+    el("nav", { "aria-label": t("page.views") }, views.length > 1 && tabGroups(views, current)),
+    switchButton("lang", otherLanguage, t("page.other_language")),
+    switchButton("theme", otherTheme, t(`page.${otherTheme}`)),
+  );
+  fill(header, masthead);
+  fill(footer, t("page.footer", { version: shell.version }));
+}
+
+function tabGroups(views, current) {
   const tab = ({ id, label }) =>
     el("a", { id: `tab-${id}`, href: link({ view: id }), "aria-current": id === current.id && "page" }, t(label));
-  const toggle = (key, value, label) =>
-    el("button", { type: "button", id: `switch-${key}`, onclick: () => select({ [key]: value }) }, label);
-  const otherTheme = theme() === "dark" ? "light" : "dark";
-  return el(
-    "div",
-    el("h1", el("span", "mstxan"), " ", t(`${shell.page}.title`)),
-    el("nav", { "aria-label": t("page.views") }, views.length > 1 && views.map(tab)),
-    toggle("lang", language() === "zh" ? "en" : "zh", t("page.other_language")),
-    toggle("theme", otherTheme, t(`page.${otherTheme}`)),
-  );
+  const questions = new Set(views.map((view) => view.question));
+  return [...questions].map((question) => {
+    const tabs = el("div", views.filter((view) => view.question === question).map(tab));
+    if (!question) return tabs;
+    const caption = el("span", { "aria-hidden": "true" }, t(question));
+    return el("div", { class: "question", role: "group", "aria-label": t(question) }, caption, tabs);
+  });
 }
+
+const switchButton = (key, value, label) =>
+  el("button", { type: "button", id: `switch-${key}`, onclick: () => prefer({ [key]: value }) }, label);

@@ -45,3 +45,16 @@ export function largest(values) {
   for (const value of values) if (measured(value) && !(value <= most)) most = value;
   return most;
 }
+
+export function smallest(values) {
+  let least = NaN;
+  for (const value of values) if (measured(value) && !(value >= least)) least = value;
+  return least;
+}
+
+/** The sum of the measured values. */
+export function sum(values) {
+  let total = 0;
+  for (const value of values) if (measured(value)) total += value;
+  return total;
+}

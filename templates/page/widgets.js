@@ -2,6 +2,7 @@
 
 import { el, fill } from "./dom.js";
 import { select, selected } from "./state.js";
+import { t } from "./text.js";
 
 export const card = (title, ...children) => el("section", { class: "card" }, title && el("h2", title), children);
 
@@ -27,27 +28,62 @@ export function tiles(figures) {
 
 export const controls = (...pickers) => el("div", { class: "controls" }, pickers);
 
-// Kept between redraws, so that a picker stays the same element while someone steps through it.
-const selects = new Map();
+/**
+ * @typedef {object} Choice
+ * @property {string} key The fragment's key that holds it.
+ * @property {string} label
+ * @property {Array<{ value: any, label: string } & Record<string, any>>} options
+ * @property {any} [fallback] The value where the fragment names none of them; else the first is taken.
+ * @property {boolean} [lenient] The options vary with other choices, so a stale value needs no remark.
+ */
+
+/** A sentence for each key whose value in the address is none of its options. */
+const unmet = new Map();
 
 /**
- * A labelled <select> bound to the fragment's `key`. `options` are [{ value, label }].
- * Returns { node, value }: the selected option's value, else `fallback`, else the first.
+ * The option that the address names, else the fallback, which the page then owns up to.
+ * @param {Choice} choice
  */
-export function picker({ key, label, options, fallback }) {
+export function choose({ key, label, options, fallback, lenient = false }) {
   const wanted = selected(key);
-  const chosen =
-    options.find((option) => String(option.value) === wanted) ??
-    options.find((option) => option.value === fallback) ??
-    options[0];
-  const id = `pick-${key}`;
-  if (!selects.has(key)) {
-    selects.set(key, el("select", { id, onchange: (event) => select({ [key]: event.target.value }) }));
+  const named = options.find((option) => String(option.value) === wanted);
+  const chosen = named ?? options.find((option) => option.value === fallback) ?? options[0];
+  if (wanted !== null && !named && chosen && !lenient) {
+    unmet.set(key, t("page.unmet", { label, wanted, shown: chosen.label }));
   }
-  const menu = fill(
-    selects.get(key),
-    options.map((option) => el("option", { value: String(option.value) }, option.label)),
-  );
+  return chosen;
+}
+
+/** Notices of what the address asked for in vain, since this was last called. */
+export function unmetRequests() {
+  const notices = [...unmet.values()].map((sentence) => notice(sentence, "warning unmet"));
+  unmet.clear();
+  return notices;
+}
+
+// Kept between redraws, so that a picker stays the same element while someone steps through it.
+const menus = new Map();
+
+/**
+ * A labelled <select> as `node`, and the `value` that is chosen.
+ * @param {Choice} choice
+ */
+export function picker(choice) {
+  const { key, label, options } = choice;
+  const chosen = choose(choice);
+  const id = `pick-${key}`;
+  if (!menus.has(key)) {
+    menus.set(key, el("select", { id, onchange: (event) => select({ [key]: event.target.value }) }));
+  }
+  const menu = menus.get(key);
+  fill(menu, options.map((option) => el("option", { value: String(option.value) }, option.label)));
   menu.selectedIndex = options.indexOf(chosen);
   return { node: el("div", { class: "picker" }, el("label", { for: id }, label), menu), value: chosen?.value };
 }
+
+/**
+ * As `picker`, with no `node` where there is nothing to choose.
+ * @param {Choice} choice
+ */
+export const optionalPicker = (choice) =>
+  choice.options.length > 1 ? picker(choice) : { node: null, value: choose(choice)?.value };

@@ -8,7 +8,8 @@ import { measured } from "../page/units.js";
 import { card, controls, hint, notice } from "../page/widgets.js";
 import { rowsOf } from "./columns.js";
 import { rankRangePicker, rolePicker } from "./pickers.js";
-import { lineTraces, overRanks, rankLayout } from "./rank_lines.js";
+import { rankLayout } from "./rank_axis.js";
+import { lineTraces, overRanks } from "./rank_lines.js";
 import { membersOf } from "./run.js";
 import { memberColumns, memberName, thinning } from "./wording.js";
 

@@ -1,84 +1,123 @@
 // One marker: for each layer a line per step over the ranks, and its rows.
 
 import { chart, colors, timeScale } from "../page/chart.js";
-import { durationColumn, table } from "../page/table.js";
+import { selected } from "../page/state.js";
+import { countColumn, durationColumn, table } from "../page/table.js";
 import { t } from "../page/text.js";
-import { integer, largest, measured } from "../page/units.js";
-import { card, controls, hint, notice } from "../page/widgets.js";
-import { markerPicker, rankRangePicker, stretchPicker } from "./pickers.js";
-import { MOST_RANKS, lineTraces, overRanks, rankLayout } from "./rank_lines.js";
-import { LAYERS, NO_STEP, totalsOf } from "./run.js";
-import { layerAbsence, layerMeaning, layerName, memberColumns, stepName, thinning } from "./wording.js";
+import { largest, measured, ranges } from "../page/units.js";
+import { card, choose, controls, hint, notice } from "../page/widgets.js";
+import { layerAbsence, layerMeaning, layerName } from "./layers.js";
+import { layerOptions, markerPicker, rankRangePicker, stepRangePicker } from "./pickers.js";
+import { rankLayout } from "./rank_axis.js";
+import { MOST_RANKS, lineTraces, overRanks } from "./rank_lines.js";
+import { LAYERS, NO_STEP, isCut, totalsOf } from "./run.js";
+import { memberColumns, stepLabel, stepName, thinning } from "./wording.js";
 
+// More than these are slow to draw, so the steps are then offered in ranges.
 const MOST_POINTS = 50_000;
 const MOST_LINES = 50;
+// Dashes tell lines of one colour apart, but are slow to draw over more ranks than this.
+const MOST_DASHED_RANKS = 256;
+const MOST_LARGE_SYMBOLS = 32;
+const LINES_IN_ONE_LEGEND_ROW = 12;
 const DASHES = ["solid", "dot", "dash", "dashdot"];
 const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "x", "cross", "star"];
 
 export function byMarker() {
-  const marker = markerPicker();
-  const totals = totalsOf(marker.value);
+  const { node: markerNode, value: marker } = markerPicker();
+  const totals = totalsOf(marker);
   const ranks = rankRangePicker(totals.members);
   const affordable = Math.floor(MOST_POINTS / Math.min(MOST_RANKS, totals.members.length));
   const size = Math.min(MOST_LINES, affordable);
-  const steps = stretchPicker({ key: "steps", label: t("report.steps"), items: totals.steps, size, name: stepName });
-  const rowsByStep = new Map(steps.value.map((step) => [step, []]));
-  const [first, last] = [ranks.value[0]?.rank, ranks.value[ranks.value.length - 1]?.rank];
-  for (const row of totals.rows) {
-    if (row.member.rank >= first && row.member.rank <= last) rowsByStep.get(row.step)?.push(row);
-  }
-  const shown = { ...totals, members: ranks.value };
+  const steps = stepRangePicker({ key: "steps", role: marker.role, steps: totals.steps, size });
+  const shown = { ...totals, members: ranks.value, rowsByStep: rowsByStep(totals.rows, steps.value, ranks.value) };
+  const cutSteps = steps.value.filter((step) => isCut(marker.role, step));
   return [
-    controls(marker.node, steps.node, ranks.node, hint(t("report.lines.hint"))),
+    controls(markerNode, steps.node, ranks.node, hint(t("report.lines.hint"))),
     ranks.caveat,
     thinning(totals.whole),
-    LAYERS.map((layer) =>
-      card(layerName(layer), hint(layerMeaning(layer)), lines(marker.value.name, layer, shown, rowsByStep)),
-    ),
-    rowsCard(marker.value.name, totals),
+    cutSteps.length > 0 && notice(t("report.cut_lines", { steps: ranges(cutSteps) }), "warning"),
+    marker.waiting && notice(t("report.waiting_marker")),
+    layersInOrder().map((layer) => card(layerName(layer), hint(layerMeaning(layer)), lines(marker, layer, shown))),
+    rowsCard(marker, totals),
   ];
 }
 
-function lines(name, layer, { members, value, whole }, rowsByStep) {
-  const valueOf = value(layer);
-  if (![...rowsByStep.values()].some((rows) => rows.some((row) => measured(valueOf(row))))) {
-    return notice(layerAbsence(layer));
-  }
-  const plot = () => {
-    const values = [...rowsByStep.values()].map((rows) => rows.map(valueOf));
-    const time = timeScale(values.map(largest));
-    const { series } = colors();
-    const points = values.reduce((count, line) => count + line.length, 0);
-    const traces = [...rowsByStep].flatMap(([step, rows], place) => {
-      const scaled = time.scale(values[place]);
-      let next = 0;
-      const line = overRanks(members, (member) => {
-        if (rows[next]?.member === member) return scaled[next++];
-        return whole || member.sampled ? null : undefined;
-      });
-      const color = series[place % series.length];
-      // Dashes tell lines of one colour apart, but are slow to draw along thousands of points.
-      const dash = members.length > 256 ? "solid" : DASHES[Math.floor(place / series.length) % DASHES.length];
-      const style = {
-        name: step === NO_STEP ? stepName(step) : `${t("report.step")} ${step}`,
-        line: { color, dash, width: members.length > 256 ? 1 : 1.5 },
-        marker: { color, size: members.length > 32 ? 4 : 7, symbol: SYMBOLS[place % SYMBOLS.length] },
-        hovertemplate: `${t("report.rank")} %{x}: ${time.hover("y")}`,
-      };
-      return lineTraces(line, style, points);
-    });
-    const yaxis = { ...time.axis, rangemode: "tozero" };
-    return { traces, layout: { ...rankLayout(members), yaxis, showlegend: true } };
-  };
-  return chart({ name: `${name} · ${layerName(layer)}`, plot, height: rowsByStep.size > 12 ? 380 : 300 });
+/** The layer that the address names comes first, so that a link opens on it. */
+function layersInOrder() {
+  if (selected("layer") === null) return LAYERS;
+  const first = choose({ key: "layer", label: t("report.layer"), options: layerOptions() }).value;
+  return [first, ...LAYERS.filter((layer) => layer !== first)];
 }
 
-function rowsCard(name, { rows, value, members }) {
-  const label = t("report.rows_of", { name });
+function rowsByStep(rows, steps, members) {
+  const byStep = new Map(steps.map((step) => [step, []]));
+  const firstRank = members[0]?.rank;
+  const lastRank = members[members.length - 1]?.rank;
+  for (const row of rows) {
+    if (row.member.rank >= firstRank && row.member.rank <= lastRank) byStep.get(row.step)?.push(row);
+  }
+  return byStep;
+}
+
+function lines(marker, layer, shown) {
+  const valueOf = shown.value(layer);
+  const stepRows = [...shown.rowsByStep.values()];
+  if (!stepRows.some((rows) => rows.some((row) => measured(valueOf(row))))) {
+    return notice(layerAbsence(layer, marker));
+  }
+  const plot = () => {
+    const values = stepRows.map((rows) => rows.map(valueOf));
+    const time = timeScale(values.map(largest));
+    const points = values.reduce((count, line) => count + line.length, 0);
+    const traces = [...shown.rowsByStep].flatMap(([step, rows], place) => {
+      const style = {
+        ...lineStyle(place, shown.members.length, isCut(marker.role, step)),
+        name: step === NO_STEP ? stepName(step) : `${t("report.step")} ${stepLabel(marker.role, step)}`,
+        hovertemplate: `${t("report.rank")} %{x}: ${time.hover("y")}`,
+      };
+      return lineTraces(stepLine(shown, rows, time.scale(values[place])), style, points);
+    });
+    const yaxis = { ...time.axis, rangemode: "tozero" };
+    return { traces, layout: { ...rankLayout(shown.members), yaxis, showlegend: true } };
+  };
+  const height = stepRows.length > LINES_IN_ONE_LEGEND_ROW ? 400 : 320;
+  return chart({ name: `${marker.name} · ${layerName(layer)}`, plot, height });
+}
+
+/** One step's `rows` are in the order of `members`, but may lack some. */
+function stepLine({ members, whole }, rows, values) {
+  let next = 0;
+  return overRanks(members, (member) => {
+    if (rows[next]?.member === member) return values[next++];
+    return whole || member.sampled ? null : undefined;
+  });
+}
+
+function lineStyle(place, rankCount, cut) {
+  const { series, quiet } = colors();
+  const color = cut ? quiet : series[place % series.length];
+  const crowded = rankCount > MOST_DASHED_RANKS;
+  const dash = cut ? "dot" : DASHES[Math.floor(place / series.length) % DASHES.length];
+  return {
+    line: { color, dash: crowded ? "solid" : dash, width: crowded ? 1 : 1.5 },
+    marker: { color, size: rankCount > MOST_LARGE_SYMBOLS ? 4 : 7, symbol: SYMBOLS[place % SYMBOLS.length] },
+  };
+}
+
+function rowsCard(marker, { rows, value, members }) {
+  const label = t("report.rows_of", { name: marker.name });
+  const stepColumn = {
+    label: t("report.step"),
+    field: "step",
+    value: ({ step }) => step,
+    format: (step) => stepLabel(marker.role, step),
+    numeric: true,
+  };
   const columns = [
     ...memberColumns(members, ({ member }) => member),
-    { label: t("report.step"), value: ({ step }) => (step === NO_STEP ? stepName(step) : step), numeric: true },
-    { label: t("report.calls"), value: value("calls"), format: integer, numeric: true },
+    stepColumn,
+    countColumn(t("report.calls"), value("calls")),
     ...LAYERS.map((layer) => durationColumn(layerName(layer), value(layer))),
   ];
   return card(label, table({ id: "rows", label, columns, rows }));

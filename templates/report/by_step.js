@@ -1,16 +1,16 @@
 // One step: for each layer, a box and a row of statistics per name.
 
-import { chart, colors, nameAxis, plain, shorten, timeScale } from "../page/chart.js";
+import { chart, colors, logTimeAxis, nameAxis, plain, shorten, timeScale } from "../page/chart.js";
 import { data } from "../page/data.js";
 import { el, fill } from "../page/dom.js";
-import { durationColumn, table } from "../page/table.js";
+import { countColumn, durationColumn, table } from "../page/table.js";
 import { t } from "../page/text.js";
-import { duration, integer } from "../page/units.js";
+import { duration } from "../page/units.js";
 import { card, controls, hint, notice, picker } from "../page/widgets.js";
-import { rowsOf } from "./columns.js";
+import { layerAbsence, layerMeaning, layerName } from "./layers.js";
 import { wordPicker } from "./pickers.js";
-import { LAYERS, NO_STEP, statistics } from "./run.js";
-import { layerAbsence, layerMeaning, layerName, markerLink, stepName, thinning } from "./wording.js";
+import { LAYERS, NO_STEP, isCut, statistics } from "./run.js";
+import { markerLink, markerNamed, stepName, thinning } from "./wording.js";
 
 const QUANTILES = ["min", "q1", "median", "q3", "max"];
 
@@ -19,7 +19,7 @@ export function byStep() {
   const fallback = data.steps.find((step) => step !== NO_STEP);
   const step = picker({ key: "step", label: t("report.step"), options, fallback });
   const axis = wordPicker("axis", ["linear", "log"]);
-  const cut = rowsOf("trend", ["step", "cut"]).some((row) => row.step === step.value && row.cut);
+  const cut = data.roles.some((role) => isCut(role, step.value));
   return [
     controls(step.node, axis.node, hint(t("report.boxes.hint"))),
     thinning(),
@@ -35,17 +35,18 @@ function layerCard(layer, step, axis) {
   const plot = el("div");
   const onRows = (shown) => fill(plot, shown.length > 0 && boxes(label, shown, axis));
   const content = rows.length
-    ? [plot, table({ id: layer, label, columns: columns(), rows, pageSize: 20, onRows })]
+    ? [plot, table({ id: layer, label, columns: columns(layer), rows, pageSize: 20, onRows })]
     : notice(layerAbsence(layer));
-  return card(layerName(layer), hint(layerMeaning(layer)), content);
+  const waits = rows.some(({ name }) => markerNamed(name).waiting);
+  return card(layerName(layer), hint(layerMeaning(layer)), content, waits && hint(t("report.waiting_rows")));
 }
 
-function columns() {
+function columns(layer) {
   const timeColumn = (key) => durationColumn(t(`report.${key}`), (row) => row[key]);
   const rankColumn = (key) => ({ label: t(`report.${key}`), value: (row) => row[key], numeric: true });
   return [
-    { label: t("report.name"), value: ({ name }) => name, format: markerLink },
-    { label: t("report.count"), value: ({ count }) => count, format: integer, numeric: true },
+    { label: t("report.name"), value: ({ name }) => name, format: (name) => markerLink(name, layer) },
+    countColumn(t("report.count"), ({ count }) => count),
     ...["mean", "std", ...QUANTILES, "sum"].map(timeColumn),
     ...["min_rank", "max_rank"].map(rankColumn),
   ];
@@ -79,8 +80,9 @@ function boxes(name, rows, axis) {
     hovertext: rows.map(describe),
     hoverinfo: "text",
   };
+  const extremes = rows.flatMap(({ min, max }) => [min, max]);
   const layout = {
-    xaxis: { ...time.axis, type: axis, rangemode: "tozero", minorloglabels: "complete" },
+    xaxis: axis === "log" ? logTimeAxis(extremes) : { ...time.axis, rangemode: "tozero" },
     yaxis: { ...nameAxis(rows.map((row) => row.name), 44), range: [rows.length - 0.4, -0.6] },
     hovermode: "y",
     showlegend: false,

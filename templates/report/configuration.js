@@ -9,16 +9,19 @@ import { card, hint, notice } from "../page/widgets.js";
 import { omission } from "./wording.js";
 
 const differs = (setting) => setting.values.length > 1;
+const valueText = (value) => (value === "" ? t("settings.unset") : value);
 
 export function configuration() {
   const { rows, omitted } = data.settings;
   const label = t("report.configuration");
-  const badge = () => el("span", { class: "badge" }, t("report.differs"));
-  const keyCell = (key, setting) => [el("code", key), differs(setting) && badge()];
   const columns = [
     { label: t("report.section"), value: sectionName },
     { label: t("report.key"), value: ({ key }) => key, format: keyCell },
-    { label: t("report.value"), value: ({ values }) => values.map(([value]) => value).join(" "), format: valueCell },
+    {
+      label: t("report.value"),
+      value: ({ values }) => values.map(([value]) => valueText(value)).join(" "),
+      format: (_, setting) => valueCell(setting),
+    },
   ];
   const differing = rows.filter(differs).length;
   return card(
@@ -30,8 +33,22 @@ export function configuration() {
   );
 }
 
-function valueCell(_, { values, omitted }) {
+const keyCell = (key, setting) => [
+  el("code", key),
+  differs(setting) && el("span", { class: "badge" }, t("report.differs")),
+];
+
+/** A line for each value. Its ranks are named unless the whole job is known to have it. */
+function valueCell({ values, omitted, unknown }) {
   const line = ([value, ranks]) =>
-    el("div", el("code", value), ranks && el("span", { class: "hint" }, ` ${t("report.on_ranks", { ranks })}`));
-  return [values.map(line), omission(omitted, "report.omitted_values")];
+    el(
+      "div",
+      el(value === "" ? "em" : "code", valueText(value)),
+      ranks && el("span", { class: "hint" }, ` ${t("report.on_ranks", { ranks })}`),
+    );
+  return [
+    values.map(line),
+    omission(omitted, "report.omitted_values"),
+    unknown && hint(t("report.unknown_on_ranks", { ranks: unknown })),
+  ];
 }

@@ -3,62 +3,97 @@
 import { data } from "../page/data.js";
 import { t } from "../page/text.js";
 import { measured } from "../page/units.js";
+import { missingEnds } from "./run.js";
 
 /** No more than a laptop has pixels for: beyond that, one slow rank could fall between two. */
 export const MOST_COLUMNS = 1024;
 
-/** [{ name, members }] by "rank", "host" or "stage". If `whole`, missing ranks get an empty group. */
-export function groupsOf(members, key, whole) {
-  const groups = new Map();
-  members.forEach((member, place) => {
-    const [first, last] = [members[place - 1]?.rank + 1, member.rank - 1];
-    if (key === "rank" && whole && !data.thinned.members && first <= last) {
-      groups.set(first, { name: first === last ? String(first) : `${first}–${last}`, members: [] });
-    }
-    const label = member[key];
-    const name = label === "" || label === -1 ? t("report.unknown") : String(label);
-    if (!groups.has(label)) groups.set(label, { name, members: [] });
-    groups.get(label).members.push(member);
-  });
-  const entries = [...groups];
-  if (key === "stage") entries.sort(([a], [b]) => a - b);
-  return entries.map(([, group]) => group);
+/** @typedef {{ first: string, last: string, members: object[] }} Group Only missing ranks have two names. */
+
+/**
+ * A group for each rank. With `showGaps`, each run of missing ranks is an empty group.
+ * @returns {Group[]}
+ */
+export function rankGroups(members, showGaps) {
+  const group = (first, last, own) => ({ first: String(first), last: String(last), members: own });
+  if (!showGaps || data.thinned.members || !members.length) {
+    return members.map((member) => group(member.rank, member.rank, [member]));
+  }
+  const { before, after } = missingEnds(members);
+  const groups = [];
+  let expected = before ? before[0] : members[0].rank;
+  for (const member of members) {
+    if (member.rank > expected) groups.push(group(expected, member.rank - 1, []));
+    groups.push(group(member.rank, member.rank, [member]));
+    expected = member.rank + 1;
+  }
+  return after ? [...groups, group(after[0], after[1], [])] : groups;
 }
 
-/** Each group's mean in each step, as values[step][column]. Surplus groups share a column: its slowest's. */
+/**
+ * A group for each "host" or "stage".
+ * @returns {Group[]}
+ */
+export function labelGroups(members, field) {
+  const byLabel = new Map();
+  for (const member of members) {
+    if (!byLabel.has(member[field])) byLabel.set(member[field], []);
+    byLabel.get(member[field]).push(member);
+  }
+  const labels = [...byLabel.keys()];
+  if (field === "stage") labels.sort((a, b) => a - b);
+  return labels.map((label) => {
+    const name = label === "" || label === -1 ? t("report.unknown") : String(label);
+    return { first: name, last: name, members: byLabel.get(label) };
+  });
+}
+
+export const groupName = ({ first, last }) => (first === last ? first : `${first}–${last}`);
+
+/**
+ * { columns, values[step][column], merged }. A value is its group's mean in that step. Where there are too many
+ * groups, `merged` neighbours share a column, which shows the slowest of them.
+ */
 export function heatCells(rows, valueOf, groups, steps) {
-  const groupOf = new Map();
-  groups.forEach((group, place) => group.members.forEach((member) => groupOf.set(member, place)));
+  const merged = Math.max(1, Math.ceil(groups.length / MOST_COLUMNS));
+  const columns = [];
+  for (let first = 0; first < groups.length; first += merged) {
+    const shared = groups.slice(first, first + merged);
+    const members = shared.flatMap((group) => group.members);
+    columns.push({ first: shared[0].first, last: shared[shared.length - 1].last, members });
+  }
+  const values = groupMeans(rows, valueOf, groups, steps).map((means) => {
+    const slowest = columns.map(() => NaN);
+    means.forEach((mean, place) => {
+      const column = Math.floor(place / merged);
+      if (measured(mean) && !(mean <= slowest[column])) slowest[column] = mean;
+    });
+    return slowest;
+  });
+  return { columns, values, merged };
+}
+
+function groupMeans(rows, valueOf, groups, steps) {
+  const placeOf = new Map();
+  groups.forEach((group, place) => group.members.forEach((member) => placeOf.set(member, place)));
   const lineOf = new Map(steps.map((step, line) => [step, line]));
-  const [sums, counts] = [0, 1].map(() => steps.map(() => new Float64Array(groups.length)));
+  const sums = steps.map(() => new Float64Array(groups.length));
+  const counts = steps.map(() => new Float64Array(groups.length));
   for (const row of rows) {
-    const [line, place] = [lineOf.get(row.step), groupOf.get(row.member)];
+    const line = lineOf.get(row.step);
+    const place = placeOf.get(row.member);
     const value = line === undefined || place === undefined ? NaN : valueOf(row);
     if (!measured(value)) continue;
     sums[line][place] += value;
     counts[line][place] += 1;
   }
-  const merged = Math.max(1, Math.ceil(groups.length / MOST_COLUMNS));
-  const names = [];
-  for (let first = 0; first < groups.length; first += merged) {
-    const last = Math.min(first + merged, groups.length) - 1;
-    names.push(first === last ? groups[first].name : `${groups[first].name}–${groups[last].name}`);
-  }
-  const values = sums.map((sum, line) => {
-    const slowest = names.map(() => NaN);
-    sum.forEach((total, place) => {
-      const column = Math.floor(place / merged);
-      const mean = total / counts[line][place];
-      if (measured(mean) && !(mean <= slowest[column])) slowest[column] = mean;
-    });
-    return slowest;
-  });
-  return { names, values, merged };
+  return sums.map((line, number) => line.map((sum, place) => sum / counts[number][place]));
 }
 
 /** How far each value lies above the median of them all, in percent. */
 export function relativeToMedian(values) {
   const sorted = values.filter(measured).sort((a, b) => a - b);
-  const median = (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+  const middle = (sorted.length - 1) / 2;
+  const median = (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2;
   return values.map((value) => (measured(value) && median > 0 ? (value / median - 1) * 100 : null));
 }

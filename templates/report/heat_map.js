@@ -1,51 +1,59 @@
 // Ranks across, steps down: a slow rank is a column, a slow step a row.
 
-import { chart, colors, nameAxis, plain, timeScale } from "../page/chart.js";
+import { data } from "../page/data.js";
 import { t } from "../page/text.js";
-import { largest, measured } from "../page/units.js";
+import { measured } from "../page/units.js";
 import { card, controls, hint, notice } from "../page/widgets.js";
-import { MOST_COLUMNS, groupsOf, heatCells, relativeToMedian } from "./heat_cells.js";
-import { layerPicker, markerPicker, rolePicker, stretchPicker, wordPicker } from "./pickers.js";
-import { timesOf, totalsOf } from "./run.js";
-import { layerAbsence, layerMeaning, layerName, stepName, thinning } from "./wording.js";
+import { MOST_COLUMNS, groupName, heatCells, labelGroups, rankGroups } from "./heat_cells.js";
+import { heatPicture } from "./heat_picture.js";
+import { layerAbsence, layerMeaning, layerName } from "./layers.js";
+import { layerPicker, markerPicker, rolePicker, stepRangePicker, stretchPicker, wordPicker } from "./pickers.js";
+import { STEP_MEASURES, isWholeStep, timesOf, totalsOf } from "./run.js";
+import { thinning } from "./wording.js";
 
 const MOST_ROWS = 250;
-// The colours span at least this share of the values, so that noise does not look like a straggler.
-const LEAST_CONTRAST = 0.2;
 
 export function heatMap() {
-  const measure = wordPicker("measure", ["marker", "duration", "work", "wait"]);
+  const measure = wordPicker("measure", data.names.length ? ["marker", ...STEP_MEASURES] : STEP_MEASURES);
   const subject = measure.value === "marker" ? markerSubject() : stepSubject(measure.value);
-  const { rows, members, whole, value } = subject.source;
-  const known = (key) => members.some((member) => member[key] !== members[0][key]);
-  const group = wordPicker("group", ["rank", ...["host", "stage"].filter(known)]);
+  const { role, source } = subject;
+  const varies = (field) => source.members.some((member) => member[field] !== source.members[0][field]);
+  const group = wordPicker("group", ["rank", ...["host", "stage"].filter(varies)]);
   const colour = wordPicker("colour", ["time", "relative"]);
-  const present = new Set(whole ? members : rows.map(({ member }) => member));
   const part = stretchPicker({
     key: "part",
     label: t("report.range"),
-    items: groupsOf(members.filter((member) => present.has(member)), group.value, whole),
+    items: groupsOf(source, group.value),
     size: MOST_COLUMNS,
-    name: ({ name }) => name,
-    whole: true,
+    name: groupName,
+    offerAll: true,
   });
-  const items = subject.source.steps;
-  const steps = stretchPicker({ key: "rows", label: t("report.steps"), items, size: MOST_ROWS, name: stepName });
-  const cells = heatCells(rows, value(subject.field), part.value, steps.value);
-  const drawn = cells.values.some((row) => row.some(measured));
+  const steps = stepRangePicker({ key: "rows", role, steps: source.steps, size: MOST_ROWS });
+  const cells = heatCells(source.rows, source.value(subject.field), part.value, steps.value);
+  const anyValue = cells.values.some((row) => row.some(measured));
+  const wholeSteps = steps.value.filter((step) => isWholeStep(role, step)).length;
+  const byRank = group.value === "rank";
+  const relative = colour.value === "relative";
   return [
     controls(measure.node, subject.pickers, group.node, colour.node, part.node, steps.node),
-    thinning(whole),
+    thinning(source.whole),
     card(
       subject.title,
-      hint(subject.meaning, " ", t(group.value === "rank" ? "report.heat.hint" : "report.heat_groups.hint")),
-      !whole && group.value !== "rank" && hint(t("report.heat_sampled")),
+      hint(subject.meaning, " ", t(byRank ? "report.heat.hint" : "report.heat_groups.hint")),
+      !source.whole && !byRank && hint(t("report.heat_sampled")),
       cells.merged > 1 && hint(t("report.heat_merged", { count: cells.merged })),
-      drawn
-        ? picture(subject.title, cells, steps.value, group.value, colour.value === "relative")
+      wholeSteps > 0 && wholeSteps < steps.value.length && hint(t("report.heat_scale")),
+      anyValue
+        ? heatPicture({ name: subject.title, role, cells, steps: steps.value, group: group.value, relative })
         : notice(subject.absence),
     ),
   ];
+}
+
+function groupsOf({ members, rows, whole }, field) {
+  const withRows = new Set(whole ? members : rows.map(({ member }) => member));
+  const shown = members.filter((member) => withRows.has(member));
+  return field === "rank" ? rankGroups(shown, whole) : labelGroups(shown, field);
 }
 
 function markerSubject() {
@@ -53,11 +61,12 @@ function markerSubject() {
   const layer = layerPicker(marker.value.layer);
   return {
     pickers: [marker.node, layer.node],
+    role: marker.value.role,
     source: totalsOf(marker.value),
     field: layer.value,
     title: `${marker.value.name} · ${layerName(layer.value)}`,
     meaning: layerMeaning(layer.value),
-    absence: layerAbsence(layer.value),
+    absence: layerAbsence(layer.value, marker.value),
   };
 }
 
@@ -65,49 +74,11 @@ function stepSubject(field) {
   const role = rolePicker();
   return {
     pickers: [role.node],
+    role: role.value,
     source: timesOf(role.value),
     field,
     title: t(`report.measure_${field}`),
-    meaning: t(field === "duration" ? "report.step_time.meaning" : "report.balance.meaning"),
-    absence: t(field === "duration" ? "report.no_step_time" : "report.no_balance"),
+    meaning: t(`report.measure_${field}.meaning`),
+    absence: t(field === "duration" ? "report.no_step_time" : "report.no_measure"),
   };
-}
-
-function picture(name, { names, values }, steps, group, relative) {
-  const { heat } = colors();
-  const time = timeScale(values.flat());
-  const [xTitle, yTitle] = [t(`report.group_${group}`), t("report.step")];
-  const labels = names.map(plain);
-  const roomy = names.length <= 128 && steps.length <= 60;
-  const z = values.map(relative ? relativeToMedian : time.scale);
-  const zmin = -largest(z.flat().filter(measured).map((value) => -value));
-  const trace = {
-    type: "heatmap",
-    z,
-    zmin,
-    zmax: Math.max(largest(z.flat()), zmin + LEAST_CONTRAST * (relative ? 100 : zmin)),
-    text: steps.map((step) => {
-      const where = `, ${yTitle} ${stepName(step)}`;
-      return labels.map((label) => label + where);
-    }),
-    hovertemplate: `${xTitle} %{text}<br>${relative ? "%{z:+.1f}%" : time.hover("z")}<extra></extra>`,
-    hoverongaps: false,
-    colorscale: heat.map((color, place) => [place / (heat.length - 1), color]),
-    colorbar: { thickness: 12, outlinewidth: 0, ...(relative ? { ticksuffix: "%" } : time.axis) },
-    xgap: roomy ? 1 : 0,
-    ygap: roomy ? 1 : 0,
-  };
-  const layout = {
-    xaxis: { ...someTicks(names, group === "host" ? 32 : 16), title: { text: xTitle } },
-    yaxis: { ...someTicks(steps.map(stepName), 20), title: { text: yTitle }, autorange: "reversed" },
-  };
-  return chart({ name, traces: [trace], layout, height: Math.min(540, 190 + 34 * steps.length) });
-}
-
-/** Ticks a power of two apart, which is where hosts and groups begin. */
-function someTicks(names, most) {
-  const stride = 2 ** Math.max(0, Math.ceil(Math.log2(names.length / most)));
-  const axis = nameAxis(names, 20);
-  const kept = (_, position) => position % stride === 0;
-  return { ...axis, tickvals: axis.tickvals.filter(kept), ticktext: axis.ticktext.filter(kept) };
 }

@@ -1,4 +1,4 @@
-// report.html. A view is offered only if the run has something for it.
+// report.html: its views, arranged by the reader's questions. A view is offered only if the run has something for it.
 
 import { data } from "../page/data.js";
 import { start } from "../page/shell.js";
@@ -6,20 +6,40 @@ import { balance } from "./balance.js";
 import { byMarker } from "./by_marker.js";
 import { byStep } from "./by_step.js";
 import { configuration } from "./configuration.js";
+import { followedNotice } from "./evidence.js";
 import { heatMap } from "./heat_map.js";
 import { overview } from "./overview.js";
 import { training } from "./training.js";
 import { tree } from "./tree.js";
 
-const timed = data.names.length > 0;
-const views = [
-  { id: "overview", label: "report.overview", render: overview },
-  timed && { id: "step", label: "report.by_step", render: byStep, needsBlocks: true },
-  timed && { id: "marker", label: "report.by_marker", render: byMarker, needsBlocks: true },
-  timed && { id: "heat", label: "report.heat", render: heatMap, needsBlocks: true },
-  data.roles.length > 0 && { id: "balance", label: "report.balance", render: balance, needsBlocks: true },
-  timed && { id: "tree", label: "report.tree", render: tree },
-  data.training && { id: "training", label: "report.training", render: training },
-  { id: "configuration", label: "report.configuration", render: configuration },
-];
-start(views.filter(Boolean));
+const hasMarkers = data.names.length > 0;
+const hasRanks = data.roles.length > 0;
+
+// A view's tab is labelled `report.<label>`. With `needsBlocks` it waits for the bulk data at the file's end.
+const QUESTIONS = {
+  "report.question_verdict": [{ id: "overview", label: "overview", render: () => overview(offered) }],
+  "report.question_time": [
+    hasMarkers && { id: "tree", label: "tree", render: tree },
+    hasMarkers && { id: "step", label: "by_step", render: byStep, needsBlocks: true },
+  ],
+  "report.question_ranks": [
+    hasRanks && { id: "balance", label: "balance", render: balance, needsBlocks: true },
+    hasRanks && { id: "heat", label: "heat", render: heatMap, needsBlocks: true },
+    hasMarkers && { id: "marker", label: "by_marker", render: byMarker, needsBlocks: true },
+  ],
+  "report.question_job": [
+    data.training && { id: "training", label: "training", render: training },
+    { id: "configuration", label: "configuration", render: configuration },
+  ],
+};
+
+const views = Object.entries(QUESTIONS).flatMap(([question, answers]) =>
+  answers.filter(Boolean).map((view) => ({
+    ...view,
+    question,
+    label: `report.${view.label}`,
+    render: () => [view.id !== "overview" && followedNotice(), view.render()],
+  })),
+);
+const offered = views.map(({ id }) => id);
+start(views);

@@ -10,12 +10,14 @@ import { say, t } from "../page/text.js";
 import { duration, integer, measured, percent } from "../page/units.js";
 import { card, columns, hint, tiles, verdict } from "../page/widgets.js";
 import { loneMarks, notes, problemAlert, problems } from "./problems.js";
-import { layerName, markerLink, omission, thinning } from "./wording.js";
+import { evidenceLinks } from "./evidence.js";
+import { layerName } from "./layers.js";
+import { markerLink, omission, thinning } from "./wording.js";
 
 const MOST_BARS = 12;
 const MOST_RESERVATIONS = 3;
 
-export function overview() {
+export function overview(offered) {
   const { findings, unjudged, names, thinned } = data;
   const tone = findings.rows.length ? "warning" : unjudged.rows.length ? "info" : "good";
   const costs = names.filter(({ mean }) => measured(mean));
@@ -23,7 +25,7 @@ export function overview() {
     verdict(say(data.verdict), tone, reservations(unjudged)),
     figures(data.figures),
     problemAlert(),
-    findings.rows.map((finding) => findingCard(finding, leads(finding))),
+    findings.rows.map((finding) => findingCard(finding, evidenceLinks(finding, offered))),
     omission(findings.omitted, "report.omitted_findings"),
     costs.length > 0 && columns(costChart(costs.slice(0, MOST_BARS)), costTable(costs)),
     thinning(thinned.whole_names >= names.length),
@@ -75,19 +77,6 @@ function figures(run) {
   ]);
 }
 
-function leads({ marker, layer, role, kind, thinned }) {
-  const known = data.names.some(({ name }) => name === marker);
-  const group = kind === "stage_imbalance" ? "stage" : null;
-  const subject = { marker: known ? marker : null, layer: layer || null, role: role || null };
-  const lead = (key, selection) => el("a", { href: link({ ...subject, ...selection }) }, `${t(key)} →`);
-  return [
-    known && lead("report.see_marker", { view: "marker" }),
-    lead("report.see_heat", { view: "heat", measure: known ? "marker" : "work", group, part: null }),
-    lead("report.see_balance", { view: "balance" }),
-    thinned && el("span", { class: "hint" }, t("report.thinned_chart")),
-  ];
-}
-
 function costChart(costs) {
   const { accent, quiet } = colors();
   const time = timeScale(costs.map(({ mean }) => mean));
@@ -120,7 +109,7 @@ function costChart(costs) {
 function costTable(rows) {
   const label = t("report.all_markers");
   const columns = [
-    { label: t("report.name"), value: ({ name }) => name, format: markerLink },
+    { label: t("report.name"), value: ({ name }) => name, format: (name) => markerLink(name) },
     { label: t("report.layer"), value: ({ layer }) => layerName(layer) },
     durationColumn(t("report.per_step"), ({ mean }) => mean),
     { label: t("report.share"), value: ({ share }) => share, format: percent, numeric: true },

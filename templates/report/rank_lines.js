@@ -1,19 +1,20 @@
 // Lines over ranks, on which a missing rank leaves a gap.
 
-import { colors, plain, spacing, wholeAxis } from "../page/chart.js";
 import { data } from "../page/data.js";
-import { t } from "../page/text.js";
 
+// A symbol is an element of its own, and more than this many are slow to draw.
 const MOST_SYMBOLS = 700;
-const MOST_BANDS = 40;
 const OUTLINE_STRETCHES = 400;
 
 /** Lines over more ranks than this are drawn in outline, as they have far more points than pixels. */
 export const MOST_RANKS = 2048;
 
+/** @typedef {{ x: number[], y: Array<number | null> }} Line A null is a gap. */
+
 /**
- * { x, y } for members in rank order. `valueOf(member)` is null where a member has no value, and undefined
+ * A line over members in rank order. `valueOf(member)` is null where a member has no value, and undefined
  * where the report left it out, which is no gap in the data.
+ * @returns {Line}
  */
 export function overRanks(members, valueOf) {
   const line = { x: [], y: [] };
@@ -30,72 +31,53 @@ export function overRanks(members, valueOf) {
   return members.length > MOST_RANKS ? outline(line) : line;
 }
 
-/** The lowest and highest point of each stretch of ranks. A stretch with no point is a gap. */
+/**
+ * The lowest and highest point of each stretch of ranks. A stretch with no point is a gap.
+ * @param {Line} line
+ */
 function outline({ x, y }) {
   const width = Math.ceil((x[x.length - 1] - x[0] + 1) / OUTLINE_STRETCHES);
-  const stretchAt = (at) => Math.floor((x[at] - x[0]) / width);
-  const kept = [];
-  let [stretch, lowest, highest, gap] = [null, null, null, null];
-  const close = () => stretch !== null && kept.push(...new Set([lowest, highest].sort((a, b) => a - b)));
-  for (let at = 0; at < x.length; at++) {
-    if (y[at] === null) gap ??= at;
-    else if (stretchAt(at) === stretch) {
-      if (y[at] < y[lowest]) lowest = at;
-      if (y[at] > y[highest]) highest = at;
-      gap = null;
-    } else {
-      close();
-      if (gap !== null && stretchAt(at) > stretch + 1) kept.push(gap);
-      [stretch, lowest, highest, gap] = [stretchAt(at), at, at, null];
+  const stretches = [];
+  let gap = null;
+  for (let point = 0; point < x.length; point++) {
+    if (y[point] === null) {
+      gap ??= point;
+      continue;
     }
+    const number = Math.floor((x[point] - x[0]) / width);
+    const current = stretches[stretches.length - 1];
+    if (current?.number === number) {
+      if (y[point] < y[current.lowest]) current.lowest = point;
+      if (y[point] > y[current.highest]) current.highest = point;
+    } else {
+      const skipsStretch = current && number > current.number + 1;
+      stretches.push({ number, lowest: point, highest: point, gapBefore: skipsStretch ? gap : null });
+    }
+    gap = null;
   }
-  close();
-  return { x: kept.map((at) => x[at]), y: kept.map((at) => y[at]) };
+  const kept = stretches.flatMap(({ gapBefore, lowest, highest }) => {
+    const points = [gapBefore, Math.min(lowest, highest), Math.max(lowest, highest)];
+    return [...new Set(points)].filter((point) => point !== null);
+  });
+  return { x: kept.map((point) => x[point]), y: kept.map((point) => y[point]) };
 }
 
-/** A line's traces. Among many `points` only those between two gaps get a symbol, as no line would show them. */
+/**
+ * A line's traces. Among many `points`, only those between two gaps get a symbol, as no line would show them.
+ * @param {Line} line
+ */
 export function lineTraces(line, style, points) {
   const trace = { type: "scatter", ...style, ...line };
   if (points <= MOST_SYMBOLS) return [{ ...trace, mode: "lines+markers" }];
   const { x, y } = line;
-  const alone = x.map((_, at) => at).filter((at) => y[at] != null && y[at - 1] == null && y[at + 1] == null);
-  const dots = { mode: "markers", x: alone.map((at) => x[at]), y: alone.map((at) => y[at]), showlegend: false };
-  if (alone.length && y.filter((value) => value != null).length === alone.length) {
-    return [{ ...trace, mode: "markers" }];
-  }
+  const present = [...y.keys()].filter((point) => y[point] != null);
+  const alone = present.filter((point) => y[point - 1] == null && y[point + 1] == null);
   if (!alone.length) return [{ ...trace, mode: "lines" }];
-  return [{ mode: "lines" }, dots].map((part) => ({ ...trace, ...part, legendgroup: style.name }));
-}
-
-/** The layout of an axis of ranks, with a band behind the ranks that findings name. */
-export function rankLayout(members) {
-  const ranks = members.map(({ rank }) => rank);
-  const [first, last] = [ranks[0], ranks[ranks.length - 1]];
-  const half = spacing(ranks).gap / 2;
-  const margin = Math.max(1.2 * half, (last - first) / 100);
-  const bands = [];
-  members.forEach(({ rank, suspect }, place) => {
-    if (!suspect) return;
-    if (members[place - 1]?.suspect) bands[bands.length - 1].x1 = rank + half;
-    else bands.push({ x0: rank - half, x1: rank + half });
-  });
-  const { suspect } = colors();
-  const band = (extent, place) => ({
-    ...extent,
-    type: "rect",
-    yref: "paper",
-    y0: 0,
-    y1: 1,
-    layer: "below",
-    fillcolor: `${suspect}1f`,
-    line: { color: `${suspect}33`, width: members.length > 256 ? 6 : 0 },
-    name: plain(t("report.suspects")),
-    showlegend: place === 0,
-  });
-  // A band behind every rank would single out none.
-  const telling = bands.length <= MOST_BANDS && !members.every((member) => member.suspect);
-  return {
-    xaxis: { ...wholeAxis(t("report.rank"), ranks), range: [first - margin, last + margin] },
-    shapes: telling ? bands.map(band) : [],
-  };
+  if (alone.length === present.length) return [{ ...trace, mode: "markers" }];
+  const grouped = { ...trace, legendgroup: style.name };
+  const dots = { x: alone.map((point) => x[point]), y: alone.map((point) => y[point]) };
+  return [
+    { ...grouped, mode: "lines" },
+    { ...grouped, ...dots, mode: "markers", showlegend: false },
+  ];
 }

@@ -6,10 +6,32 @@ import { column, rowsOf } from "./columns.js";
 export const LAYERS = ["framework", "cann", "device"];
 export const NO_STEP = -1;
 const STATISTICS = ["count", "mean", "std", "min", "q1", "median", "q3", "max", "sum", "min_rank", "max_rank"];
+/** What is known of each member's step as a whole. */
+export const STEP_MEASURES = ["duration", "work", "wait"];
 let everyMember = null;
 
 /** A role's members in rank order, with their mean step time, work and waiting. */
 export const membersOf = (role) => members().filter((member) => member.role === role);
+
+/** Whether the capture stopped during this step, on any of the role's ranks. */
+export const isCut = (role, step) => Boolean(data.role_facts[data.roles.indexOf(role)]?.cut_steps.includes(step));
+
+export const isWholeStep = (role, step) => step !== NO_STEP && !isCut(role, step);
+
+/**
+ * [first, last] of the job's ranks with no data `before` and `after` these members, which are of one role and
+ * in rank order. An end at which the role has further members has none.
+ */
+export function missingEnds(shown) {
+  const first = shown[0];
+  const last = shown[shown.length - 1];
+  const all = membersOf(first.role);
+  const [lowest, highest] = data.role_facts[data.roles.indexOf(first.role)].rank_extent;
+  return {
+    before: first === all[0] && lowest < first.rank ? [lowest, first.rank - 1] : null,
+    after: last === all[all.length - 1] && highest > last.rank ? [last.rank + 1, highest] : null,
+  };
+}
 
 function members() {
   const labels = ["rank", "role", "host", "device", "stage", "suspect", "sampled"];

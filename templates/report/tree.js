@@ -8,7 +8,8 @@ import { t } from "../page/text.js";
 import { duration, largest, measured } from "../page/units.js";
 import { card, controls, hint, notice } from "../page/widgets.js";
 import { layerPicker, wordPicker } from "./pickers.js";
-import { layerAbsence, layerMeaning, layerName, markerLink, omission } from "./wording.js";
+import { layerAbsence, layerMeaning, layerName } from "./layers.js";
+import { markerLink, omission } from "./wording.js";
 
 // Narrower blocks could not be seen, and thousands of them are slow to draw.
 const NARROWEST = 0.002;
@@ -17,7 +18,7 @@ const DEEPEST_INDENT = 16;
 const LETTERS_ACROSS = 160;
 
 export function tree() {
-  const layer = layerPicker();
+  const layer = layerPicker(data.layers[data.layers.length - 1]);
   const scope = wordPicker("scope", Object.keys(data.trees));
   const rows = nodes(data.trees[scope.value], layer.value);
   const label = `${t("report.tree")} · ${layerName(layer.value)}`;
@@ -27,7 +28,7 @@ export function tree() {
       label,
       hint(layerMeaning(layer.value), " ", t(`report.scope_${scope.value}.hint`), " ", t("report.tree.hint")),
       rows.some(({ total }) => total > 0) ? icicle(label, blocksOf(rows)) : notice(layerAbsence(layer.value)),
-      table({ id: "tree", label, columns: columns(rows), rows, pageSize: 50 }),
+      table({ id: "tree", label, columns: columns(rows), rows, pageSize: 50, parentOf: (row) => (row.depth ? row.parent : null) }),
       omission(data.trees[scope.value].omitted, "report.thinned_names"),
     ),
   ];

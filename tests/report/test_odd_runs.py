@@ -47,7 +47,7 @@ def test_names_stay_text_in_tables_axes_pickers_and_pictures(open_page, tmp_path
 
     for name in (NAMES[4], NAMES[-1]):
         visit(page, "step").locator("#table-device").get_by_role("link", name=name).click()
-        assert plotted(page)[0]["name"] == f"{name} · Framework"
+        assert plotted(page)[0]["name"] == f"{name} · Device"
     for view in ("heat", "tree"):
         assert plotted(visit(page, view))
         assert page.locator("main b, main script, main img").count() == 0
@@ -64,7 +64,7 @@ def test_absent_layers_are_explained_and_cann_is_not_claimed_off_ascend(open_pag
     page.click("#switch-lang")
     assert len(plotted(visit(page, "step"))) == 1
     assert page.locator(".card h2").all_text_contents() == ["Framework", "Runtime", "Device"]
-    assert page.get_by_text("This run used only the CPU").count() == 2
+    assert page.get_by_text("no sign of an accelerator").count() == 2
     assert "record no step times" in visit(page, "balance").inner_text("main")
 
 
@@ -75,7 +75,7 @@ def test_roles_sparse_ranks_cut_steps_and_spans_outside_steps(open_page, tmp_pat
     page = open_page(report_of(run, tmp_path), "view=marker&marker=critic/backward")
     drawn = lines(plotted(page)[2])
     own = run.totals.query("marker == 3 and step == 4").set_index("member")["device"]
-    assert list(drawn) == ["outside steps", "Step 4", "Step 5"]
+    assert list(drawn) == ["outside steps", "Step 4", "Step 5 (cut short)"]
     assert drawn["Step 4"] == {0: own[3], 1: None, 2: None, 8: own[5]}
 
     assert visit(page, "step").input_value("#pick-step") == "4"
@@ -123,11 +123,13 @@ def test_training_curves_are_the_whole_jobs(open_page, tmp_path):
     evaluations = pd.DataFrame(
         {"step": [4], "loss": 2.0, "match_rate": 0.25, "off_by_one": True, "dataset": "eval"}
     )
-    training = Training(steps, evaluations, [1, 2, 4], {}, [Prediction(4, "<b>猫", "狗")], diverged_steps=[3])
+    training = Training(
+        steps, evaluations, [1, 2, 4], predictions=[Prediction(4, "<b>猫", "狗")], diverged_steps=[3]
+    )
     page = open_page(report_of(made_run(training=training), tmp_path), "view=training")
     charts = {chart["name"]: chart for chart in plotted(page)}
     assert {name: [trace["y"] for trace in chart["traces"]] for name, chart in charts.items()} == {
-        "Loss": [[1.5, 2.5, 3.5, 4.5], [2]],
+        "Loss": [[1.5, 2.5, None, 4.5], [2]],
         "Learning rate": [[1e-4] * 4],
         "Step time": [[500] * 4],
         "Tokens per second": [pytest.approx([800] * 4)],

@@ -21,7 +21,7 @@ from tests.report.charts import heat, lines
 from tests.report.runs import made_run, report_of
 
 SEVEN = [f"marker{number}" for number in range(7)]
-SMALL_LIMIT = 5_500_000
+SMALL_LIMIT = 5_700_000
 
 
 def test_ten_thousand_ranks_fit_whole_and_one_slow_rank_stays_visible(open_page, tmp_path):

@@ -132,7 +132,7 @@ def test_searching_and_sorting_a_table_rearranges_its_boxes(page, out):
 
 
 def test_the_keyboard_alone_makes_a_selection_that_the_address_restores(page, open_page, out):
-    for key in ["Tab"] * 3 + ["Enter"]:
+    for key in ["Tab"] * 6 + ["Enter"]:
         page.keyboard.press(key)
     settled(page).focus("#switch-lang")
     for key in ("Enter", "Tab", "Enter", "Tab", "ArrowDown", "ArrowDown"):

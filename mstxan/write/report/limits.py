@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +14,21 @@ from mstxan.text import Message
 from mstxan.write.page import page_json
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Section:
+    """A part of the report's data."""
+
+    data: dict[str, object]
+    """JSON, which the browser parses before it draws anything."""
+    blocks: dict[str, bytes] = field(default_factory=dict)
+    """Bulk bytes by name, such as packed columns, which are read only by the view that needs them."""
+
+    @property
+    def size(self) -> int:
+        """Its bytes in the page, where blocks are in base64."""
+        return json_size(self.data) + sum(map(len, self.blocks.values())) * 4 // 3
 
 
 def brief(text: str, longest: int = 2000) -> str:

@@ -2,25 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
 from mstxan.write.page import plotly_script, write_page
-from mstxan.write.report.limits import json_size
+from mstxan.write.report.limits import Section
 from mstxan.write.report.summary import summary
 from mstxan.write.report.tables import report_tables
 from mstxan.write.report.training import training_section
-from mstxan.write.report.tree import marker_trees
+from mstxan.write.report.tree import tree_section
 
 MOST_BYTES = 20_000_000
-_SHELL_BYTES = 200_000
+_SHELL_BYTES = 400_000
+"""The page's own scripts, styles and sentences."""
+
+SECTIONS: dict[str, Callable[[Run, Diagnosis], Section | None]] = {
+    "trees": tree_section,
+    "training": training_section,
+}
+"""Each becomes `data.<key>` in the page, and keeps to a size of its own. The ranks' rows get what is left."""
+TEXT_TOPICS = ("settings",)
+"""The files of `templates/text/` that the views use, besides `page` and `report`."""
 
 
 def write_report(path: Path, run: Run, diagnosis: Diagnosis, lang: str) -> None:
     data = summary(run, diagnosis)
-    data["trees"] = marker_trees(run)
-    data["training"] = run.training and training_section(run.training, run.steps)
-    room = MOST_BYTES - _SHELL_BYTES - plotly_script().stat().st_size - json_size(data)
-    tables = report_tables(run, diagnosis, room)
-    write_page(path, "report", data | tables.index, lang, simulated=run.simulated, blocks=tables.blocks)
+    blocks: dict[str, bytes] = {}
+    for key, build in SECTIONS.items():
+        section = build(run, diagnosis)
+        data[key] = section and section.data
+        blocks |= section.blocks if section else {}
+    used = _SHELL_BYTES + plotly_script().stat().st_size + Section(data, blocks).size
+    tables = report_tables(run, diagnosis, MOST_BYTES - used)
+    data |= tables.data
+    blocks |= tables.blocks
+    write_page(path, "report", data, lang, simulated=run.simulated, topics=TEXT_TOPICS, blocks=blocks)

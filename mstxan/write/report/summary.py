@@ -13,7 +13,9 @@ from mstxan.model.diagnosis import Diagnosis, Finding, Series
 from mstxan.model.run import LAYERS, NO_STEP, Run
 from mstxan.model.settings import Setting
 from mstxan.text import Message, numbers_text
+from mstxan.write.report.focus import finding_focus
 from mstxan.write.report.limits import brief, brief_message, listing, peaks
+from mstxan.write.report.steps import member_steps
 
 _MOST_SERIES, _MOST_POINTS = 12, 2400
 _MOST_EXAMPLES = 50
@@ -23,10 +25,16 @@ _MOST_VALUES = 8
 def summary(run: Run, diagnosis: Diagnosis) -> dict[str, object]:
     lone_marks = run.lone_marks.sort_values("count", ascending=False, kind="stable")
     lone_rows = list(zip(*(lone_marks[name].tolist() for name in ("name", "count", "ranks")), strict=True))
+    times = member_steps(run, diagnosis)
     settings = sorted(run.settings, key=lambda setting: not setting.differs)
     return {
         "verdict": brief_message(diagnosis.verdict),
-        "findings": listing(diagnosis.findings, _finding, most=50, budget=800_000),
+        "findings": listing(
+            diagnosis.findings,
+            lambda finding: _finding(finding) | {"focus": finding_focus(finding, run, times)},
+            most=50,
+            budget=800_000,
+        ),
         "unjudged": _messages(diagnosis.unjudged),
         "notes": _messages(run.notes),
         "platform": run.platform,
@@ -48,6 +56,7 @@ def _figures(run: Run, diagnosis: Diagnosis) -> dict[str, object]:
         "ranks": run.members["rank"].nunique(),
         "roles": run.members["role"].nunique(),
         "hosts": len(set(run.members["host"].unique()) - {""}),
+        "stages": run.members["stage"].nunique(),
         "layout": run.layout,
         "steps": len(steps),
         "step_numbers": numbers_text(steps.tolist(), most=3),
@@ -112,5 +121,6 @@ def _setting(setting: Setting) -> dict[str, object]:
         "values": [
             [brief(value), "" if setting.is_job_wide else numbers_text(ranks)] for value, ranks in values
         ],
+        "unknown": numbers_text(setting.unknown),
         "omitted": max(0, len(setting.values) - _MOST_VALUES),
     }

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -19,7 +18,7 @@ from mstxan.model.table import Ints
 from mstxan.write.report.columns import pack, packed_size
 from mstxan.write.report.grid import Columns, Grid
 from mstxan.write.report.interest import Interest
-from mstxan.write.report.limits import brief, json_size, most_that_fit
+from mstxan.write.report.limits import Section, brief, json_size, most_that_fit
 from mstxan.write.report.sampling import Sample, largest_sample
 from mstxan.write.report.steps import MEASURES, member_means, member_steps, step_trend
 
@@ -29,14 +28,7 @@ _MOST_CELLS = 200_000
 _LABEL_BYTES = 1_000_000
 
 
-@dataclass
-class Tables:
-    index: dict[str, object]
-    """The names, steps and labels that the columns refer to, and what was left out."""
-    blocks: dict[str, bytes]
-
-
-def report_tables(run: Run, diagnosis: Diagnosis, budget: int) -> Tables:
+def report_tables(run: Run, diagnosis: Diagnosis, budget: int) -> Section:
     """`budget` is in bytes of the page, where blocks are in base64."""
     return _Builder(run, diagnosis).build(budget)
 
@@ -53,21 +45,26 @@ class _Builder:
         self.labels = self._labels(self.members)
         self.trend, self.trend_thinned = step_trend(run, self.labels["roles"])
 
-    def build(self, budget: int) -> Tables:
+    def build(self, budget: int) -> Section:
         interest = self.interest
         name_count, step_count = min(len(interest.all_names), _MOST_NAMES), _MOST_STEPS
         name_count = most_that_fit(name_count, lambda count: self._names(interest.names(count)), _LABEL_BYTES)
         while True:
             names, steps = interest.names(name_count), interest.steps(step_count)
-            index = {**self.labels, "names": self._names(names), "steps": steps}
+            index = {
+                **self.labels,
+                "role_facts": [self._role_facts(role) for role in self.labels["roles"]],
+                "names": self._names(names),
+                "steps": steps,
+            }
             attempt = self._attempt(index, names, steps, (budget - json_size(index)) * 3 // 4)
-            if isinstance(attempt, Tables):
+            if isinstance(attempt, Section):
                 return attempt
             name_count, step_count = _fewer(len(names), len(steps), attempt)
 
     def _attempt(
         self, index: dict[str, object], names: list[str], steps: Ints, budget: int
-    ) -> Tables | float:
+    ) -> Section | float:
         """The tables for these names and steps, or by what factor their cells must shrink."""
         table = name_totals(self.run)
         totals = Grid(table, _positions(table["name"], names), steps, self.members, ("calls", *LAYERS))
@@ -105,11 +102,20 @@ class _Builder:
             "trend": self.trend_thinned,
         }
         blocks |= {name: pack(values) for name, values in rows(sample)}
-        return Tables({**index, "thinned": thinned}, blocks)
+        return Section({**index, "thinned": thinned}, blocks)
 
     def _labels(self, members: Ints) -> dict[str, list[str]]:
         kept = self.run.members.iloc[members]
         return {"roles": kept["role"].unique().tolist(), "hosts": kept["host"].unique().tolist()}
+
+    def _role_facts(self, role: str) -> dict[str, object]:
+        run = self.run
+        own = (run.members["role"] == role).to_numpy()
+        ranks = run.members["rank"][own]
+        cut = run.steps["cut"] & own[run.steps["member"].to_numpy(int)]
+        all_ranks = [ranks.min(), ranks.max(), *run.missing_ranks.get(role, [])]
+        extent = [min(all_ranks), max(all_ranks)]
+        return {"rank_extent": extent, "cut_steps": run.steps["step"][cut].unique()}
 
     def _names(self, names: list[str]) -> list[dict[str, object]]:
         costs, markers = costliest(self.run), self.run.markers
@@ -117,9 +123,15 @@ class _Builder:
         figures = dict(
             zip(costs["name"].tolist(), zip(*(costs[c].tolist() for c in columns), strict=True), strict=True)
         )
+        measured = {layer: set(statistics(self.run, layer)["name"].unique()) for layer in LAYERS}
         roles = dict(zip(markers["name"].tolist(), markers["role"].tolist(), strict=True))
         return [
-            {"name": brief(name), "role": roles[name], "waiting": name in self.waiting}
+            {
+                "name": brief(name),
+                "role": roles[name],
+                "waiting": name in self.waiting,
+                "layers": [layer for layer in LAYERS if name in measured[layer]],
+            }
             | dict(zip(columns, figures.get(name, ()), strict=False))
             for name in names
         ]

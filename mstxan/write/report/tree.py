@@ -6,24 +6,27 @@ from collections import Counter
 
 import numpy as np
 
+from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import LAYERS, NO_STEP, Run
 from mstxan.model.table import Floats, Ints, Mask
-from mstxan.write.report.limits import brief, most_that_fit
+from mstxan.write.report.limits import Section, brief, most_that_fit
 
 _MOST_NODES, _BYTES = 5000, 400_000
 
 
-def marker_trees(run: Run) -> dict[str, object]:
+def tree_section(run: Run, diagnosis: Diagnosis) -> Section:
     """Time within steps per rank and step, and time outside them per rank. A rank counts within its role."""
     outside = run.totals["step"].to_numpy() == NO_STEP
     roles, member_roles = run.markers["role"].tolist(), run.members["role"].to_numpy(object)
     ranks = Counter(member_roles.tolist())
     steps = Counter(member_roles[run.steps["member"].to_numpy(int)].tolist())
-    return {
-        scope: _tree(run, rows, np.array([counts.get(role, 1) for role in roles], float))
-        for scope, rows, counts in (("within", ~outside, steps), ("outside", outside, ranks))
-        if rows.any()
-    }
+    return Section(
+        {
+            scope: _tree(run, rows, np.array([counts.get(role, 1) for role in roles], float))
+            for scope, rows, counts in (("within", ~outside, steps), ("outside", outside, ranks))
+            if rows.any()
+        }
+    )
 
 
 def _tree(run: Run, rows: Mask, divisors: Floats) -> dict[str, object]:
