@@ -18,7 +18,7 @@ from mstxan.spans.steps import Numbering
 Key = TypeVar("Key", bound=Hashable)
 Folder = tuple[str, ...]
 NUMBER = re.compile(r"\d+")
-_RESTART_NS = 60 * 10**9
+RESTART_NS = 60 * 10**9
 """No job restarts on other devices within a minute, and hosts' clocks seldom differ by more."""
 SAME_WORK = 0.75
 """Above a half, since a marker around the whole step holds half of all marked time, whatever is inside."""
@@ -117,7 +117,7 @@ def side_by_side(one: Placed, other: Placed) -> bool:
     gap = time_apart(one, other)
     if gap < 0:
         return other_process(one, other) or other_device(one, other)
-    return gap < _RESTART_NS and other_device(one, other)
+    return gap < RESTART_NS and other_device(one, other)
 
 
 def shared_work(one: Placed, other: Placed) -> float:

@@ -9,6 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from mstxan.collect.placed import (
+    NUMBER,
+    RESTART_NS,
+    Folder,
     Placed,
     differ,
     grouped,
@@ -18,6 +21,7 @@ from mstxan.collect.placed import (
     side_by_side,
     time_apart,
 )
+from mstxan.collect.sessions import RUN_WORD, SEPARATORS
 from mstxan.read.formats import FORMATS
 
 Worker = list[Placed]
@@ -104,17 +108,21 @@ def give_own_ranks(parts: Sequence[Placed], taken: set[int]) -> list[int]:
         worker for captures in grouped(rankless, _location).values() for worker in _one_at_a_time(captures)
     ]
     given = []
-    for worker in sorted(workers, key=_rankless_order):
+    for worker in _across_runs(sorted(workers, key=_rankless_order)):
         given.append(next(free))
         for placed in worker:
             placed.own_rank = given[-1]
     return given
 
 
+def _has_address(placed: Placed) -> bool:
+    return placed.part.device is not None and bool(placed.outcome.host or placed.outcome.host_id)
+
+
 def _location(placed: Placed) -> tuple[object, ...]:
     """What the captures of one worker have in common, if they have no rank."""
     outcome, device = placed.outcome, placed.part.device
-    if device is not None and (outcome.host or outcome.host_id):
+    if _has_address(placed):
         return outcome.host, outcome.host_id, device
     if outcome.process is not None:
         return outcome.host, outcome.host_id, device, outcome.process
@@ -135,6 +143,30 @@ def _one_at_a_time(captures: Sequence[Placed]) -> list[Worker]:
         else:
             workers.append([placed])
     return workers
+
+
+def _across_runs(workers: Sequence[Worker]) -> list[Worker]:
+    """Workers known only by their process get new ids in each run, so they are matched in order."""
+    by_folder: dict[Folder, list[Worker]] = defaultdict(list)
+    for worker in workers:
+        if not _has_address(worker[0]):
+            by_folder[worker[0].folder].append(worker)
+    in_time_order = sorted(by_folder.values(), key=lambda inside: inside[0][0].start)
+    joined = set()
+    for later in in_time_order[1:]:
+        for first, worker in zip(in_time_order[0], later, strict=False):
+            if _is_later_run(first[-1], worker[0]):
+                first += worker
+                joined.add(worker[0])
+    return [worker for worker in workers if worker[0] not in joined]
+
+
+def _is_later_run(earlier: Placed, placed: Placed) -> bool:
+    if differ(earlier.outcome.host, placed.outcome.host) or differ(earlier.part.device, placed.part.device):
+        return False
+    names = (name.lower() for name in set(placed.folder) - set(earlier.folder))
+    named_as_run = any(RUN_WORD.search(NUMBER.split(name)[0].rstrip(SEPARATORS)) for name in names)
+    return time_apart(earlier, placed) > (0 if named_as_run else RESTART_NS)
 
 
 def _rankless_order(worker: Worker) -> tuple[object, ...]:

@@ -29,15 +29,9 @@ from mstxan.collect.placed import (
     similar_work,
     steps_continue,
 )
-from mstxan.collect.sessions import Session
+from mstxan.collect.sessions import RUN_WORD, SEPARATORS, WINDOW_WORD, Session
 from mstxan.model.intervals import covered
 from mstxan.model.table import encodable
-
-# Containers give every run the same process ids, and a resumed job gives its windows new ones.
-# So the word before the number that differs is asked first.
-_RUN_WORD = re.compile(r"(?<![a-z])(run|exp|experiment|trial|try|attempt|seed|version|v)$|实验$|运行$")
-_WINDOW_WORD = re.compile(r"(step|iter|iteration|epoch|window|cycle)s?$")
-_SEPARATORS = "_-.= "
 
 
 class Relation(Enum):
@@ -116,8 +110,8 @@ def _counted_word(session: Session, role: Role) -> str | None:
         return None
     path, other_path = ("/".join(side.patterns[pattern]).lower() for side in (session, role))
     numbers = zip(NUMBER.finditer(path), NUMBER.findall(other_path), strict=False)
-    words = [path[: match.start()].rstrip(_SEPARATORS) for match, other in numbers if match[0] != other]
-    return next(filter(_RUN_WORD.search, words), words[-1] if words else "")
+    words = [path[: match.start()].rstrip(SEPARATORS) for match, other in numbers if match[0] != other]
+    return next(filter(RUN_WORD.search, words), words[-1] if words else "")
 
 
 def _relation_of_numbered(placed: Placed, earlier: Sequence[Placed], counted: str) -> Relation:
@@ -125,14 +119,14 @@ def _relation_of_numbered(placed: Placed, earlier: Sequence[Placed], counted: st
         return Relation.OTHER_ROLE
     if _continues(placed, earlier):
         return Relation.SAME_ROLE
-    if _RUN_WORD.search(counted):
+    if RUN_WORD.search(counted):
         return Relation.OTHER_RUN
     if any(side_by_side(placed, other) for other in earlier):
         return Relation.OTHER_ROLE if _other_layout(placed, earlier[-1]) else Relation.SAME_ROLE
     if _other_layout(placed, earlier[-1]):
         return Relation.OTHER_RUN
     resumed = all(steps_continue(placed, other) for other in earlier)
-    if _restarted(placed, earlier) and not resumed and not _WINDOW_WORD.search(counted):
+    if _restarted(placed, earlier) and not resumed and not WINDOW_WORD.search(counted):
         return Relation.OTHER_RUN
     return Relation.SAME_ROLE
 
@@ -185,14 +179,16 @@ def _is_stray(session: Session, relations: dict[Role, Relation]) -> bool:
     stray = False
     for role, relation in relations.items():
         counted = _counted_word(session, role)
-        if counted is not None and (relation is Relation.SAME_ROLE or _RUN_WORD.search(counted)):
+        if counted is not None and (relation is Relation.SAME_ROLE or RUN_WORD.search(counted)):
             return False
         placed = _first_shared(session, role)
-        if placed is None or 2 * len(session.ranks) > len(role.sessions[0].ranks):
+        if placed is None or 2 * len(session.ranks) >= len(role.sessions[0].ranks):
             continue
         earlier = role.by_rank[placed.own_rank]
         at_another_time = not any(side_by_side(placed, other) for other in earlier)
-        stray |= at_another_time and shared_work(earlier[0], placed) >= SAME_WORK
+        # Several ranks on other devices are more likely a second server.
+        same_devices = len(session.ranks) == 1 or not other_device(placed, earlier[0])
+        stray |= at_another_time and same_devices and shared_work(earlier[0], placed) >= SAME_WORK
     return stray
 
 
@@ -221,7 +217,7 @@ def _common_name(folders: Sequence[Folder], level: int) -> str:
     if len(names) == 1:
         return names.pop()
     pieces = zip(*(re.split(r"(\d+)", name) for name in names), strict=True)
-    return "".join(piece[0] for piece in pieces if len(set(piece)) == 1).strip(_SEPARATORS)
+    return "".join(piece[0] for piece in pieces if len(set(piece)) == 1).strip(SEPARATORS)
 
 
 def turn_taking_sets(parts: Sequence[Placed], runs: set[frozenset[str]]) -> list[list[str]]:

@@ -11,6 +11,11 @@ from functools import lru_cache
 from mstxan.collect.outcome import Outcome
 from mstxan.collect.placed import NUMBER, Folder, Placed, grouped, natural, shared_work
 
+# Containers give every run the same process ids, and a resumed job gives its windows new ones.
+# So the word before a folder's number counts too.
+RUN_WORD = re.compile(r"(?<![a-z])(run|exp|experiment|trial|try|attempt|seed|version|v)$|实验$|运行$")
+WINDOW_WORD = re.compile(r"(step|iter|iteration|epoch|window|cycle)s?$")
+SEPARATORS = "_-.= "
 _WORD_OR_NUMBER = re.compile(r"\d+|[^\W\d_]+")
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import mstxan as api
 from mstxan.simulate import Job, Names
 from tests.captures import EPOCH, Capture
-from tests.grouping.jobs import JOB, SECOND, findings, write
+from tests.grouping.jobs import JOB, SECOND, findings, gpu_trace, save, write
 from tests.support import mstxan
 
 SLOW = JOB.with_fault("slow_device", 2, 0.4)
@@ -174,6 +174,26 @@ def test_runs_of_one_job_are_judged_apart_and_pointed_to_compare_and_trend(prof,
     (note,) = (note for note in analysis.summary["notes"] if "separate runs of one job" in note)
     assert "mstxan compare" in note
     assert "mstxan trend" in note
+
+
+@pytest.mark.parametrize(
+    ("folder", "seconds_apart", "new_pids", "roles", "ranks"),
+    [
+        ("run{}", 1, True, 2, 2),
+        ("2026010{}", 900, True, 2, 2),
+        ("iteration_{}", 1, False, 0, 2),
+        ("node{}", 0, False, 0, 4),
+    ],
+)
+def test_traces_without_rank_or_host(prof, analyze, folder, seconds_apart, new_pids, roles, ranks):
+    for number in range(2):
+        (prof / folder.format(number)).mkdir()
+        for device in range(2):
+            trace = gpu_trace(None, device, 900 + device + 10 * number * new_pids)
+            trace["baseTimeNanoseconds"] += number * (seconds_apart * SECOND + 1000)
+            save(prof / folder.format(number) / f"gpu{device}.json", trace)
+    summary = analyze(prof).summary
+    assert (len(summary["roles"]), len(summary["ranks"])) == (roles, ranks)
 
 
 @pytest.mark.parametrize(
