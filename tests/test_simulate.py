@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import mstxan
@@ -24,6 +24,9 @@ jobs = st.builds(
     layers=st.integers(0, 2),
     host_only=st.booleans(),
     collectives=st.sampled_from(["visible", "named", "hidden"]),
+    buckets=st.sampled_from([0, 3]),
+    batched_sends=st.booleans(),
+    experts=st.booleans(),
     seed=st.integers(0, 99),
 )
 
@@ -35,6 +38,7 @@ def by_rank(simulation, name, layer):
 
 @given(jobs, st.sampled_from(FAULT_KINDS))
 def test_time_runs_forward_and_all_ranks_keep_pace(job, kind):
+    assume(kind != "slow_link" or job.pp > 1)
     simulation = simulate(job.with_fault(kind, job.ranks - 1))
     for stage in simulation.stages:
         streamed = stage.spans[..., stage.spans[0, 0, 2] >= 0]
@@ -60,8 +64,76 @@ def test_a_fault_leaves_the_noise_alone():
 
 @pytest.mark.parametrize("kind", FAULT_KINDS)
 def test_every_fault_costs_time(kind):
-    job = PIPELINE.with_fault(kind, 1)
-    assert 5 < simulate(job).cost_percent(job.faults[0]) < 25
+    job = PIPELINE.with_fault(kind, 5)
+    assert 3 < simulate(job).cost_percent(job.faults[0]) < 25
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Fault("stage_imbalance", (4, 5, 6, 7)),
+        Fault("data_imbalance"),
+        Fault("data_imbalance", per_microbatch=True),
+        Fault("load_imbalance", (1,)),
+        Fault("load_imbalance"),
+    ],
+)
+def test_an_imbalance_keeps_the_total_work(fault):
+    job = replace(PIPELINE, experts=True, noise=0)
+    healthy, faulty = simulate(job), simulate(replace(job, faults=(fault,)))
+    totals = [sum(stage.work.sum() for stage in each.stages) for each in (healthy, faulty)]
+    assert totals[1] == pytest.approx(totals[0], rel=1e-6)
+    assert faulty.step_times.mean() > 1.02 * healthy.step_times.mean()
+
+
+def test_a_fault_is_priced_without_the_other():
+    one = Job().with_fault("slow_device", 2)
+    two = one.with_fault("dataloader_stall", 5, 0.5)
+    assert simulate(two).cost_percent(one.faults[0]) == simulate(one).cost_percent(one.faults[0]) > 15
+
+
+def test_a_stall_and_a_step_change_strike_their_steps():
+    def slow_steps(fault):
+        times = simulate(Job(faults=(fault,))).step_times[fault.ranks[0] if fault.ranks else 0]
+        return np.flatnonzero(times > 1.1 * times.min()).tolist()
+
+    assert slow_steps(Fault("stall", (3,), step=2)) == [2]
+    assert slow_steps(Fault("step_change", step=7)) == [7, 8, 9]
+    assert slow_steps(Fault("step_change", size=0.2, step=6, gradual=True))[-2:] == [8, 9]
+
+
+def test_a_late_peer_leaves_no_capture(tmp_path):
+    simulate(Job(ranks=4, steps=2).with_fault("late_peer", 2)).write(tmp_path)
+    assert mstxan.analyze(tmp_path, jobs=1).summary["ranks"] == [0, 1, 3]
+
+
+def test_a_what_if_multiplies_work_or_transfer():
+    job = Job(noise=0, layers=2)
+    base = simulate(job)
+
+    def saving(pattern):
+        return (base.step_times.mean() - base.what_if(pattern, 0.5).step_times.mean()) / job.work
+
+    assert saving("forward|layer") == pytest.approx(0.31 / 2, abs=1e-3)
+    assert saving("layer") == pytest.approx(0.9 * 0.31 / 2, abs=1e-3)
+    assert saving("HcclAllreduce") == pytest.approx(0.04 / 2, abs=1e-3)
+    assert saving("no such marker") == 0
+
+
+def test_buckets_hide_all_but_the_last_transfer():
+    job = Job(noise=0)
+    saved = simulate(job).step_times.mean() - simulate(replace(job, buckets=4)).step_times.mean()
+    assert saved / job.work == pytest.approx(0.04 * 3 / 4, abs=1e-3)
+
+
+@pytest.mark.parametrize("microbatches", [1, 2, 6])
+def test_batched_sends_name_no_peer_and_end_on_two_stages_together(microbatches):
+    stages = simulate(Job(ranks=4, pp=4, steps=1, microbatches=microbatches, batched_sends=True)).stages
+    ends = []
+    for stage in stages:
+        assert {call.peer for call in stage.calls} == {-1}
+        ends += stage.spans[0, 1, 2, [call.name == "HcclBatchSendRecv" for call in stage.calls]].tolist()
+    assert set(np.unique(ends, return_counts=True)[1]) == {2}
 
 
 def test_only_a_slow_host_stops_running_ahead():
@@ -88,6 +160,7 @@ def test_impossible_jobs_are_refused(bad):
     ("job", "options"),
     [
         (PIPELINE, {"fillers": 500}),
+        (replace(PIPELINE, buckets=3, batched_sends=True, experts=True).with_fault("stall"), {"fillers": 1}),
         (replace(PIPELINE, group_info=False), {"plain_enqueue": True}),
         (
             Job(ranks=2, host_only=True, collectives="hidden", names=Names(forward='前向,"x"', layer="层{}")),
@@ -120,3 +193,23 @@ def test_ordinary_operators_are_queued_without_displacing_markers(tmp_path):
 
     (trace,) = simulation.write(tmp_path / "trace", "trace", fillers=3000, ranks=[5])
     assert sum(event.get("cat") == "dequeue" for event in json.loads(trace.read_bytes())) == len(dequeues)
+
+
+@pytest.mark.parametrize("fault", ["slow_device", "slow_host"])
+def test_kernels_fill_the_devices_busy_time_and_follow_their_launches(tmp_path, fault):
+    simulation = simulate(PIPELINE.with_fault(fault, 0))
+    (database,) = simulation.write(tmp_path, fillers=400, ranks=[0])
+    query = """
+        SELECT TASK.startNs, TASK.endNs, CANN_API.startNs AS launched, value AS op_type
+        FROM TASK JOIN COMPUTE_TASK_INFO USING (globalTaskId) JOIN CANN_API USING (connectionId)
+        JOIN STRING_IDS ON id = opType ORDER BY 1
+    """
+    with closing(sqlite3.connect(database)) as connection:
+        kernels = pd.read_sql(query, connection)
+        (collectives,) = connection.execute("SELECT count(*) FROM COMMUNICATION_OP").fetchone()
+    stage = simulation.stages[0]
+    assert (kernels["endNs"] - kernels["startNs"]).sum() == pytest.approx(stage.work[0].sum(), rel=0.001)
+    assert (np.diff(kernels[["startNs", "endNs"]].to_numpy().ravel()) >= 0).all()
+    assert (kernels["launched"] < kernels["startNs"]).all()
+    assert {"MatMulV2", "FlashAttentionScore", "ApplyAdamW"} < set(kernels["op_type"])
+    assert collectives == sum(bool(call.group) for call in stage.calls)

@@ -51,7 +51,8 @@ def command(out: Path, fault: str, ranks: int, seed: int, lang: str, open_report
     from mstxan.cli.analyze import report
     from mstxan.simulate.demo import demo_job, write_demo
 
-    job, folder = demo_job(None if fault == "none" else fault, ranks, seed), out / "captures"
+    job = demo_job(None if fault == "none" else fault, ranks, seed)
+    folder = out / "captures"
     _refuse_foreign_data(folder)
     with terminal.progress(Message("demo.writing")) as progress:
         write_demo(job, folder, progress)
@@ -76,5 +77,7 @@ def _planted(job: Job) -> Message:
     if not job.faults:
         return Message("demo.healthy")
     (fault,) = job.faults
+    if fault.kind == "step_change":
+        return Message("demo.lasting_fault", kind=fault.kind, step=job.first_step + job.step_of(fault))
     key = "demo.fault" if fault.ranks else "demo.moving_fault"
     return Message(key, kind=fault.kind, ranks=numbers_text(fault.ranks))

@@ -1,4 +1,4 @@
-"""The causes of slowness that a finding can name, and that a simulated job can be given."""
+"""The faults that a simulated job can be given. Each but `slow_link` is also the kind of its finding."""
 
 FAULT_KINDS = (
     "slow_device",
@@ -9,4 +9,9 @@ FAULT_KINDS = (
     "data_imbalance",
     "gc_pause",
     "slow_collective",
+    "slow_link",
+    "load_imbalance",
+    "stall",
+    "step_change",
+    "late_peer",
 )

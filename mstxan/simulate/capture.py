@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mstxan.model.table import MISSING, Ints, Strings, Table
-from mstxan.simulate.clocks import DEQUEUE_NS, OP_NS, Call, Form
+from mstxan.simulate.clocks import DEQUEUE_NS, DEVICE, END, HOST, OP_NS, QUEUE, START, TASK_GAP_NS, Call, Form
+from mstxan.simulate.groups import SPELLINGS, element_count, exported_name, group_name, hccl_stream
 from mstxan.simulate.job import Job
-from mstxan.simulate.training import History
+from mstxan.simulate.kernels import OPERATOR_TYPES, KernelPlan, plan_kernels
+from mstxan.simulate.stage import RECEIVE, History
 
 FIRST_MARKER_ID = 4_000_000_001
 FIRST_QUEUE_ID = 5 << 28
 COMPUTE_STREAM = 2
-_HCCL_STREAM = 32
+TASK_IDS = 65_536
+"""A stream's task numbers wrap around here."""
+MARK, RANGE = 0, 2
+EVENT_TYPES = {MARK: "marker", 1: "push/pop", RANGE: "start/end", 3: "marker_ex"}
 _ROWS_PER_CHUNK = 50_000
 _EPOCH_NS = 1_778_000_000_000_000_000
-_MARK, _RANGE = 0, 2
-EVENT_TYPES = {_MARK: "marker", 1: "push/pop", _RANGE: "start/end", 3: "marker_ex"}
-_HCCL_OPS = {"HcclAllreduce": "c10d::allreduce_", "HcclSend": "c10d::send", "HcclRecv": "c10d::recv_"}
-_ELEMENTS = {"dp": 268_435_456, "tp": 16_777_216, "pp": 4_194_304}
-_FILLERS = {"aten::matmul": "aclnnMatmul", "aten::add": "aclnnAdd", "aten::mul": "aclnnMul"}
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Markers(Table):
 
 @dataclass
 class Queued(Table):
-    """Framework ops with their two queue rows. Only ordinary operators have a `kernel` and its times."""
+    """Framework ops with their two queue rows, and in a full profile what they ran on the device."""
 
     name: Ints
     enqueue_name: Ints
@@ -53,6 +54,13 @@ class Queued(Table):
     dequeue_start: Ints
     dequeue_end: Ints
     kernel: Ints
+    """With `core`, only for ordinary operators."""
+    core: Ints
+    group: Ints
+    """With `elements`, only for collectives."""
+    elements: Ints
+    op_type: Ints
+    """With the device's times, for both."""
     device_start: Ints
     device_end: Ints
 
@@ -74,18 +82,30 @@ class Capture:
     """Number, start and end."""
     collections: list[tuple[int, int]]
 
+    def exported_collectives(self) -> tuple[Ints, list[str]]:
+        """Their rows of `queued` in time order, and their names, which count through each group."""
+        queued, texts = self.queued, self.strings.texts
+        rows = np.flatnonzero(queued.group != MISSING)
+        rows = rows[np.argsort(queued.start[rows])]
+        earlier: Counter[int] = Counter()
+        names = []
+        for op_type, group in rows_of(queued.op_type[rows], queued.group[rows]):
+            names.append(exported_name(texts[op_type], texts[group], earlier[group]))
+            earlier[group] += 1
+        return rows, names
+
     @property
     def pid(self) -> int:
         """Also the id of the main thread."""
-        return _pid(self.rank)
+        return _pid(self.job, self.rank)
 
     @property
     def queue_thread(self) -> int:
-        return self.pid + 1
+        return _queue_thread(self.job, self.rank)
 
     @property
     def device(self) -> int:
-        return self.rank % self.job.ranks_per_host
+        return self.job.first_device + self.rank % self.job.ranks_per_host
 
     @property
     def host(self) -> str:
@@ -96,117 +116,135 @@ class Capture:
         return str(900_000 + self.rank // self.job.ranks_per_host)
 
 
-def group_id(job: Job, label: str, rank: int) -> str:
-    return f"group_name_{3 * job.group(label, rank)[0] + list(_ELEMENTS).index(label)}"
-
-
 class Captures:
     def __init__(self, job: Job, stages: list[History], fillers: int, plain_enqueue: bool) -> None:
-        self._job, self._stages, self._fillers, self._plain_enqueue = job, stages, fillers, plain_enqueue
-        reach = job.clock_offset
-        self._offsets = np.random.default_rng([job.seed, 3]).integers(-reach, reach + 1, job.ranks)
-        self._kinds = [_distinct(stage.calls) for stage in stages]
+        self._job = job
+        self._stages = stages
+        self._plain_enqueue = plain_enqueue
+        random = np.random.default_rng([job.seed, 3])
+        self._clock_offsets = random.integers(-job.clock_offset, job.clock_offset + 1, job.ranks)
+        self._calls = [_like_calls(stage.calls) for stage in stages]
+        self._kernel_plans = [plan_kernels(stage, fillers) for stage in stages] if fillers else []
 
     def of(self, rank: int) -> Capture:
         job = self._job
         number, place = divmod(rank, job.stage_size)
-        stage, (kinds, kind) = self._stages[number], self._kinds[number]
-        origin = _EPOCH_NS + int(self._offsets[rank // job.ranks_per_host])
+        stage = self._stages[number]
+        origin = _EPOCH_NS + job.start + int(self._clock_offsets[rank // job.ranks_per_host])
         spans = np.where(stage.spans[place] == MISSING, MISSING, stage.spans[place] + origin)
         strings = Strings()
-        markers, queued = [], [self._operators(stage.busy[place] + origin, strings)]
-        for index, call in enumerate(kinds):
-            times = spans[:, :, kind == index]
+        markers: list[Markers] = []
+        queued: list[Queued] = []
+        if self._kernel_plans:
+            plan = self._kernel_plans[number]
+            queued.append(self._operators(plan, stage.busy[place] + origin, stage.work[place], strings))
+        for call, indices in self._calls[number].items():
+            times = spans[:, :, indices]
             markers += self._markers(call, times, rank, strings)
-            queued += self._marker_ops(call, times, strings)
+            queued += self._marker_ops(call, times, rank, strings)
         events = Markers.concat(markers)
-        starts, ends = (stage.steps[place] + origin).tolist()
+        step_numbers = range(job.first_step, job.first_step + job.steps)
+        step_starts, step_ends = (stage.steps[place] + origin).tolist()
+        collections = list(zip(*(stage.collections[place] + origin).tolist(), strict=True))
         return Capture(
-            job,
-            rank,
-            strings,
-            events.take(np.argsort(events.start, kind="stable")),
-            Queued.concat(queued),
-            list(zip(range(job.first_step, job.first_step + job.steps), starts, ends, strict=True)),
-            list(zip(*(stage.collections[place] + origin).tolist(), strict=True)) if job.gc_records else [],
+            job=job,
+            rank=rank,
+            strings=strings,
+            markers=events.take(np.argsort(events.start, kind="stable")),
+            queued=Queued.concat(queued),
+            steps=list(zip(step_numbers, step_starts, step_ends, strict=True)),
+            collections=collections if job.gc_records else [],
         )
 
     def _markers(self, call: Call, times: Ints, rank: int, strings: Strings) -> list[Markers]:
-        collective = call.form == Form.COLLECTIVE
+        is_collective = call.form == Form.COLLECTIVE
+        is_host_only = call.form in (Form.HOST_RANGE, Form.HOST_PAIR)
         if call.form in (Form.PAIR, Form.HOST_PAIR):
-            events = [(_MARK, f"{call.name}_start", 0, 0), (_MARK, f"{call.name}_stop", 1, 1)]
+            events = [(MARK, f"{call.name}_start", START, START), (MARK, f"{call.name}_stop", END, END)]
         else:
-            events = [(_RANGE, self._message(call, rank) if collective else call.name, 0, 1)]
+            events = [(RANGE, self._message(call, rank) if is_collective else call.name, START, END)]
         return [
             Markers.of(
                 event_type=event_type,
                 message=strings.code(message),
-                domain=strings.code("communication" if collective else "default"),
-                thread=_pid(rank) + (call.form not in (Form.HOST_RANGE, Form.HOST_PAIR)),
-                start=times[first, 1],
-                end=times[last, 1],
-                device_start=times[first, 2],
-                device_end=times[last, 2],
-                stream=_HCCL_STREAM if collective else COMPUTE_STREAM,
+                domain=strings.code("communication" if is_collective else "default"),
+                thread=_pid(self._job, rank) if is_host_only else _queue_thread(self._job, rank),
+                start=times[first, QUEUE],
+                end=times[last, QUEUE],
+                device_start=times[first, DEVICE],
+                device_end=times[last, DEVICE],
+                stream=hccl_stream(call.group) if is_collective else COMPUTE_STREAM,
             )
             for event_type, message, first, last in events
         ]
 
     def _message(self, call: Call, rank: int) -> str:
         fields = {
-            "streamId": _HCCL_STREAM,
-            "count": 1 if (call.group, call.peer) == ("pp", MISSING) else _ELEMENTS[call.group],
+            "streamId": hccl_stream(call.group),
+            "count": element_count(self._job, call.name, call.group),
             "dataType": "bfp16",
-            "groupName": group_id(self._job, call.group, rank),
+            "groupName": group_name(self._job, call.group, rank),
             "opName": call.name,
         }
         if call.peer != MISSING:
-            fields["srcRank" if call.name == "HcclRecv" else "destRank"] = call.peer
+            fields["srcRank" if call.name == RECEIVE else "destRank"] = call.peer
         return json.dumps({key: str(value) for key, value in fields.items()}, separators=(",", ": "))
 
-    def _marker_ops(self, call: Call, times: Ints, strings: Strings) -> list[Queued]:
-        ops = {
-            Form.RANGE: [("mstx_range_start_op", 0, 0), ("mstx_range_end_op", 1, 1)],
-            Form.PAIR: [("mstx_mark_op", 0, 0), ("mstx_mark_op", 1, 1)],
-            Form.COLLECTIVE: [(call.name, 0, 1)],
-        }
-        return [
-            Queued.of(
-                **self._names(_HCCL_OPS.get(task, task), task, strings),
-                start=times[first, 0],
-                end=times[first, 0] + OP_NS,
-                dequeue_start=times[first, 1] - DEQUEUE_NS // 2,
-                dequeue_end=times[last, 1] + DEQUEUE_NS // 2,
+    def _marker_ops(self, call: Call, times: Ints, rank: int, strings: Strings) -> list[Queued]:
+        def queued(op: str, task: str, first: int, last: int, **device_work: Ints | int) -> Queued:
+            return Queued.of(
+                **self._names(op, task, strings),
+                start=times[first, HOST],
+                end=times[first, HOST] + OP_NS,
+                dequeue_start=times[first, QUEUE] - DEQUEUE_NS // 2,
+                dequeue_end=times[last, QUEUE] + DEQUEUE_NS // 2,
+                **device_work,
             )
-            for task, first, last in ops.get(call.form, [])
+
+        if call.form == Form.COLLECTIVE:
+            exported = self._exported(call, times, rank, strings) if self._kernel_plans else {}
+            return [queued(SPELLINGS[call.name].framework, call.name, START, END, **exported)]
+        ops = {
+            Form.RANGE: [("mstx_range_start_op", START), ("mstx_range_end_op", END)],
+            Form.PAIR: [("mstx_mark_op", START), ("mstx_mark_op", END)],
+        }
+        return [queued(op, op, stamp, stamp) for op, stamp in ops.get(call.form, [])]
+
+    def _exported(self, call: Call, times: Ints, rank: int, strings: Strings) -> dict[str, Ints | int]:
+        return {
+            "op_type": strings.code(SPELLINGS[call.name].exported),
+            "group": strings.code(group_name(self._job, call.group, rank)),
+            "elements": element_count(self._job, call.name, call.group),
+            "device_start": times[START, DEVICE],
+            "device_end": times[END, DEVICE],
+        }
+
+    def _operators(self, plan: KernelPlan, busy: Ints, work: Ints, strings: Strings) -> Queued:
+        """Each operator has the same slot of its run on all three layers, and begins with that slot."""
+        lengths = (busy[END] - busy[START])[:, plan.run]
+        slot_start = busy[START][:, plan.run] + (lengths * plan.offset).astype(np.int64)
+        half_slot = (lengths * plan.share / 2).astype(np.int64)
+        kernel_time = (work[plan.run] * plan.share).astype(np.int64)
+        # A large profile has kernels that are shorter than the usual gap between two.
+        gap = np.minimum(TASK_GAP_NS, kernel_time // 100)
+        texts = [
+            {
+                **self._names(each.framework_name, each.cann_call, strings),
+                "kernel": strings.code(each.kernel_name),
+                "op_type": strings.code(each.op_type),
+                "core": strings.code(each.core),
+            }
+            for each in OPERATOR_TYPES
         ]
-
-    def _operators(self, busy: Ints, strings: Strings) -> Queued:
-        """Ordinary operators, spread evenly over the host's busy time so that they displace no marker."""
-        if not self._fillers:
-            return Queued.of()
-        lengths = busy[1] - busy[0]
-        before = np.concatenate([[0], np.rint(lengths[0].cumsum() / lengths[0].sum() * self._fillers)])
-        counts = np.diff(before).astype(np.int64)
-        run = np.repeat(np.arange(len(counts)), counts)
-        place = np.arange(self._fillers) - before[run]
-
-        def at(layer: int, share: float) -> Ints:
-            offset = lengths[layer, run] * (place + share) / counts[run]
-            times: Ints = busy[0, layer, run] + offset.astype(np.int64)
-            return times
-
-        names = [
-            self._names(op, task, strings) | {"kernel": strings.code(task)} for op, task in _FILLERS.items()
-        ]
+        codes = {column: np.array([row[column] for row in texts])[plan.operator_type] for column in texts[0]}
         return Queued.of(
-            **{column: np.resize([row[column] for row in names], self._fillers) for column in names[0]},
-            start=at(0, 0.05),
-            end=at(0, 0.25),
-            dequeue_start=at(1, 0.25),
-            dequeue_end=at(1, 0.4),
-            device_start=at(2, 0.4),
-            device_end=at(2, 0.99),
+            **codes,
+            start=slot_start[HOST] + 1,
+            end=slot_start[HOST] + 1 + np.minimum(OP_NS, half_slot[HOST]),
+            dequeue_start=slot_start[QUEUE] + 1,
+            dequeue_end=slot_start[QUEUE] + 1 + np.minimum(DEQUEUE_NS, half_slot[QUEUE]),
+            device_start=slot_start[DEVICE] + gap,
+            device_end=slot_start[DEVICE] + kernel_time,
         )
 
     def _names(self, op: str, task: str, strings: Strings) -> dict[str, int]:
@@ -217,15 +255,20 @@ class Captures:
         }
 
 
-def _distinct(calls: list[Call]) -> tuple[list[Call], Ints]:
-    """The calls that differ in more than their step, and which of them each call is."""
-    kinds: dict[Call, int] = {}
-    kind = [kinds.setdefault(Call(c.name, 0, c.form, c.group, c.peer), len(kinds)) for c in calls]
-    return list(kinds), np.array(kind, np.int64)
+def _like_calls(calls: list[Call]) -> dict[Call, Ints]:
+    """The indices of the calls that differ in nothing but their step."""
+    indices: dict[Call, list[int]] = {}
+    for index, call in enumerate(calls):
+        indices.setdefault(replace(call, step=0), []).append(index)
+    return {call: np.array(each, np.int64) for call, each in indices.items()}
 
 
-def _pid(rank: int) -> int:
-    return 4000 + 2 * rank
+def _queue_thread(job: Job, rank: int) -> int:
+    return _pid(job, rank) + 1
+
+
+def _pid(job: Job, rank: int) -> int:
+    return job.first_pid + 2 * rank
 
 
 def _middle(start: Ints, end: Ints) -> tuple[Ints, Ints]:

@@ -11,18 +11,32 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mstxan.model.table import MISSING
-from mstxan.simulate.capture import COMPUTE_STREAM, EVENT_TYPES, FIRST_MARKER_ID, FIRST_QUEUE_ID, Capture
+from mstxan.model.table import MISSING, Ints
+from mstxan.simulate.capture import (
+    COMPUTE_STREAM,
+    EVENT_TYPES,
+    FIRST_MARKER_ID,
+    FIRST_QUEUE_ID,
+    TASK_IDS,
+    Capture,
+)
 from mstxan.simulate.side_files import metadata, write_torch_folder
 
 _UNSET = 0xFFFFFFFF
 _NODE, _OP, _QUEUE = 10000, 50001, 50002
+_BFP16 = 11
+_TASK_TYPES = {"AI_CORE": "KERNEL_AICORE", "AI_VECTOR_CORE": "KERNEL_AIVEC"}
+_BLOCKS = 24
 _ROWS_PER_INSERT = 64
 _TABLES = {
     "MSTX_EVENTS": "startNs, endNs, eventType, rangeId, category, message, globalTid, endGlobalTid, "
     "domainId, connectionId",
     "TASK": "startNs, endNs, deviceId, connectionId, globalTaskId, globalPid, taskType, contextId, streamId, "
     "taskId, modelId",
+    "COMPUTE_TASK_INFO": "name, globalTaskId INTEGER PRIMARY KEY, blockDim, mixBlockDim, taskType, opType, "
+    "inputFormats, inputDataTypes, inputShapes, outputFormats, outputDataTypes, outputShapes, attrInfo",
+    "COMMUNICATION_OP": "opName, startNs, endNs, connectionId, groupName, opId INTEGER PRIMARY KEY, relay, "
+    "retry, dataType, algType, count NUMERIC, opType",
     "CANN_API": "startNs, endNs, type, globalTid, connectionId INTEGER PRIMARY KEY, name",
     "PYTORCH_API": "startNs TEXT, endNs TEXT, globalTid, connectionId, name, sequenceNumber, fwdThreadId, "
     "inputDtypes, inputShapes, callchainId, type",
@@ -36,6 +50,7 @@ _TABLES = {
     "NPU_INFO": "id, name TEXT",
     "SESSION_TIME_INFO": "startTimeNs, endTimeNs",
     "ENUM_MSTX_EVENT_TYPE": "id INTEGER PRIMARY KEY, name TEXT",
+    "ENUM_HCCL_DATA_TYPE": "id INTEGER PRIMARY KEY, name TEXT",
     "ENUM_API_TYPE": "id INTEGER PRIMARY KEY, name TEXT",
 }
 _TORCH_STRINGS = 1 << 28
@@ -50,7 +65,9 @@ def write_database(capture: Capture, parent: Path) -> Path:
         database = _Database(connection, capture)
         database.add_markers()
         database.add_framework_rows()
+        database.add_launches()
         database.add_kernels()
+        database.add_collectives()
         database.add_small_tables()
         connection.execute("COMMIT")
     return path
@@ -68,50 +85,106 @@ class _Database:
 
     def add_markers(self) -> None:
         rows = self._capture.markers
-        ids, thread = FIRST_MARKER_ID + np.arange(len(rows)), self._capture.pid << 32 | rows.thread
-        message, domain = self._cann_text(rows.message), self._cann_text(rows.domain)
-        columns = (
-            rows.start,
-            rows.end,
-            rows.event_type,
-            _UNSET,
-            _UNSET,
-            message,
-            thread,
-            thread,
-            domain,
-            ids,
+        ids = FIRST_MARKER_ID + np.arange(len(rows))
+        thread = self._capture.pid << 32 | rows.thread
+        self._add_columns(
+            "MSTX_EVENTS",
+            startNs=rows.start,
+            endNs=rows.end,
+            eventType=rows.event_type,
+            rangeId=_UNSET,
+            category=_UNSET,
+            message=self._cann_text(rows.message),
+            globalTid=thread,
+            endGlobalTid=thread,
+            domainId=self._cann_text(rows.domain),
+            connectionId=ids,
         )
-        self._add_columns("MSTX_EVENTS", *columns)
-        streamed = rows.device_start != MISSING
-        rows = rows.take(streamed)
-        self._add_tasks(rows.device_start, rows.device_end, ids[streamed], "MsTx", rows.stream)
+        is_streamed = rows.device_start != MISSING
+        rows = rows.take(is_streamed)
+        self._add_tasks(rows.device_start, rows.device_end, ids[is_streamed], "MsTx", rows.stream)
 
     def add_framework_rows(self) -> None:
+        """An op's place in `queued` is also the connection id of what it launches."""
         rows = self._capture.queued
         place = np.arange(len(rows))
-        ordinary = rows.kernel != MISSING
-        # Keys of CONNECTION_IDS: an enqueue's, its dequeue's, and the op's if it launched a kernel.
-        keys = 3 * place
-        for chosen, key in ((ordinary, keys[ordinary] + 2), (~ordinary, None)):
+        launches = rows.op_type != MISSING
+        # Each op has three keys of CONNECTION_IDS.
+        enqueue_key = 3 * place
+        dequeue_key = enqueue_key + 1
+        launch_key = enqueue_key[launches] + 2
+        for chosen, key in ((launches, launch_key), (~launches, None)):
             self._add_api(rows.start[chosen], rows.end[chosen], self._main, key, rows.name[chosen], _OP)
-        self._add_api(*rows.enqueue_times(), self._main, keys, rows.enqueue_name, _QUEUE)
-        self._add_api(rows.dequeue_start, rows.dequeue_end, self._queue, keys + 1, rows.dequeue_name, _QUEUE)
-        for key in (keys, keys + 1):
-            self._add_columns("CONNECTION_IDS", key, FIRST_QUEUE_ID + place)
-        self._add_columns("CONNECTION_IDS", keys[ordinary] + 2, place[ordinary])
+        self._add_api(*rows.enqueue_times(), self._main, enqueue_key, rows.enqueue_name, _QUEUE)
+        self._add_api(
+            rows.dequeue_start, rows.dequeue_end, self._queue, dequeue_key, rows.dequeue_name, _QUEUE
+        )
+        for key in (enqueue_key, dequeue_key):
+            self._add_columns("CONNECTION_IDS", id=key, connectionId=FIRST_QUEUE_ID + place)
+        self._add_columns("CONNECTION_IDS", id=launch_key, connectionId=place[launches])
         numbers, starts, ends = zip(*self._capture.steps, strict=True)
         names = self._capture.strings.codes([f"ProfilerStep#{number}" for number in numbers])
         self._add_api(starts, ends, self._main, None, names, _OP)
 
+    def add_launches(self) -> None:
+        ids = np.flatnonzero(self._capture.queued.op_type != MISSING)
+        start, end = self._capture.queued.take(ids).launch_times()
+        name = self._cann_code("launch")
+        self._add_columns(
+            "CANN_API",
+            startNs=start,
+            endNs=end,
+            type=_NODE,
+            globalTid=self._queue,
+            connectionId=ids,
+            name=name,
+        )
+
     def add_kernels(self) -> None:
-        ids = np.flatnonzero(self._capture.queued.kernel != MISSING)
-        rows = self._capture.queued.take(ids)
-        launch = self._cann_text(self._capture.strings.code("launch"))
-        self._add_columns("CANN_API", *rows.launch_times(), _NODE, self._queue, ids, launch)
-        self._add_tasks(rows.device_start, rows.device_end, ids, "KERNEL_AICORE", COMPUTE_STREAM)
+        queued = self._capture.queued
+        for core, task_type in _TASK_TYPES.items():
+            ids = np.flatnonzero(queued.core == self._capture.strings.code(core))
+            if len(ids):
+                self._add_core_kernels(ids, core, task_type)
         if "TASK" in self._created:
             self._connection.execute("CREATE INDEX TaskIndex ON TASK(startNs, globalTaskId)")
+
+    def _add_core_kernels(self, ids: Ints, core: str, task_type: str) -> None:
+        rows = self._capture.queued.take(ids)
+        tasks = self._add_tasks(rows.device_start, rows.device_end, ids, task_type, COMPUTE_STREAM)
+        tensors = [side + what for side in ("input", "output") for what in ("Formats", "DataTypes", "Shapes")]
+        self._add_columns(
+            "COMPUTE_TASK_INFO",
+            name=self._cann_text(rows.kernel),
+            globalTaskId=tasks,
+            blockDim=_BLOCKS,
+            mixBlockDim=0,
+            taskType=self._cann_code(core),
+            opType=self._cann_text(rows.op_type),
+            **dict.fromkeys([*tensors, "attrInfo"], self._cann_code("N/A")),
+        )
+
+    def add_collectives(self) -> None:
+        ids, names = self._capture.exported_collectives()
+        if not names:
+            return
+        rows = self._capture.queued.take(ids)
+        self._add_columns(
+            "COMMUNICATION_OP",
+            opName=self._cann_text(self._capture.strings.codes(names)),
+            startNs=rows.device_start,
+            endNs=rows.device_end,
+            connectionId=ids,
+            groupName=self._cann_text(rows.group),
+            opId=1 + np.arange(len(ids)),
+            relay=0,
+            retry=0,
+            dataType=_BFP16,
+            algType=self._cann_code("MESH-RING"),
+            count=rows.elements,
+            opType=self._cann_text(rows.op_type),
+        )
+        self._add_rows("ENUM_HCCL_DATA_TYPE", [(_BFP16, "BFP16")])
 
     def add_small_tables(self) -> None:
         capture, texts = self._capture, self._capture.strings.texts
@@ -133,44 +206,60 @@ class _Database:
         self._cann_strings += np.unique(codes).tolist()
         return codes
 
+    def _cann_code(self, text: str) -> ArrayLike:
+        return self._cann_text(self._capture.strings.code(text))
+
     def _add_api(
         self, start: ArrayLike, end: ArrayLike, thread: int, key: ArrayLike | None, name: ArrayLike, kind: int
     ) -> None:
         self._torch_strings += np.unique(name).tolist()
-        name = _TORCH_STRINGS + np.asarray(name)
-        self._add_columns("PYTORCH_API", start, end, thread, key, name, *[None] * 5, kind)
-
-    def _add_tasks(
-        self, start: ArrayLike, end: ArrayLike, ids: ArrayLike, kind: str, stream: ArrayLike
-    ) -> None:
-        capture = self._capture
-        task = self._tasks + np.arange(np.size(ids))
-        self._tasks += len(task)
-        code = self._cann_text(capture.strings.code(kind))
-        columns = (
-            start,
-            end,
-            capture.device,
-            ids,
-            task,
-            capture.pid,
-            code,
-            _UNSET,
-            stream,
-            task % 65536,
-            _UNSET,
+        self._add_columns(
+            "PYTORCH_API",
+            startNs=start,
+            endNs=end,
+            globalTid=thread,
+            connectionId=key,
+            name=_TORCH_STRINGS + np.asarray(name),
+            type=kind,
         )
-        self._add_columns("TASK", *columns)
 
-    def _add_columns(self, table: str, *columns: ArrayLike | None) -> None:
+    def _add_tasks(self, start: Ints, end: Ints, ids: Ints, task_type: str, stream: ArrayLike) -> Ints:
+        """Return their global ids."""
+        tasks = self._tasks + np.arange(len(ids))
+        self._tasks += len(tasks)
+        self._add_columns(
+            "TASK",
+            startNs=start,
+            endNs=end,
+            deviceId=self._capture.device,
+            connectionId=ids,
+            globalTaskId=tasks,
+            globalPid=self._capture.pid,
+            taskType=self._cann_code(task_type),
+            contextId=_UNSET,
+            streamId=stream,
+            taskId=tasks % TASK_IDS,
+            modelId=_UNSET,
+        )
+        return tasks
+
+    def _add_columns(self, table: str, **columns: ArrayLike | None) -> None:
         """Constants go into the statement, and it takes many rows at once: binding is what costs."""
-        cells = ["NULL" if c is None else "?" if np.ndim(c) else str(c) for c in columns]
-        values = np.column_stack(
-            [np.asarray(c) for c, cell in zip(columns, cells, strict=True) if cell == "?"]
-        )
+        cells = []
+        arrays = []
+        for declaration in _TABLES[table].split(", "):
+            column = columns.get(declaration.split()[0])
+            if column is None:
+                cells.append("NULL")
+            elif np.ndim(column):
+                cells.append("?")
+                arrays.append(np.asarray(column))
+            else:
+                cells.append(str(column))
         row = f"({','.join(cells)})"
-        whole = len(values) - len(values) % _ROWS_PER_INSERT
-        for part, count in ((values[:whole], _ROWS_PER_INSERT), (values[whole:], 1)):
+        values = np.column_stack(arrays)
+        in_whole_batches = len(values) - len(values) % _ROWS_PER_INSERT
+        for part, count in ((values[:in_whole_batches], _ROWS_PER_INSERT), (values[in_whole_batches:], 1)):
             if len(part):
                 batches = (batch.tolist() for batch in part.reshape(len(part) // count, -1))
                 self._insert(table, ",".join([row] * count), batches)

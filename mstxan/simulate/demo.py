@@ -18,13 +18,17 @@ from mstxan.text import Message
 _OWN_NAME = re.compile(rf"node\d+_\d+_{STARTED}_ascend_pt")
 _FEWEST_FOR_STAGES = 8
 _FEWEST_FOR_TENSOR_GROUPS = 32
+_NEED_STAGES = ("stage_imbalance", "slow_collective", "slow_link")
 _RANKS_PER_BATCH = 64
+_KERNELS_PER_RANK = 1_200
+_KERNELS_IN_ALL = 300_000
+"""A demo of very many ranks has fewer and longer kernels, to spare the disk."""
 
 
 def demo_job(fault: str | None, ranks: int, seed: int) -> Job:
     """The layout and the noise do not depend on the fault, so that any two demos can be compared."""
     has_stages = ranks >= _FEWEST_FOR_STAGES and ranks % 2 == 0
-    if fault in ("stage_imbalance", "slow_collective") and not has_stages:
+    if fault in _NEED_STAGES and not has_stages:
         raise MstxanError(Message("demo.needs_stages", kind=fault, ranks=ranks))
     job = Job(
         ranks=ranks,
@@ -40,7 +44,8 @@ def demo_job(fault: str | None, ranks: int, seed: int) -> Job:
     )
     if fault is None:
         return job
-    return job.with_fault(fault, ranks - 1 if fault == "stage_imbalance" else ranks * 13 // 32)
+    culprit = ranks - 1 if fault == "stage_imbalance" else ranks * 13 // 32
+    return job.with_fault(fault, culprit)
 
 
 def is_own_capture(folder: Path) -> bool:
@@ -56,13 +61,15 @@ def is_own_capture(folder: Path) -> bool:
 def write_demo(job: Job, folder: Path, progress: Callable[[int, int], None]) -> None:
     """Replace the captures of an earlier demo in `folder`, and nothing else."""
     simulation = simulate(job)
+    # The demo of host-only markers shows what can be said without the device's side.
+    kernels = 0 if job.host_only else min(_KERNELS_PER_RANK, _KERNELS_IN_ALL // job.ranks)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for earlier in filter(is_own_capture, list(folder.iterdir())):
             shutil.rmtree(earlier)
         for first in range(0, job.ranks, _RANKS_PER_BATCH):
             ranks = range(first, min(first + _RANKS_PER_BATCH, job.ranks))
-            simulation.write(folder, ranks=ranks)
+            simulation.write(folder, ranks=ranks, fillers=kernels)
             progress(ranks.stop, job.ranks)
     except (OSError, sqlite3.Error) as error:
         cause = getattr(error, "strerror", None) or error

@@ -6,7 +6,7 @@ import csv
 from pathlib import Path
 
 from mstxan.model.table import MISSING
-from mstxan.simulate.capture import EVENT_TYPES, Capture, microseconds, rows_of
+from mstxan.simulate.capture import EVENT_TYPES, RANGE, Capture, microseconds, rows_of
 from mstxan.simulate.side_files import STARTED, write_msprof_folder
 
 _HEADER = (
@@ -20,7 +20,7 @@ def write_marker_csv(capture: Capture, parent: Path) -> Path:
     path = write_msprof_folder(capture, parent) / f"msprof_tx_{STARTED[:14]}.csv"
     texts, code = capture.strings.texts, capture.strings.code
     steps = [
-        (2, code(f"step {number}"), code("default"), capture.pid, start, end, MISSING, MISSING, MISSING)
+        (RANGE, code(f"step {number}"), code("default"), capture.pid, start, end, MISSING, MISSING, MISSING)
         for number, start, end in capture.steps
     ]
     with path.open("w", encoding="utf-8", newline="") as file:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from mstxan.simulate.capture import Capture, group_id
+from mstxan.simulate.capture import Capture
+from mstxan.simulate.groups import LABELS, group_name
 
 STARTED = "20260505165320000"
 
@@ -25,9 +26,9 @@ def metadata(capture: Capture) -> dict[str, object]:
             "world_size": job.ranks,
         }
     if job.group_info:
-        groups = {label: job.group(label, rank) for label in ("dp", "tp", "pp")}
+        groups = {label: job.group(label, rank) for label in LABELS if label != "ep" or job.experts}
         entries["parallel_group_info"] = {
-            group_id(job, label, rank): {
+            group_name(job, label, rank): {
                 "group_name": label,
                 "group_rank": ranks.index(rank),
                 "global_ranks": list(ranks),

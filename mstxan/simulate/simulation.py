@@ -11,18 +11,20 @@ import numpy as np
 
 from mstxan.model.table import MISSING, Ints
 from mstxan.simulate.capture import Captures
-from mstxan.simulate.clocks import Call, Form
+from mstxan.simulate.clocks import DEVICE, END, HOST, START, Call, Form
 from mstxan.simulate.database import write_database
-from mstxan.simulate.job import Fault, Job
+from mstxan.simulate.job import Fault, Job, WhatIf
 from mstxan.simulate.marker_csv import write_marker_csv
+from mstxan.simulate.stage import History, collective_name
 from mstxan.simulate.trace import write_trace
-from mstxan.simulate.training import History, train
+from mstxan.simulate.training import train
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _WRITERS = {"db": write_database, "trace": write_trace, "csv": write_marker_csv}
 FORMATS = tuple(_WRITERS)
+_LAYER_COLUMNS = ("Framework", "Cann", "Device")
 
 
 @dataclass(frozen=True)
@@ -33,39 +35,25 @@ class Simulation:
     @property
     def step_times(self) -> Ints:
         """In ns, by rank and step."""
-        return np.concatenate([stage.steps[:, 1] - stage.steps[:, 0] for stage in self.stages])
+        return np.concatenate([stage.steps[:, END] - stage.steps[:, START] for stage in self.stages])
 
     def cost_percent(self, fault: Fault) -> float:
-        """The share of step time saved by rerunning the job, with the same noise, without this fault."""
-        cured = simulate(replace(self.job, faults=tuple(f for f in self.job.faults if f != fault)))
-        return float(100 * (1 - cured.step_times.mean() / self.step_times.mean()))
+        """The share of step time that curing this fault saves, with any others cured on both sides."""
+        faulty = self if self.job.faults == (fault,) else simulate(replace(self.job, faults=(fault,)))
+        cured = simulate(replace(self.job, faults=()))
+        return float(100 * (1 - cured.step_times.mean() / faulty.step_times.mean()))
+
+    def what_if(self, pattern: str, factor: float) -> Simulation:
+        """A rerun with the same noise, and matching markers' work or collectives' transfer multiplied."""
+        return simulate(replace(self.job, what_if=WhatIf(pattern, factor)))
 
     def expected(self, format: str = "db") -> pd.DataFrame:
         """Name, Rank, StepId, Framework, Cann, Device (ns, NaN if unmeasured), Calls; sorted."""
         import pandas as pd
 
-        tables = []
-        for number, stage in enumerate(self.stages):
-            size = len(stage.spans)
-            durations = (stage.spans[:, 1] - stage.spans[:, 0]).astype(float)
-            streamed = stage.spans[0, 0, 2] != MISSING
-            durations[:, 2, ~streamed] = np.nan
-            durations[:, 0, [call.form == Form.COLLECTIVE for call in stage.calls]] = np.nan
-            if format == "csv":
-                durations[:, 0, streamed] = np.nan
-            calls = pd.DataFrame([(self._name(c), c.step) for c in stage.calls], columns=["name", "step"])
-            keys = calls.groupby(["name", "step"]).indices
-            sums = np.stack([durations[:, :, rows].sum(2) for rows in keys.values()]).reshape(-1, 3)
-            names, steps = zip(*keys, strict=True)
-            columns = {
-                "Name": np.repeat(np.array(names, object), size),
-                "Rank": np.tile(np.arange(size) + number * size, len(keys)),
-                "StepId": np.repeat(steps, size) + self.job.first_step,
-                **dict(zip(("Framework", "Cann", "Device"), sums.T, strict=True)),
-                "Calls": np.repeat([len(rows) for rows in keys.values()], size),
-            }
-            tables.append(pd.DataFrame(columns))
-        return pd.concat(tables).sort_values(["Name", "Rank", "StepId"], ignore_index=True)
+        table = pd.concat([self._stage_totals(number, format) for number in range(self.job.pp)])
+        table = table[~table["Rank"].isin(self.job.uncaptured)]
+        return table.sort_values(["Name", "Rank", "StepId"], ignore_index=True)
 
     def write(
         self,
@@ -76,17 +64,46 @@ class Simulation:
         plain_enqueue: bool = False,
         ranks: Iterable[int] | None = None,
     ) -> list[Path]:
-        """Write a capture for each rank under `folder`, and return their data files.
+        """Write a capture for each rank but a `late_peer` under `folder`, and return their data files.
 
-        `fillers` is the number of ordinary operators a rank; `plain_enqueue` names rows as before 7.1.0.
+        With `fillers` it is a full profile, with that many kernels a rank, or more if it takes more to fill
+        the device's busy time. `plain_enqueue` names rows as before 7.1.0.
         """
         captures = Captures(self.job, self.stages, 0 if format == "csv" else fillers, plain_enqueue)
         chosen = range(self.job.ranks) if ranks is None else ranks
-        return [_WRITERS[format](captures.of(rank), Path(folder)) for rank in chosen]
+        uncaptured = self.job.uncaptured
+        write = _WRITERS[format]
+        return [write(captures.of(rank), Path(folder)) for rank in chosen if rank not in uncaptured]
+
+    def _stage_totals(self, number: int, format: str) -> pd.DataFrame:
+        import pandas as pd
+
+        stage = self.stages[number]
+        size = self.job.stage_size
+        is_streamed = stage.spans[0, START, DEVICE] != MISSING
+        is_collective = [call.form == Form.COLLECTIVE for call in stage.calls]
+        durations = (stage.spans[:, END] - stage.spans[:, START]).astype(float)
+        durations[:, DEVICE, ~is_streamed] = np.nan
+        durations[:, HOST, is_collective] = np.nan
+        if format == "csv":
+            durations[:, HOST, is_streamed] = np.nan
+
+        calls_by_key: dict[tuple[str, int], list[int]] = {}
+        for index, call in enumerate(stage.calls):
+            calls_by_key.setdefault((self._name(call), call.step), []).append(index)
+        names, steps = zip(*calls_by_key, strict=True)
+        sums = np.concatenate([durations[:, :, calls].sum(axis=2) for calls in calls_by_key.values()])
+        columns = {
+            "Name": np.repeat(np.array(names, object), size),
+            "Rank": np.tile(np.arange(size) + number * size, len(names)),
+            "StepId": np.repeat(steps, size) + self.job.first_step,
+            **dict(zip(_LAYER_COLUMNS, sums.T, strict=True)),
+            "Calls": np.repeat([len(calls) for calls in calls_by_key.values()], size),
+        }
+        return pd.DataFrame(columns)
 
     def _name(self, call: Call) -> str:
-        labelled = call.form == Form.COLLECTIVE and self.job.group_info
-        return f"{call.name}[{call.group}]" if labelled else call.name
+        return collective_name(self.job, call.name, call.group) if call.form == Form.COLLECTIVE else call.name
 
 
 def simulate(job: Job) -> Simulation:

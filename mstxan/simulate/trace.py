@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from mstxan.model.table import MISSING
+import numpy as np
+
+from mstxan.model.table import MISSING, Ints
 from mstxan.simulate.capture import (
     COMPUTE_STREAM,
     EVENT_TYPES,
     FIRST_MARKER_ID,
+    TASK_IDS,
     Capture,
     microseconds,
     rows_of,
@@ -24,7 +27,9 @@ _HOST_DEVICE = 31
 def write_trace(capture: Capture, parent: Path) -> Path:
     path = write_torch_folder(capture, parent, "text") / "trace_view.json"
     trace = _Trace(capture)
-    events = chain(trace.framework(), trace.processes(), trace.kernels(), trace.markers())
+    events = chain(
+        trace.framework(), trace.processes(), trace.kernels(), trace.collectives(), trace.markers()
+    )
     with path.open("w", encoding="utf-8") as file:
         file.write("[" + next(events))
         file.writelines("," + event for event in events)
@@ -36,10 +41,12 @@ class _Trace:
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
         self._texts = [json.dumps(text) for text in capture.strings.texts]
-        self._program, self._cann, self._collector = (
-            capture.pid << 10 | track << 5 | _HOST_DEVICE for track in (1, 7, 9)
-        )
-        self._hardware = capture.pid << 10 | 13 << 5 | capture.device % _HOST_DEVICE
+        device = capture.device % _HOST_DEVICE
+        self._program = _process(capture.pid, 1, _HOST_DEVICE)
+        self._cann = _process(capture.pid, 7, _HOST_DEVICE)
+        self._collector = _process(capture.pid, 9, _HOST_DEVICE)
+        self._hardware = _process(capture.pid, 13, device)
+        self._communication = _process(capture.pid, 15, device)
         self._main = _track(capture.pid, capture.pid)
         self._queue = _track(capture.pid, capture.queue_thread)
 
@@ -52,7 +59,7 @@ class _Trace:
             self._hardware: "Ascend Hardware",
         }
         for pid, name in names.items():
-            yield f'{{"ph":"M","name":"process_name",{_track(pid, 0)},"args":{{"name":"{name}"}}}}'
+            yield _label("process_name", _track(pid, 0), name)
 
     def framework(self) -> Iterator[str]:
         capture, texts, rows = self._capture, self._texts, self._capture.queued
@@ -73,16 +80,44 @@ class _Trace:
                 yield _flow(phase, "enqueue_to_dequeue", "async_task_queue", link, track, start)
 
     def kernels(self) -> Iterator[str]:
-        rows = self._capture.queued.take(self._capture.queued.kernel != MISSING)
-        cann, stream = _track(self._cann, self._capture.queue_thread), _track(self._hardware, COMPUTE_STREAM)
-        columns = (rows.kernel, rows.start, *rows.launch_times(), rows.device_start, rows.device_end)
-        for link, (name, called, launched, returned, start, end) in enumerate(rows_of(*columns)):
-            connection = f'"connection_id":{link}'
-            yield _slice('"Node@launch"', cann, launched, returned, f'"args":{{"level":"node",{connection}}}')
-            task = f'"Task Type":"AI_CORE","Physic Stream Id":{COMPUTE_STREAM},"Task Id":{link % 65536}'
-            yield _slice(self._texts[name], stream, start, end, f'"args":{{{task},{connection}}}')
+        ids = np.flatnonzero(self._capture.queued.kernel != MISSING)
+        rows = self._capture.queued.take(ids)
+        stream = _track(self._hardware, COMPUTE_STREAM)
+        yield from self._launches(ids)
+        columns = (ids, rows.kernel, rows.core, rows.start, rows.device_start, rows.device_end)
+        for link, name, core, called, start, end in rows_of(*columns):
+            task = f'"Task Type":{self._texts[core]},"Physic Stream Id":{COMPUTE_STREAM}'
+            rest = f'"args":{{{task},"Task Id":{link % TASK_IDS},"connection_id":{link}}}'
+            yield _slice(self._texts[name], stream, start, end, rest)
             yield _flow("s", "torch_to_npu", "async_npu", start, self._main, called)
             yield _flow("f", "torch_to_npu", "async_npu", start, stream, start)
+
+    def collectives(self) -> Iterator[str]:
+        ids, names = self._capture.exported_collectives()
+        if not names:
+            return
+        rows = self._capture.queued.take(ids)
+        yield from self._launches(ids)
+        yield _label("process_name", _track(self._communication, 0), "Communication")
+        tracks = {}
+        for thread, group in enumerate(np.unique(rows.group).tolist()):
+            tracks[group] = _track(self._communication, thread)
+            yield _label(
+                "thread_name", tracks[group], f"Group {self._capture.strings.texts[group]} Communication"
+            )
+        columns = (ids, rows.group, rows.elements, rows.device_start, rows.device_end)
+        for name, (link, group, elements, start, end) in zip(names, rows_of(*columns), strict=True):
+            payload = f'"data_type":"BFP16","alg_type":"MESH-RING","count":{elements}'
+            yield _slice(
+                f'"{name}"', tracks[group], start, end, f'"args":{{"connection_id":{link},{payload}}}'
+            )
+
+    def _launches(self, ids: Ints) -> Iterator[str]:
+        track = _track(self._cann, self._capture.queue_thread)
+        for link, start, end in rows_of(ids, *self._capture.queued.take(ids).launch_times()):
+            yield _slice(
+                '"Node@launch"', track, start, end, f'"args":{{"level":"node","connection_id":{link}}}'
+            )
 
     def markers(self) -> Iterator[str]:
         for number, row in enumerate(rows_of(*vars(self._capture.markers).values())):
@@ -94,9 +129,18 @@ class _Trace:
             yield _flow("s", f"MsTx_{link}", "MsTx", f'"{link}"', track, start)
             if device_start != MISSING:
                 track = _track(self._hardware, stream)
-                rest = f'"args":{{"Physic Stream Id":{stream},"Task Id":{number % 65536}}}'
+                rest = f'"args":{{"Physic Stream Id":{stream},"Task Id":{number % TASK_IDS}}}'
                 yield _slice(name, track, device_start, device_end, rest)
                 yield _flow("f", f"MsTx_{link}", "MsTx", f'"{link}"', track, device_start)
+
+
+def _process(pid: int, sort_index: int, device: int) -> int:
+    """msprof packs all three into a trace's process id."""
+    return pid << 10 | sort_index << 5 | device
+
+
+def _label(what: str, track: str, name: str) -> str:
+    return f'{{"ph":"M","name":"{what}",{track},"args":{{"name":"{name}"}}}}'
 
 
 def _track(pid: int, tid: int) -> str:
