@@ -1,160 +1,160 @@
-"""How often the verdict is right, on seeded jobs from two models. Exits with 1 if a target is missed.
+"""How often the verdict is right on simulated jobs, read from files. Exits with 1 if a target is missed.
 
-python -m benchmarks.accuracy [--jobs 800] [--first-seed 3000000] [--model NAME] [--misses]
+python -m benchmarks.accuracy [--jobs N] [--seed N] [--input NAME] [--fault REGEX] [--keep DIR]
+
+`trials.py` draws the jobs, and says which faults count as detectable. The simulator shares assumptions with
+the analysis, so `benchmarks.real_jobs` is the stronger evidence. Inputs with only totals have no target.
 """
 
 import argparse
+import re
 import sys
-from dataclasses import dataclass, replace
+import tempfile
+from collections import defaultdict
+from itertools import islice
+from pathlib import Path
+from statistics import median
 
-import numpy as np
-import pandas as pd
+import mstxan
+from benchmarks.trials import CALLS, INPUTS, draw_kinds, draw_trial
+from benchmarks.verdicts import Totals, mark, meets
+from mstxan.simulate import FAULT_KINDS
 
-from benchmarks.lockstep import HOSTS, NAMES, WAITING, Lockstep, Trouble
-from benchmarks.tables import run_of
-from mstxan.analysis.findings.diagnosis import diagnose
-from mstxan.model.run import Run
-from mstxan.simulate import FAULT_KINDS, Job, Names, simulate
-
-HELD_OUT = 3_000_000
-"""Thresholds were chosen on seeds below this one."""
-JOB_WIDE = ("data_imbalance", "gc_pause")
-
-
-@dataclass(frozen=True)
-class Trial:
-    job: object
-    run: Run
-    kind: str = "healthy"
-    ranks: tuple = ()
-    cost: float = np.nan
-
-
-def draw(seed):
-    """Half of the jobs are healthy. Returns the generator, the job's shape, and its fault's kind and size."""
-    random = np.random.default_rng(seed)
-    kind = "healthy" if seed % 2 else FAULT_KINDS[seed // 2 % len(FAULT_KINDS)]
-    while True:
-        ranks = int(random.choice([8, 16, 32, 64, 128, 256, 1024]))
-        tp, pp = int(random.choice([1, 1, 2, 4, 8])), int(random.choice([1, 1, 2, 4, 8]))
-        # The fault must leave healthy ranks to compare with.
-        unfit = {"stage_imbalance": pp == 1, "slow_collective": tp * pp == 1, "slow_host": ranks == 8}
-        if ranks >= 2 * tp * pp and not unfit.get(kind):
-            break
-    shape = {
-        "ranks": ranks,
-        "tp": tp,
-        "pp": pp,
-        "steps": int(random.choice([5, 6, 8, 10, 20, 50])),
-        "seed": seed,
-    }
-    shape |= {"noise": random.uniform(0.01, 0.03), "spread": 0.04, "gc_records": bool(random.random() < 0.5)}
-    return random, shape, kind, 0.15 * 4 ** (random.random() ** 2)
-
-
-def host_only_for(kind, random):
-    """Markers without a stream can only show a slow host or device as `slow_rank`."""
-    return kind == "slow_rank" or (kind not in ("slow_device", "slow_host") and random.random() < 0.2)
-
-
-def simulated_trial(seed):
-    random, shape, kind, size = draw(seed)
-    names = Names() if random.random() < 0.5 else Names(*(f"阶段{letter}" for letter in "ABCDEFGHI"))
-    forms = ["visible", "visible", "named"] + ["hidden"] * (kind != "slow_collective")
-    job = Job(
-        **shape,
-        names=names,
-        microbatches=min(shape["pp"], 4),
-        host_only=host_only_for(kind, random),
-        collectives=str(random.choice(forms)),
-    )
-    if kind == "healthy":
-        return Trial(job, run_of(simulate(job)))
-    job = job.with_fault(kind, int(random.integers(job.ranks)), size)
-    simulation, fault = simulate(job), job.faults[0]
-    ranks = fault.ranks
-    if kind == "gc_pause":
-        pauses = np.concatenate([np.diff(stage.collections, axis=1)[:, 0] for stage in simulation.stages])
-        ranks = tuple(np.flatnonzero(pauses.max(1) > size * job.work))
-    return Trial(job, run_of(simulation), kind, ranks, simulation.cost_percent(fault))
-
-
-def lockstep_trial(seed):
-    random, shape, kind, size = draw(seed)
-    job = Lockstep(
-        **shape,
-        names=str(random.choice(list(NAMES), p=[0.5, 0.2, 0.2, 0.1])),
-        waiting=str(random.choice(WAITING[:2] if kind == "slow_collective" else WAITING)),
-        host="host_only" if host_only_for(kind, random) else str(random.choice(HOSTS[:2], p=[0.75, 0.25])),
-        wrapped=bool(random.random() < 0.2),
-        layers=int(random.choice([0, 3])),
-    )
-    job = replace(job, loader_marked=job.wrapped or bool(random.random() < 0.7))
-    if kind == "healthy":
-        return Trial(job, job.run())
-    rank, every = int(random.integers(job.ranks)), np.arange(job.ranks)
-    stage = every // (job.ranks // job.pp)
-    scopes = {
-        "slow_host": every // 8,
-        "stage_imbalance": stage,
-        "slow_collective": stage * job.tp + every % job.tp,
-    }
-    scope = scopes.get(kind, every)
-    trouble = Trouble(kind, () if kind in JOB_WIDE else tuple(every[scope == scope[rank]].tolist()), size)
-    job = job.but(trouble)
-    ranks = job.paused_ranks() if kind == "gc_pause" else trouble.ranks
-    return Trial(job, job.run(), kind, ranks, job.cost_percent(trouble))
-
-
-MODELS = {"simulator": simulated_trial, "lockstep": lockstep_trial}
-
-
-def score(trial):
-    """Uneven data strikes every rank, so there only the kind is judged."""
-    findings = diagnose(trial.run).findings
-    top = findings[0] if findings else None
-    right = not findings
-    if trial.kind != "healthy":
-        right = bool(top) and top.kind == trial.kind
-        right = right and (trial.kind == "data_imbalance" or top.ranks == list(trial.ranks))
-    return {
-        "kind": trial.kind,
-        "right": right,
-        "extra": len(findings) > 1,
-        "error": abs(top.cost_percent - trial.cost) if top and top.kind == trial.kind else np.nan,
-        "found": [(finding.kind, finding.ranks[:9], finding.cost_percent) for finding in findings],
-    }
+LEAST_RIGHT_PERCENT = 97
+MOST_FALSE_ALARM_PERCENT = 1
+MOST_MEDIAN_ERROR = 1
+MOST_WHAT_IF_ERROR_PERCENT = 2
+_FAR_OFF = 5
+"""A cost that is this many points out is listed with the misses."""
+_HEALTHY = "healthy"
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", type=int, default=800, help="for each model")
-    parser.add_argument("--first-seed", type=int, default=HELD_OUT)
-    parser.add_argument("--model", choices=MODELS, action="append")
-    parser.add_argument("--misses", action="store_true", help="list the jobs that were misjudged")
-    options = parser.parse_args()
+    options = _options()
     met = True
-    for model in options.model or MODELS:
-        rows = []
-        for seed in range(options.first_seed, options.first_seed + options.jobs):
-            trial = MODELS[model](seed)
-            rows.append(score(trial))
-            if options.misses and not rows[-1]["right"]:
-                print(trial.job, rows[-1]["found"])
-        scores = pd.DataFrame(rows)
-        faulty = scores[scores["kind"] != "healthy"]
-        right, error = faulty["right"].mean(), faulty["error"].median()
-        alarms = 1 - scores.loc[scores["kind"] == "healthy", "right"].mean()
-        columns = {
-            "jobs": ("right", "size"),
-            "right": ("right", "mean"),
-            "extra": ("extra", "mean"),
-            "cost_error": ("error", "median"),
-        }
-        print(f"\n{model}\n{scores.groupby('kind').agg(**columns).round(3)}")
-        print(f"right {right:.1%} (target 95%), false alarms {alarms:.1%} (1%), cost error {error:.2f} (3)")
-        met &= right >= 0.95 and alarms <= 0.01 and error <= 3
+    for form in options.input or INPUTS:
+        print(f"\n{form}: {INPUTS[form]}")
+        jobs = options.jobs if form == CALLS or options.input else options.jobs // 4
+        marks_by_kind, marks, what_if_errors = _run_trials(form, jobs, options)
+        for kind, some in sorted(marks_by_kind.items()):
+            print(f"  {kind:17} {Totals(some)}")
+        totals = Totals(marks)
+        print(f"  {'all':17} {totals}")
+        if form == CALLS:
+            met &= _meets_targets(totals, what_if_errors)
     return 0 if met else 1
+
+
+def _options():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--jobs", type=int, default=400, help="a quarter as many for each input of totals")
+    parser.add_argument("--seed", type=int, default=0, help="of the first job")
+    parser.add_argument("--input", choices=INPUTS, action="append", help="only this one, with all --jobs")
+    parser.add_argument("--fault", default="", help=f"only jobs with a matching fault, or {_HEALTHY}")
+    parser.add_argument("--no-what-ifs", action="store_true", help="spare their reruns")
+    parser.add_argument(
+        "--keep", type=Path, metavar="DIR", help="leave the captures here, and print each job"
+    )
+    options = parser.parse_args()
+    if not any(re.search(options.fault, kind) for kind in (*FAULT_KINDS, _HEALTHY)):
+        parser.error(f"--fault matches none of {', '.join(FAULT_KINDS)} and {_HEALTHY}")
+    return options
+
+
+def _seeds(form, jobs, options):
+    # An input of totals is never given some faults, so the search for them must end.
+    for seed in range(options.seed, options.seed + 1000 * jobs):
+        kinds = draw_kinds(form, seed) or [_HEALTHY]
+        if any(re.search(options.fault, kind) for kind in kinds):
+            yield seed, kinds
+
+
+def _run_trials(form, jobs, options):
+    marks_by_kind = defaultdict(list)
+    marks = []
+    what_if_errors = []
+    for seed, kinds in islice(_seeds(form, jobs, options), jobs):
+        trial = draw_trial(form, seed)
+        what_ifs = [] if options.no_what_ifs else trial.what_ifs
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = (options.keep or Path(scratch)) / f"{form}-{seed}"
+            summary = _analyze(trial, form, what_ifs, folder)
+        marked = mark(trial.causes, summary["findings"])
+        errors = _what_if_errors(trial.simulation, what_ifs, summary)
+        marks.append(marked)
+        marks_by_kind["two faults" if len(kinds) > 1 else kinds[0]].append(marked)
+        what_if_errors += errors.values()
+        if options.keep:
+            print(trial.simulation.job)
+        if miss := _miss(marked, errors):
+            print(f"  --input {form} --seed {seed} --jobs 1: {miss} ({_shape(trial)})", flush=True)
+    return marks_by_kind, marks, what_if_errors
+
+
+def _analyze(trial, form, what_ifs, folder):
+    source = folder / "captures"
+    trial.simulation.write(source, trial.format, fillers=trial.kernels)
+    if form == "saved":
+        analysis = mstxan.analyze(source, jobs=1)
+        source = folder / "saved"
+        source.mkdir(exist_ok=True)
+        analysis.mark_stats.to_csv(source / "mark_stats.csv", index=False)
+        analysis.steps.to_csv(source / "steps.csv", index=False)
+    changes = {"what_if": [f"{pattern}={factor}" for pattern, factor in what_ifs]} if what_ifs else {}
+    return mstxan.analyze(source, jobs=1, **changes).summary
+
+
+def _what_if_errors(simulation, what_ifs, summary):
+    """By change: how far the predicted step time is from a rerun's, in percent."""
+    errors = {}
+    for index, (pattern, factor) in enumerate(what_ifs):
+        rerun_us = simulation.what_if(pattern, factor).step_times.mean() / 1000
+        predicted_us = summary["what_if"][index]["step_time_us"]
+        # No prediction is as wrong as can be.
+        errors[f"{pattern}={factor}"] = 100 * ((predicted_us or 0) / rerun_us - 1)
+    return errors
+
+
+def _miss(marked, what_if_errors):
+    parts = []
+    if not marked.right:
+        parts.append(f"WRONG {marked}")
+    elif any(abs(error) > _FAR_OFF for error in marked.cost_errors):
+        parts.append(f"COST {marked}")
+    for change, error in what_if_errors.items():
+        if abs(error) > MOST_WHAT_IF_ERROR_PERCENT:
+            parts.append(f"WHAT-IF {change} is {error:+.1f}% out")
+    return "; ".join(parts)
+
+
+def _shape(trial):
+    job = trial.simulation.job
+    traits = {
+        "kernels": trial.kernels,
+        "buckets": job.buckets,
+        "batched sends": job.batched_sends and job.pp > 1,
+        "experts": job.experts,
+    }
+    parts = [
+        f"dp{job.dp} tp{job.tp} pp{job.pp}",
+        f"{job.microbatches} micro-batches",
+        f"noise {job.noise:.1%}",
+    ]
+    parts += [f"{fault.kind} of {fault.size:.0%}" for fault in job.faults]
+    return ", ".join(parts + [name for name, present in traits.items() if present])
+
+
+def _meets_targets(totals, what_if_errors):
+    sizes = [abs(error) for error in what_if_errors]
+    if sizes:
+        print(f"  {len(sizes)} what-ifs, a median of {median(sizes):.2f}% from their reruns")
+    results = [
+        meets("faulty jobs right, %", totals.right_percent, least=LEAST_RIGHT_PERCENT),
+        meets("healthy jobs with a finding, %", totals.false_alarm_percent, most=MOST_FALSE_ALARM_PERCENT),
+        meets("median cost error, points", totals.median_error, most=MOST_MEDIAN_ERROR),
+        meets("worst what-if error, %", max(sizes, default=None), most=MOST_WHAT_IF_ERROR_PERCENT),
+    ]
+    return all(results)
 
 
 if __name__ == "__main__":

@@ -82,10 +82,11 @@ class Totals:
         self.worst_error = max(errors, default=None)
 
     def __str__(self):
-        parts = [
-            f"{self.right} of {self.faulty} faulty jobs right",
-            f"{self.false_alarms} of {self.healthy} healthy jobs with a finding",
-        ]
+        parts = []
+        if self.faulty:
+            parts.append(f"{self.right} of {self.faulty} faulty jobs right")
+        if self.healthy:
+            parts.append(f"{self.false_alarms} of {self.healthy} healthy jobs with a finding")
         if self.median_error is not None:
             parts.append(f"cost error median {self.median_error:.1f} and worst {self.worst_error:.1f} points")
         if self.unpriced:

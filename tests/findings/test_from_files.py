@@ -5,33 +5,10 @@ import json
 import pytest
 
 import mstxan as api
-from benchmarks import accuracy
 from benchmarks.tables import run_of
 from mstxan.analysis.findings.diagnosis import diagnose
-from mstxan.simulate import FAULT_KINDS, Job, Names, simulate
+from mstxan.simulate import Job, Names, simulate
 from tests.support import mstxan, read_summary
-
-
-@pytest.mark.parametrize("kind", FAULT_KINDS)
-def test_files_and_the_benchmarks_tables_give_the_same_finding(kind, tmp_path):
-    job = Job(
-        ranks=8, ranks_per_host=2, steps=6, pp=2, microbatches=2, spread=0.03, host_only=kind == "slow_rank"
-    )
-    simulation = simulate(job.with_fault(kind, rank=1))
-    simulation.write(tmp_path)
-    (read,) = api.analyze(tmp_path, jobs=1)._diagnosis.findings
-    (built,) = diagnose(run_of(simulation)).findings
-    assert (read.kind, read.ranks, read.marker, read.hosts) == (kind, built.ranks, built.marker, built.hosts)
-    assert read.cost_percent == pytest.approx(built.cost_percent, abs=0.3)
-
-
-@pytest.mark.parametrize("model", accuracy.MODELS)
-def test_a_slice_of_the_accuracy_benchmark(model):
-    shapes = {seed: accuracy.draw(seed)[1] for seed in range(160)}
-    small = [seed for seed, shape in shapes.items() if shape["ranks"] * shape["steps"] * shape["pp"] <= 640]
-    scores = [accuracy.score(accuracy.MODELS[model](seed)) for seed in small]
-    assert len(scores) > 30
-    assert sum(not score["right"] for score in scores) <= 1
 
 
 @pytest.mark.parametrize(("pp", "microbatches"), [(2, 4), (4, 4)])
