@@ -21,6 +21,12 @@ class Worker:
         self.schedule = schedule
         self.rank = rank
         self.step = 0
+        self.overslept = [0.0] * schedule.fetch.shape[1]
+
+    def sleep(self, seconds):
+        due = time.perf_counter() + seconds
+        time.sleep(seconds)
+        self.overslept[self.step] += time.perf_counter() - due
 
     def now(self, seconds):
         return seconds[self.rank, self.step]
@@ -31,13 +37,16 @@ class Worker:
     def work(self, tensor, seconds, backward_span=nullcontext):
         """Sleep now, and again when the gradient comes back through `tensor`."""
 
+        def sleep_forward():
+            self.sleep(seconds[FORWARD])
+
         def sleep_backward(gradient=None):
             with backward_span():
-                time.sleep(seconds[BACKWARD])
+                self.sleep(seconds[BACKWARD])
 
         if self.setup.sleeps_in_operator:
-            return Work.apply(tensor, seconds[FORWARD], sleep_backward)
-        time.sleep(seconds[FORWARD])
+            return Work.apply(tensor, sleep_forward, sleep_backward)
+        sleep_forward()
         if tensor.requires_grad:
             tensor.register_hook(sleep_backward)
         return tensor
@@ -45,9 +54,9 @@ class Worker:
 
 class Work(torch.autograd.Function):
     @staticmethod
-    def forward(context, tensor, seconds, sleep_backward):
+    def forward(context, tensor, sleep_forward, sleep_backward):
         context.sleep_backward = sleep_backward
-        time.sleep(seconds)
+        sleep_forward()
         return tensor.clone()
 
     @staticmethod
@@ -82,7 +91,7 @@ class Layer(torch.nn.Module):
         place = (self._calls % worker.setup.microbatches, self._number)
         self._calls += 1
         if pause := worker.now(schedule.pause)[place][FORWARD]:
-            time.sleep(pause)
+            worker.sleep(pause)
         tensor = worker.work(self.linear(tensor), worker.now(schedule.dense)[place])
         if worker.setup.framework != "experts":
             return tensor
@@ -95,6 +104,7 @@ class Layer(torch.nn.Module):
 
 class Batches(torch.utils.data.Dataset):
     def __init__(self, worker, rows):
+        self._worker = worker
         self._seconds = worker.schedule.fetch[worker.rank]
         self._batch = torch.ones(rows, WIDTH)
 
@@ -102,7 +112,7 @@ class Batches(torch.utils.data.Dataset):
         return len(self._seconds)
 
     def __getitem__(self, step):
-        time.sleep(self._seconds[step])
+        self._worker.sleep(self._seconds[step])
         return self._batch
 
 
@@ -112,4 +122,4 @@ class SleepingOptimizer(torch.optim.Optimizer):
         self._worker = worker
 
     def step(self):
-        time.sleep(self._worker.now(self._worker.schedule.optimizer))
+        self._worker.sleep(self._worker.now(self._worker.schedule.optimizer))

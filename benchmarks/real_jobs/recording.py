@@ -18,11 +18,15 @@ import torch._dynamo  # Optimizers and the profiler load these two late, and eve
 import torch._inductor.config
 import torch.distributed as dist
 
+from benchmarks.real_jobs import priority
 from benchmarks.real_jobs.cases import draw_cases
 from benchmarks.real_jobs.training import train
 from benchmarks.verdicts import Cause
 
 _PATIENCE = timedelta(seconds=90)
+_MOST_OVERSLEEP = 0.03
+"""A rank that woke later than this share of the run was short of CPU, which would falsify the true costs."""
+_ATTEMPTS = 4
 
 
 def record(folder, seed, pattern):
@@ -48,7 +52,7 @@ class Recorder:
             return _stored_step_time(home, case)
         healthy = self.record(case.only()) if case.plants else None
         alone = {plant: self.record(case.only(plant)) for plant in case.plants if len(case.plants) > 1}
-        traces, step_seconds = _launch(case, home / "captures")
+        traces, step_seconds = _launch_undisturbed(case, home / "captures")
         step_time = float(step_seconds.mean())
         causes = []
         for plant in case.plants:
@@ -91,8 +95,19 @@ def _stored_step_time(home, case):
     return float(np.mean(truth["step_seconds"]))
 
 
-def _launch(case, captures):
+def _launch_undisturbed(case, captures):
     """Return each rank's trace, and the seconds by rank and step."""
+    for _ in range(_ATTEMPTS):
+        shutil.rmtree(captures, ignore_errors=True)
+        traces, step_seconds, overslept = _launch(case, captures)
+        oversleep = max(overslept.sum(axis=1) / step_seconds.sum(axis=1))
+        if oversleep <= _MOST_OVERSLEEP:
+            return traces, step_seconds
+        print(f"{case.name}: disturbed, as sleeps overran by {oversleep:.1%} of the run", flush=True)
+    raise SystemExit("The machine is too busy. When it is idle, run again to go on from here.")
+
+
+def _launch(case, captures):
     ranks = range(case.setup.ranks)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -108,10 +123,12 @@ def _launch(case, captures):
             raise SystemExit(f"{case.name} failed. Run again to go on from here.")
         captures.mkdir(parents=True, exist_ok=True)
         traces = [shutil.move(next(scratch.glob(f"{rank}/*.json")), captures) for rank in ranks]
-        return traces, np.array([np.load(scratch / f"{rank}.npy") for rank in ranks])
+        step_seconds, overslept = np.stack([np.load(scratch / f"{rank}.npy") for rank in ranks], axis=1)
+        return traces, step_seconds, overslept
 
 
 def _run_rank(case, rank, scratch):
+    priority.take_priority()
     # Ranks meet through a file, so that nothing listens but gloo, on loopback.
     store = dist.FileStore(str(scratch / "store"), case.setup.ranks)
     dist.init_process_group("gloo", store=store, rank=rank, world_size=case.setup.ranks, timeout=_PATIENCE)

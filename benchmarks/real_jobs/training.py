@@ -1,6 +1,5 @@
 """One rank's training loop, under DDP, FSDP2 or a pipeline, and under either profiler."""
 
-import os
 import time
 
 import torch
@@ -11,7 +10,7 @@ from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 from torch.nn.parallel import DistributedDataParallel
 
 import mstxan
-from benchmarks.real_jobs import network
+from benchmarks.real_jobs import network, priority
 from benchmarks.real_jobs.cases import WARM_UP_STEPS
 from benchmarks.real_jobs.model import LAYER_BYTES, WIDTH, Batches, Layer, SleepingOptimizer, Worker
 from benchmarks.real_jobs.schedule import Schedule
@@ -21,7 +20,10 @@ _MICROBATCH_ROWS = 128
 
 
 def train(case, rank, folder):
-    """Run the job, leave this rank's trace in `folder`, and return each recorded step's seconds."""
+    """Run the job, leave this rank's trace in `folder`, and return two rows of seconds.
+
+    They hold each recorded step's time, and by how much its sleeps overran.
+    """
     setup = case.setup
     worker = Worker(setup, Schedule(case), rank)
     model = torch.nn.Sequential(*(Layer(worker, number) for number in range(setup.layers)))
@@ -41,14 +43,9 @@ def train(case, rank, folder):
             _run_step(worker, batches, run_passes, optimizer)
             step_seconds.append(time.perf_counter() - start)
             if step == WARM_UP_STEPS + setup.steps - 1:
-                _let_others_finish()
+                priority.give_way()
             profiler.step()
-    return step_seconds[WARM_UP_STEPS:]
-
-
-def _let_others_finish():
-    """Saving a trace takes the CPU that ranks still in their last step need. A real rank has its own."""
-    os.nice(19)
+    return step_seconds[WARM_UP_STEPS:], worker.overslept[WARM_UP_STEPS:]
 
 
 def _run_step(worker, batches, run_passes, optimizer):
@@ -62,7 +59,7 @@ def _run_step(worker, batches, run_passes, optimizer):
         dist.all_reduce(torch.zeros(1))
     if stall := worker.now(worker.schedule.checkpoint):
         with worker.span("checkpoint"):
-            time.sleep(stall)
+            worker.sleep(stall)
 
 
 def _profiler(setup, folder):
