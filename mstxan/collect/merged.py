@@ -29,13 +29,16 @@ class _AlreadyRead(Format):
         return False
 
 
-def summarise_merged(merged: Capture, summarise: Callable[[Capture], Outcome]) -> list[Outcome]:
+def summarise_merged(
+    merged: Capture, files: tuple[Path, ...], summarise: Callable[[Capture], Outcome]
+) -> list[Outcome]:
     # Imported late, as the formats' readers are.
-    from mstxan.read.timeline.merged_trace import split
+    from mstxan.read.timeline.merged_trace import split_ascend, split_kineto
 
-    export = merged.exports[0]
+    export = next(export for export in merged.exports if export.files == files)
+    split = split_kineto if export.format.module == "timeline.kineto" else split_ascend
     outcomes = []
-    for recording in split(export.files):
+    for recording in split(files):
         capture = replace(merged, rank=recording.rank, alone=False, merged=True)
         already_read = replace(export, format=_AlreadyRead(**vars(export.format), recording=recording))
         outcome = summarise(replace(capture, exports=(already_read,)))

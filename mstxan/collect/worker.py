@@ -44,9 +44,9 @@ def summarise(capture: Capture, request: Request) -> Outcome:
         outcome.settings = tuple(capture_entries(side.info, side.metadata, {}, outcome.parallel))
         try:
             reading = best_reading(outcome, side, request)
-        except MergedTrace:
+        except MergedTrace as merged:
             reading = None
-            outcome.within = summarise_merged(capture, partial(summarise, request=request))
+            outcome.within = summarise_merged(capture, merged.files, partial(summarise, request=request))
         if reading:
             _describe(outcome, side, reading)
             add_parts(outcome, side, reading, request)

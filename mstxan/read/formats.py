@@ -21,6 +21,9 @@ _HEAD_SIZE = 65_536
 class MergedTrace(Exception):
     """Raised by a reader whose file holds several ranks' traces. Each then becomes a capture."""
 
+    def __init__(self, files: Sequence[Path]) -> None:
+        self.files = tuple(files)
+
 
 class Reader(Protocol):
     def read(self, files: Sequence[Path], operators: bool, kernels: bool = True) -> Recording:

@@ -52,6 +52,17 @@ def test_the_replicas_in_a_merged_trace_are_told_apart(prof, analyze):
     assert analyze(prof).steps.groupby("Rank")["DeviceId"].first().to_dict() == {0: 0, 1: 1, 2: 2, 3: 3}
 
 
+def test_a_merged_ascend_timeline_is_split_and_counts_once(tmp_path, prof, analyze):
+    files = simulate(JOB).write(tmp_path / "own", "trace")
+    save(prof / "all_ranks.json", [event for file in files for event in json.loads(file.read_text())])
+    own = analyze(tmp_path / "own")
+    assert analyze(prof, tmp_path / "own").marks.equals(own.marks)
+    # The groups' labels are in the side files, which a merged trace lacks.
+    alone = analyze(prof, "--include", "forward|backward").times("Name", "Rank", "StepId")
+    assert len(alone) == 2 * JOB.ranks * JOB.steps
+    assert alone.items() <= own.times("Name", "Rank", "StepId").items()
+
+
 @pytest.mark.parametrize("extra", ["slices", "one slice", "rows"])
 def test_csv_rows_that_are_there_twice_count_once(prof, analyze, extra):
     file = simulate(JOB).write(prof, "csv")[1]

@@ -13,6 +13,7 @@ from mstxan.errors import MstxanError
 from mstxan.model.events import Events, Kind, Recording, Tasks
 from mstxan.model.table import MISSING, Ints
 from mstxan.read.ascend.launching import Framework
+from mstxan.read.formats import MergedTrace
 from mstxan.read.host_side import with_annotations
 from mstxan.read.text_file import decode_head
 from mstxan.read.timeline import ascend_search, ascend_tables, kineto
@@ -21,6 +22,7 @@ from mstxan.read.timeline.ascend_events import AscendArgs, AscendSorter
 from mstxan.read.timeline.ascend_markers import marker_tasks
 from mstxan.read.timeline.columns import Columns, Slices
 from mstxan.read.timeline.json_stream import EventStream, read_slices
+from mstxan.text import Message
 
 _SIGNS = re.compile(
     r'"ts"\s*:\s*"\d{16}|"(Ascend Hardware|Overlap Analysis|MsTx|Physic Stream Id|Fwd thread id)"'
@@ -35,12 +37,22 @@ def recognises(head: bytes) -> bool:
 
 def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Recording:
     sorter = AscendSorter(operators, kernels)
-    columns = sorter.columns
 
     def find_markers(data: bytearray) -> Ints:
         return ascend_search.marker_events(data, sample_tasks=not sorter.has_device_work)
 
     _, problems = read_slices(files, AscendArgs, sorter.take, None if operators else find_markers)
+    device_owners = set(process_of(np.array(sorter.device_pids, np.int64)).tolist())
+    if len(device_owners) > 1 or sorter.columns.in_several_processes(("step",)):
+        raise MergedTrace(files)
+    return to_recording(files, sorter, problems, operators, kernels)
+
+
+def to_recording(
+    files: Sequence[Path], sorter: AscendSorter, problems: list[Message], operators: bool, kernels: bool
+) -> Recording:
+    """One process's sorted events."""
+    columns = sorter.columns
     recording = Recording(strings=columns.strings, has_operators=operators, problems=problems)
     recording.has_device_work = sorter.has_device_work
 

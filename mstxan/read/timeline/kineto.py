@@ -65,7 +65,7 @@ def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Record
     sorter = KinetoSorter()
     members, problems = read_slices(files, KinetoArgs, sorter.take)
     if sorter.columns.in_several_processes(("step", "annotation", "operator")):
-        raise MergedTrace
+        raise MergedTrace(files)
     return to_recording(sorter, members, problems, kernels)
 
 

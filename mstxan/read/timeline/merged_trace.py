@@ -1,4 +1,4 @@
-"""Splitting a trace that a tool merged from several ranks' PyTorch profiler traces.
+"""Splitting a trace that a tool merged from several ranks' traces.
 
 SGLang's merger puts a label before each process id, as in `[TP01-DP00] 4242`. Others label them `rank 1`,
 renumber them, or only join the lists of events.
@@ -7,14 +7,16 @@ renumber them, or only join the lists of events.
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from mstxan.errors import MstxanError
 from mstxan.model.events import Recording
-from mstxan.read.timeline import kineto
+from mstxan.read.timeline import ascend_trace, kineto
+from mstxan.read.timeline.ascend_events import AscendArgs, AscendEvent, AscendSorter
 from mstxan.read.timeline.columns import whole_number
 from mstxan.read.timeline.json_stream import read_slices
 from mstxan.read.timeline.kineto_events import KinetoArgs, KinetoEvent, KinetoSorter, sort_of
@@ -22,19 +24,64 @@ from mstxan.text import Message
 
 _LABEL = re.compile(r"\[[^\]]*\]|rank[\s_:=-]*\d+", re.IGNORECASE)
 _POSITION = re.compile(r"(rank|tp|pp)[\s_:=-]*(\d{1,9})", re.IGNORECASE)
+_TRACK_BITS = 10
+"""The low bits of an Ascend track's id give its kind and its device."""
 _COMMON_KEYS = ("baseTimeNanoseconds", "distributedInfo", "deviceProperties")
 _FRAMEWORK_SORTS = ("annotation", "operator")
 _DEVICE_SORTS = ("kernel", "copy")
 
 
-def split(files: Sequence[Path]) -> list[Recording]:
+def split_ascend(files: Sequence[Path]) -> list[Recording]:
+    """A recording for each process. An Ascend timeline's tracks hold their process's id within their own."""
+    framework_ids: set[int] = set()
+    device_owners: set[int] = set()
+
+    def survey(batch: list[AscendEvent]) -> None:
+        for event in batch:
+            pid = _owner_and_id(str(event.pid))[1]
+            if pid is not None and event.cat == "cpu_op":
+                framework_ids.add(pid)
+            elif pid is not None and event.ph == "M" and event.args and event.args.name == "Ascend Hardware":
+                device_owners.add(pid >> _TRACK_BITS)
+
+    read_slices(files, AscendArgs, survey)
+    sorters = {
+        process: AscendSorter(operators=True, kernels=True)
+        for process in sorted(framework_ids or device_owners)
+    }
+    if not sorters:
+        raise MstxanError(Message("grouping.unsplittable"))
+    unowned: Counter[str] = Counter()
+
+    def route(batch: list[AscendEvent]) -> None:
+        by_owner: dict[int, list[AscendEvent]] = defaultdict(list)
+        for event in batch:
+            event.pid = pid = _owner_and_id(str(event.pid))[1] or 0
+            owner = pid if pid in sorters else pid >> _TRACK_BITS
+            if owner in sorters:
+                by_owner[owner].append(event)
+            else:
+                unowned[event.ph] += 1
+        for owner, events in by_owner.items():
+            sorters[owner].take(events)
+
+    _, problems = read_slices(files, AscendArgs, route)
+    if unowned["X"]:
+        problems.append(Message("grouping.unowned_events", count=unowned["X"]))
+    return [
+        ascend_trace.to_recording(files, sorter, list(problems), operators=True, kernels=True)
+        for sorter in sorters.values()
+    ]
+
+
+def split_kineto(files: Sequence[Path]) -> list[Recording]:
     """A recording for each process that ran the framework."""
     survey = _Survey()
     read_slices(files, KinetoArgs, survey.take)
     router = _Router(survey)
     members, problems = read_slices(files, KinetoArgs, router.take)
     if router.unowned:
-        problems.append(Message("grouping.unowned_kernels", count=router.unowned))
+        problems.append(Message("grouping.unowned_events", count=router.unowned))
 
     # The header is that of the first rank, so only what all ranks have in common is kept.
     header = {key: value for key, value in members.items() if key in _COMMON_KEYS}
