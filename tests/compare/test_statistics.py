@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from mstxan import MstxanError, compare
 from mstxan.analysis.comparison.inference import Contrast, judge
-from mstxan.analysis.comparison.student import critical_value
+from mstxan.analysis.student import critical_value
 from tests.compare.runs import JITTER, log_tokens, saved, verdicts
 
 STEPS = 1000 * JITTER

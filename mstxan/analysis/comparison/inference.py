@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mstxan.analysis.comparison.student import MOST_FREEDOM, critical_value, two_sided_tail
+from mstxan.analysis.student import MOST_FREEDOM, critical_value, two_sided_tail
 from mstxan.model.comparison import Change, Gate, percent_text
 from mstxan.model.table import Floats, Mask
 from mstxan.text import Message
