@@ -97,6 +97,7 @@ def analyze(
     from mstxan.analysis import soundness
     from mstxan.analysis.filters import Filters, narrow_listing, narrow_ranks_and_steps
     from mstxan.analysis.findings.diagnosis import diagnose
+    from mstxan.analysis.matching import match_run
     from mstxan.api.results import Analysis
     from mstxan.collect.members import GivenLayout, with_layout
     from mstxan.write.analysis_folder import Extras
@@ -105,6 +106,7 @@ def analyze(
     soundness.flag_cut_steps(run)
     filters = Filters(chosen_ranks, chosen_steps, includes, excludes, texts["domain"])
     run = narrow_ranks_and_steps(run, filters)
+    run = match_run(run)
     diagnosis = diagnose(run, work=working, wait=waiting)
     run = narrow_listing(run, filters)
     soundness.report(run)

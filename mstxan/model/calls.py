@@ -70,9 +70,18 @@ class StatedGroup(NamedTuple):
     name: str
     label: str = ""
     ranks: Sequence[int] = ()
-    """In the group's own order. Evenly spaced ranks are a `range`, which costs nothing at any size."""
+    """In the group's own order."""
     size: int = 0
     """0 if unknown."""
+
+
+def compact_ranks(ranks: Sequence[int]) -> Sequence[int]:
+    """A `range` if they are evenly spaced, so that equal lists compare equal and cost nothing."""
+    if len(ranks) < 2 or ranks[0] == ranks[1]:
+        return tuple(ranks)
+    stride = ranks[1] - ranks[0]
+    evenly_spaced = range(ranks[0], ranks[0] + stride * len(ranks), stride)
+    return evenly_spaced if list(evenly_spaced) == list(ranks) else tuple(ranks)
 
 
 def group_hash(name: str) -> int:

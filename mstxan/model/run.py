@@ -88,13 +88,21 @@ class Run:
     `ready` is when the rank's own work had issued it; it starts later if it queues behind another call.
     `exposed` is its share of its step's `communication`, and `blocked` the length of the BLOCKED stretch
     before its end (0 if the rank never stopped for it). `marker` is its own node; `step` issued it.
-    Matching fills in `transfer` (from the last arrival that it waits for to its end), `waiting` (its share of
-    the breakdown's) and `last_rank` (who came last, captured or not; -1 if unknown).
+    `spans.calls.Calls` describes the other columns that the capture gives.
+
+    Matching fills in `wait` and `transfer` (before and after the last arrival that it waits for; NaN if that
+    cannot be told), `waiting` (its share of the breakdown's), `last_rank` (who came last, captured or not),
+    `call_group` (a row of `call_groups`) and `peer_rank` (the other end of a message), each -1 if unknown.
     """
     matches: pd.DataFrame = field(default_factory=lambda: empty_table("matches"))
     """Which rows of `calls` are one call on several ranks. A batch of sends and receives is in several.
 
-    `waits` is false for a send that ends without its receiver; `complete`, if a member has no record.
+    In order of `match`. `waits` is false for a send, or a broadcast's root, that ends without the others;
+    `complete`, if a member has no record.
+    """
+    call_groups: pd.DataFrame = field(default_factory=lambda: empty_table("call_groups"))
+    """The groups that calls run in: role, replica, name, label (`tp`, …; "" if unknown), size (0 if unknown),
+    captured (how many of its members are), ranks (in its own order; empty if unknown) and absent (a tuple).
     """
     stated_groups: dict[tuple[str, int], list[StatedGroup]] = field(default_factory=dict)
     """By role and rank, the communication groups that its capture describes."""

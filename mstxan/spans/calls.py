@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from mstxan.model.breakdown import COLUMNS
-from mstxan.model.calls import NO_GROUP, Operation, StatedGroup, group_hash, group_key, operation_of
+from mstxan.model.calls import (
+    NO_GROUP,
+    Operation,
+    StatedGroup,
+    compact_ranks,
+    group_hash,
+    group_key,
+    operation_of,
+)
 from mstxan.model.events import Kernels, Kind, Recording
 from mstxan.model.intervals import innermost, lookup, pick
 from mstxan.model.messages import parse_message
@@ -18,7 +26,19 @@ from mstxan.spans.framework import Call, Queue, place_on_caller
 from mstxan.spans.table import per_text
 from mstxan.spans.totals import Columns
 
-_KEPT = ("ready", "start", "end", "operation", "group", "sequence", "bytes", "peer", "transit", "late_peer")
+_KEPT = (
+    "ready",
+    "start",
+    "end",
+    "operation",
+    "group",
+    "sequence",
+    "bytes",
+    "peer",
+    "transit",
+    "late_peer",
+    "worker",
+)
 _PEER_IN_NAME = re.compile(r"(?:send|recv) \d+(?:->|<-)(\d{1,9})$")
 _HASH_DIGITS_IN_NAME = re.compile(r"_(\d{3})_-?\d+_\d+$")
 
@@ -45,6 +65,8 @@ class Calls(Table):
     """With `late_peer`, a rank within the group."""
     transit: Ints
     late_peer: Ints
+    worker: Ints
+    """On a CPU, a number for the thread that ran it. gloo gives each group threads of its own."""
 
 
 def find_calls(recording: Recording, queue: Queue | None = None) -> Calls:
@@ -72,7 +94,9 @@ def describe_groups(
     for name, group in recording.groups.items():
         size = len(group.ranks) or group.size or group.least_size
         key = group_key(name)
-        groups[key] = StatedGroup(key, encodable(name), encodable(group.label), _compact(group.ranks), size)
+        groups[key] = StatedGroup(
+            key, encodable(name), encodable(group.label), compact_ranks(group.ranks), size
+        )
     for name, details in group_info.items():
         key = group_key(name)
         stated = groups.get(key, StatedGroup(key, ""))._replace(name=encodable(name))
@@ -80,17 +104,9 @@ def describe_groups(
         if label and isinstance(label, str):
             stated = stated._replace(label=encodable(label))
         if isinstance(ranks, list) and set(map(type, ranks)) == {int}:
-            stated = stated._replace(ranks=_compact(ranks), size=len(ranks))
+            stated = stated._replace(ranks=compact_ranks(ranks), size=len(ranks))
         groups[key] = stated
     return [_checked(group) for group in groups.values()]
-
-
-def _compact(ranks: Sequence[int]) -> Sequence[int]:
-    if len(ranks) < 2 or ranks[0] == ranks[1]:
-        return tuple(ranks)
-    stride = ranks[1] - ranks[0]
-    evenly_spaced = range(ranks[0], ranks[0] + stride * len(ranks), stride)
-    return evenly_spaced if list(evenly_spaced) == list(ranks) else tuple(ranks)
 
 
 def _checked(group: StatedGroup) -> StatedGroup:
@@ -132,7 +148,14 @@ def _exported(recording: Recording) -> Calls:
         peer=peer,
         transit=transfers.transit,
         late_peer=transfers.late_peer,
+        worker=_workers(recording),
     )
+
+
+def _workers(recording: Recording) -> Ints:
+    transfers = recording.transfers
+    has_worker = (transfers.launch_thread != transfers.thread) & (recording.platform == "cpu")
+    return np.where(has_worker, np.unique(transfers.launch_thread, return_inverse=True)[1], MISSING)
 
 
 def _peer_in_name(name: str) -> int:

@@ -1,0 +1,86 @@
+"""Who waits for whom: each call matched with the same call on the other ranks. See docs/communication.md."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from mstxan.analysis.matching.arrays import Components, stable_order
+from mstxan.analysis.matching.clocks import offsets_for_display
+from mstxan.analysis.matching.exposure import exposed_waiting, with_waiting
+from mstxan.analysis.matching.learned import with_learned_layout
+from mstxan.analysis.matching.matcher import Matching, find_matches
+from mstxan.analysis.matching.shortfall import notes_on_matching
+from mstxan.analysis.matching.waiting import Waits, measure_waits
+from mstxan.model.run import Run
+from mstxan.model.table import MISSING, Ints
+
+__all__ = ["match_run"]
+
+
+def match_run(run: Run) -> Run:
+    """A new run, with its calls matched, their waiting measured and its clocks' offsets known."""
+    matching = find_matches(run)
+    offsets = offsets_for_display(run, matching.clocks, _families(matching))
+    run = replace(run, members=run.members.assign(clock_offset=offsets))
+    run = with_learned_layout(run, matching)
+    if not len(run.calls):
+        return run
+
+    waits = measure_waits(run, matching)
+    matches = _match_table(matching, waits)
+    notes = notes_on_matching(matching, waits, matches)
+    call_groups, call_group = matching.membership.table(matching.group)
+    first_rank = matching.membership.first_rank.astype(np.int32)[matching.calls.member]
+    columns = {name: run.calls[name].to_numpy() for name in run.calls} | {
+        "call_group": call_group,
+        "peer_rank": np.where(matching.peer != MISSING, matching.peer + first_rank, MISSING),
+        "wait": waits.wait,
+        "transfer": waits.transfer,
+        "waiting": exposed_waiting(run.calls, waits.wait),
+        "last_rank": waits.last_rank,
+    }
+    calls = pd.DataFrame(columns, copy=False)
+    return replace(
+        run,
+        calls=calls,
+        matches=matches,
+        call_groups=call_groups,
+        breakdown=with_waiting(run.breakdown, calls, ["member", "step"]),
+        self_times=with_waiting(run.self_times, calls, ["member", "step", "marker"]),
+        notes=[*run.notes, *notes],
+    )
+
+
+def _match_table(matching: Matching, waits: Waits) -> pd.DataFrame:
+    """In order of match: the collectives that have a counterpart, and then the messages."""
+    leader = matching.leader
+    is_leader = np.zeros(len(leader), bool)
+    is_leader[leader[leader != np.arange(len(leader), dtype=np.int32)]] = True
+    rows = np.flatnonzero(is_leader[leader]).astype(np.int32)
+    match = (np.cumsum(is_leader, dtype=np.int32) - 1)[leader[rows]]
+    order = stable_order(match)
+    messages = np.arange(len(matching.pairs[0]), dtype=np.int32) + np.int32(is_leader.sum())
+    call = np.concatenate([rows[order], np.column_stack(matching.pairs).ravel()])
+    columns = {
+        "match": np.concatenate([match[order], messages.repeat(2)]),
+        "call": call,
+        "waits": ~waits.is_free[call],
+        "complete": waits.is_complete[call],
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def _families(matching: Matching) -> Ints:
+    """Equal for members whose clocks are related, be it only because their calls matched as they stood."""
+    family, member = matching.clocks.family, matching.calls.member
+    if len(np.unique(family)) < 2:
+        return family
+    joined = Components(len(family))
+    for rows, others in ((slice(None), matching.leader), matching.pairs):
+        own, other = family[member[rows]], family[member[others]]
+        for code in np.unique((own * len(family) + other)[own != other]).tolist():
+            joined.join(*divmod(code, len(family)))
+    return joined.roots()[family]

@@ -1,0 +1,50 @@
+"""The part of the breakdown's Communication that was waiting. A wait hidden under compute costs nothing."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from mstxan.analysis.matching.arrays import ROWS_PER_BATCH
+from mstxan.model.table import Floats
+
+_NEGLIGIBLE_SHARE = 0.1
+"""A sum is still given if calls whose wait is unknown hold at most this share of its Communication."""
+
+
+def exposed_waiting(calls: pd.DataFrame, wait: Floats) -> Floats:
+    """For each call. It waits first and transfers last, so what blocks the rank is its transfer first."""
+    waiting = np.empty(len(calls))
+    columns = [calls[name].to_numpy() for name in ("start", "end", "exposed", "blocked")]
+    for first in range(0, len(calls), ROWS_PER_BATCH):
+        batch = slice(first, first + ROWS_PER_BATCH)
+        start, end, exposed, blocked = (column[batch] for column in columns)
+        before_blocking = (end - start - blocked).clip(min=1)
+        while_blocked = (wait[batch] - (end - start - blocked)).clip(min=0)
+        # The rest of its exposure lies in gaps between kernels, anywhere before the rank stood still.
+        in_gaps = (exposed - blocked).clip(min=0) * np.minimum(wait[batch] / before_blocking, 1)
+        share = (while_blocked + in_gaps) / np.maximum(exposed, blocked).clip(min=1)
+        waiting[batch] = exposed * share.clip(max=1)
+    return waiting
+
+
+def with_waiting(table: pd.DataFrame, calls: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """A table of parts, with the calls' waiting added up by its keys. Blank where too much is unknown."""
+    if not len(table):
+        return table.assign(waiting=np.empty(0))
+    sums = [
+        _sums(calls.iloc[first : first + ROWS_PER_BATCH], keys)
+        for first in range(0, len(calls), ROWS_PER_BATCH)
+    ]
+    totals = pd.concat(sums).groupby(keys, as_index=False, sort=False).sum()
+    found = table[keys].merge(totals, on=keys, how="left")
+    waiting, judged = (found[name].fillna(0).to_numpy() for name in ("waiting", "judged"))
+    communication = table["communication"].to_numpy()
+    is_known = judged >= (1 - _NEGLIGIBLE_SHARE) * communication
+    return table.assign(waiting=np.where(is_known, np.minimum(waiting, communication), np.nan))
+
+
+def _sums(calls: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    columns = {key: calls[key] for key in (*keys, "waiting")}
+    columns["judged"] = calls["exposed"].where(calls["waiting"].notna(), 0).astype(float)
+    return pd.DataFrame(columns).groupby(keys, as_index=False, sort=False).sum()

@@ -1,0 +1,128 @@
+"""Which calls of a run are one call on several ranks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mstxan.analysis.matching.arrays import numbered
+from mstxan.analysis.matching.clocks import Clocks, Links, estimate_clocks
+from mstxan.analysis.matching.exchanges import Exchanges
+from mstxan.analysis.matching.lanes import POINT_TO_POINT, ROOTED, CallArrays, Lanes, Rows, is_among
+from mstxan.analysis.matching.membership import Membership
+from mstxan.analysis.matching.pairing import match_channels
+from mstxan.analysis.matching.routing import route
+from mstxan.analysis.matching.unnamed import Trial
+from mstxan.model.calls import Operation
+from mstxan.model.run import Run
+from mstxan.model.table import MISSING, Ints
+
+_LEAST_FITTING_EXCHANGES = 0.3
+"""Half of a middle stage's exchanges are with its other neighbour."""
+
+
+@dataclass(frozen=True)
+class Matching:
+    calls: CallArrays
+    """On one clock."""
+    clocks: Clocks
+    membership: Membership
+    group: NDArray[np.int32]
+    """For each call, an index of `membership.groups`, or MISSING."""
+    peer: NDArray[np.int32]
+    """For each send or receive, the job's rank at its other end, or MISSING."""
+    leader: Rows
+    """For each collective, the row that stands for its match: its own, if it has no counterpart."""
+    pairs: tuple[Rows, Rows]
+    """The two ends of each message."""
+
+
+def find_matches(run: Run) -> Matching:
+    calls, membership = CallArrays.of(run), Membership(run)
+    group = membership.of_call.copy()
+    is_message = is_among(calls.operation, POINT_TO_POINT)
+    trial = Trial(calls, calls.rows_where(~is_message & (group == MISSING)), membership)
+    group[trial.certain_rows] = trial.certain_groups
+    messages = calls.rows_where(is_message)
+    _place_in_pipelines(calls, messages[group[messages] == MISSING], membership, group)
+    peer = _stated_peers(run, calls, messages, membership, group)
+
+    collectives = _collective_lanes(calls, calls.rows_where(~is_message & (group != MISSING)), group)
+    addressed = _message_lanes(calls, messages[peer[messages] != MISSING], membership, group, peer)
+    unaddressed = messages[peer[messages] == MISSING]
+    batched = unaddressed[(group[unaddressed] != MISSING) & (not calls.on_cpu)]
+    exchanges = Exchanges(calls, batched, group[batched].astype(np.int64), membership)
+    evidence = [_links(calls, collectives)]
+    if not calls.on_cpu:
+        evidence.append(_links(calls, addressed))
+        evidence.append(Links(exchanges.lanes, *exchanges.neighbours(), _LEAST_FITTING_EXCHANGES))
+    evidence.append(_links(calls, trial.lanes, needs_proof=True))
+    clocks = estimate_clocks(run, calls, evidence)
+    calls = clocks.aligned(calls)
+
+    rows, found = trial.groups(calls)
+    group[rows] = found
+    if len(rows):
+        collectives = _collective_lanes(calls, calls.rows_where(~is_message & (group != MISSING)), group)
+    leader = np.arange(len(calls), dtype=np.int32)
+    followers, leaders = match_channels(calls, collectives)
+    leader[followers] = leaders
+
+    if calls.on_cpu and len(unaddressed):
+        for routing in route(calls, unaddressed, membership):
+            group[routing.rows] = routing.group
+            peer[routing.rows] = np.array(membership.groups[routing.group].ranks)[routing.peer]
+        addressed = _message_lanes(calls, messages[peer[messages] != MISSING], membership, group, peer)
+    exchanged = exchanges.pairs(calls)
+    own_rank = np.array(membership.own_rank, np.int32)
+    for one, other in (exchanged, exchanged[::-1]):
+        peer[one] = own_rank[calls.member[other]]
+    sent = match_channels(calls, addressed)
+    pairs = (np.concatenate([sent[0], exchanged[0]]), np.concatenate([sent[1], exchanged[1]]))
+    return Matching(calls, clocks, membership, group, peer, leader, pairs)
+
+
+def _place_in_pipelines(
+    calls: CallArrays, rows: Rows, membership: Membership, group: NDArray[np.int32]
+) -> None:
+    """A send or receive that names no group is in its member's pipeline."""
+    members, owner = np.unique(calls.member[rows], return_inverse=True)
+    pipelines = [membership.pipeline_of(member) for member in members.tolist()]
+    group[rows] = np.array([MISSING if index is None else index for index in pipelines], np.int32)[owner]
+
+
+def _stated_peers(
+    run: Run, calls: CallArrays, messages: Rows, membership: Membership, group: NDArray[np.int32]
+) -> NDArray[np.int32]:
+    peer = np.full(len(calls), MISSING, np.int32)
+    rows = messages[calls.operation[messages] != Operation.SEND_RECEIVE]
+    own_group, position = group[rows].astype(np.int64), run.calls["peer"].to_numpy()[rows].astype(np.int64)
+    own_rank = np.array(membership.own_rank, np.int64)[calls.member[rows]]
+    # A group of two leaves no choice. It may be one that was made for these two out of a larger one, whose
+    # positions its calls still state.
+    first, second = (membership.ranks_at(own_group, np.full(len(rows), place)) for place in (0, 1))
+    is_couple = (membership.sizes()[own_group] == 2) & (first != MISSING) & (position != MISSING)
+    stated = np.where(is_couple, first + second - own_rank, membership.ranks_at(own_group, position))
+    peer[rows] = np.where(stated == own_rank, MISSING, stated)
+    return peer
+
+
+def _collective_lanes(calls: CallArrays, rows: Rows, group: NDArray[np.int32]) -> Lanes:
+    return Lanes.of(calls, rows, group[rows] * len(Operation) + calls.operation[rows])
+
+
+def _message_lanes(
+    calls: CallArrays, rows: Rows, membership: Membership, group: NDArray[np.int32], peer: NDArray[np.int32]
+) -> Lanes:
+    own_rank: Ints = np.array(membership.own_rank, np.int64)[calls.member[rows]]
+    is_send = calls.operation[rows] == Operation.SEND
+    source, target = np.where(is_send, own_rank, peer[rows]), np.where(is_send, peer[rows], own_rank)
+    return Lanes.of(calls, rows, numbered(group[rows], source, target))
+
+
+def _links(calls: CallArrays, lanes: Lanes, needs_proof: bool = False) -> Links:
+    own, other = lanes.with_references()
+    end_together = ~is_among(calls.operation[lanes.rows[lanes.first[own]]], ROOTED)
+    return Links(lanes, own[end_together], other[end_together], needs_proof=needs_proof)

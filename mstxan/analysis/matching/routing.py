@@ -1,0 +1,178 @@
+"""The peers of gloo's sends and receives, which name none and need not end together.
+
+A pipeline's schedule fixes which of a stage's messages go forward and which back. Each usual schedule is
+tried. The right one receives nothing before it was sent, and best explains when the receives ended.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mstxan.analysis.matching.arrays import changes, count_by
+from mstxan.analysis.matching.lanes import CallArrays, Lanes, Rows
+from mstxan.analysis.matching.membership import PIPELINE, CallGroup, Job, Membership
+from mstxan.analysis.matching.pairing import Comparison
+from mstxan.analysis.matching.schedules import Schedule, schedules_for
+from mstxan.model.calls import Operation
+from mstxan.model.table import MISSING, Ints
+
+_LEAST_ROUTED = 0.5
+"""The share of a stage's messages that a schedule must cover. A step that lost a record is not covered."""
+_LEAST_PAIRED = 0.7
+"""Of those, the share on each link that must then pair up."""
+_NO_ROWS = np.empty(0, np.int32)
+
+
+@dataclass(frozen=True)
+class Routing:
+    """A peer for some of one pipeline's sends and receives."""
+
+    group: int
+    schedule: Schedule
+    rows: Rows
+    peer: Ints
+    """A position within the group."""
+    delay: float
+    """The mean time that a receive lasted once both ends were there."""
+
+
+@dataclass(frozen=True)
+class _Stage:
+    position: int
+    sends: Rows
+    receives: Rows
+
+
+def route(calls: CallArrays, rows: Rows, membership: Membership) -> list[Routing]:
+    """For each pipeline in which these sends and receives fit a schedule."""
+    router = _Router(calls, rows, membership)
+    known: set[int] = set()
+    unplaced: dict[Job, list[int]] = defaultdict(list)
+    for member in np.unique(calls.member[rows]).tolist():
+        pipeline = membership.pipeline_of(member)
+        if pipeline is None:
+            unplaced[membership.job_of[member]].append(member)
+        else:
+            known.add(pipeline)
+    routings = router.all_of(sorted(known))
+    for job, members in unplaced.items():
+        listed = {index for member in members for index in membership.candidates(member)}
+        # Without a list of groups, the pipelines may be any even cut of the job.
+        cuts = _cuts(membership, job) if len(listed) == 1 else set()
+        taken = set(job.members.values()) - set(members)
+        for routing in sorted(router.all_of(sorted(listed | cuts)), key=lambda found: found.delay):
+            group = membership.groups[routing.group]
+            if taken.isdisjoint(group.members):
+                taken.update(group.members)
+                routings.append(routing)
+    return routings
+
+
+def _cuts(membership: Membership, job: Job) -> set[int]:
+    cuts = []
+    for depth in range(2, job.size):
+        count, rest = divmod(job.size, depth)
+        if not rest:
+            cuts += [range(first, job.size, count) for first in range(count)]
+            cuts += [range(first, first + depth) for first in range(0, job.size, depth)]
+    return {membership.assumed(job, ranks, "") for ranks in cuts}
+
+
+class _Router:
+    def __init__(self, calls: CallArrays, rows: Rows, membership: Membership) -> None:
+        self._calls, self._membership = calls, membership
+        lanes = Lanes.of(calls, rows, calls.operation[rows])
+        places = zip(lanes.member.tolist(), lanes.channel.tolist(), lanes.first, lanes.last, strict=True)
+        self._rows = {(member, kind): lanes.rows[first : last + 1] for member, kind, first, last in places}
+
+    def all_of(self, groups: Iterable[int]) -> list[Routing]:
+        routings: list[Routing] = []
+        for index in groups:
+            group = self._membership.groups[index]
+            stages = self._stages(group)
+            if len(stages) < 2 or not all(len(stage.sends) + len(stage.receives) for stage in stages):
+                continue
+            # A job's pipelines run the same schedule.
+            earlier = [found.schedule for found in routings[-1:] if found.schedule.depth == group.size]
+            best = self._best(index, stages, earlier if group.label == PIPELINE else [])
+            best = best or self._best(index, stages, self._schedules(stages[0], group.size))
+            if best:
+                routings.append(best)
+        return routings
+
+    def _stages(self, group: CallGroup) -> list[_Stage]:
+        stages = []
+        for position, rank in enumerate(group.ranks):
+            if (member := group.job.members.get(rank)) is not None:
+                sends = self._rows.get((member, Operation.SEND), _NO_ROWS)
+                receives = self._rows.get((member, Operation.RECEIVE), _NO_ROWS)
+                stages.append(_Stage(position, sends, receives))
+        return stages
+
+    def _schedules(self, stage: _Stage, depth: int) -> Iterable[Schedule]:
+        _, lengths = _step_runs(self._calls, max(stage.sends, stage.receives, key=len))
+        counts, frequency = np.unique(lengths, return_counts=True)
+        return schedules_for(depth, stage.position, int(counts[frequency == frequency.max()].max()))
+
+    def _best(self, group: int, stages: Sequence[_Stage], schedules: Iterable[Schedule]) -> Routing | None:
+        tried = (self._routed(group, stages, schedule) for schedule in schedules)
+        return min(filter(None, tried), key=lambda routing: routing.delay, default=None)
+
+    def _routed(self, group: int, stages: Sequence[_Stage], schedule: Schedule) -> Routing | None:
+        rows, peers, links = [], [], []
+        for stage in stages:
+            targets, sources = schedule.peers(stage.position)
+            for own, pattern in ((stage.sends, targets), (stage.receives, sources)):
+                peer = _repeated(self._calls, own, pattern)
+                routed = peer >= 0
+                if routed.sum() < _LEAST_ROUTED * len(own) or (len(pattern) and not len(own)):
+                    return None
+                here = np.full(len(own), stage.position)
+                source, target = (here, peer) if pattern is targets else (peer, here)
+                rows.append(own[routed])
+                peers.append(peer[routed])
+                links.append((source * schedule.depth + target)[routed])
+        delay = self._delay(Lanes.of(self._calls, np.concatenate(rows), np.concatenate(links)))
+        return (
+            None
+            if delay is None
+            else Routing(group, schedule, np.concatenate(rows), np.concatenate(peers), delay)
+        )
+
+    def _delay(self, lanes: Lanes) -> float | None:
+        """None if the messages of some link cannot be paired."""
+        calls = self._calls
+        own, other = lanes.with_references()
+        if not len(own):
+            return None
+        comparison = Comparison(calls, lanes, own, other)
+        partner = comparison.by_order_in_steps()
+        paired = count_by(comparison.link, partner >= 0, len(own))
+        if (paired < _LEAST_PAIRED * lanes.length[own]).any():
+            return None
+        rows, others = comparison.rows_of(partner)
+        receives = np.where(calls.operation[rows] == Operation.RECEIVE, rows, others)
+        both_there = np.maximum(calls.start[rows], calls.start[others])
+        return float(np.abs(calls.end[receives] - both_there).mean())
+
+
+def _step_runs(calls: CallArrays, rows: Rows) -> tuple[Ints, Ints]:
+    """The first index and the length of each step's rows."""
+    first = np.flatnonzero(changes(calls.step[rows]))
+    return first, np.diff(first, append=len(rows))
+
+
+def _repeated(calls: CallArrays, rows: Rows, pattern: Ints) -> Ints:
+    """The pattern laid over each step's rows. MISSING in a step whose rows it does not fill exactly."""
+    if not len(pattern):
+        return np.full(len(rows), MISSING)
+    if (pattern == pattern[0]).all():
+        return np.full(len(rows), pattern[0])
+    first, length = _step_runs(calls, rows)
+    index = np.arange(len(rows)) - np.repeat(first, length)
+    is_filled = np.repeat(length % len(pattern) == 0, length)
+    return np.where(is_filled, pattern[index % len(pattern)], MISSING)
