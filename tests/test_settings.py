@@ -8,7 +8,7 @@ import pytest
 
 import mstxan as package
 from mstxan.model.secrets import MASK, masked_address
-from mstxan.record.settings import loggable
+from mstxan.record.shareable import loggable
 from tests.captures import simple
 from tests.support import ROOT, mstxan, read_summary
 

@@ -13,7 +13,7 @@ from mstxan.record.at_exit import ExitHook
 from mstxan.record.kineto import KinetoProfiler
 from mstxan.record.notice import Guard, warn
 from mstxan.record.options import CapturePlan, Level, checked_count, checked_level, checked_ranks
-from mstxan.record.settings import shareable
+from mstxan.record.shareable import shareable
 from mstxan.text import Message
 
 

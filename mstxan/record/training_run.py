@@ -15,7 +15,7 @@ from mstxan.record.marker import span
 from mstxan.record.notice import Guard
 from mstxan.record.patches import Patches, argument
 from mstxan.record.profiler import profile
-from mstxan.record.settings import loggable
+from mstxan.record.shareable import loggable
 from mstxan.record.step_log import PendingStep, StepLog
 from mstxan.record.tokens import count_tokens, special_id
 from mstxan.record.training_summary import write_summary

@@ -29,7 +29,7 @@ export function sideLine({ label, color, dash, symbol }, points) {
 }
 
 /** A box for each run at each of `rows`, which are { name, layer }. */
-export function pairedBoxes({ name, rows, height, onClick }) {
+export function pairedBoxes({ name, rows, height, onClick = undefined }) {
   const samples = (run) => rows.map((row) => details(run, row.name, row.layer)?.steps ?? []);
   const time = timeScale([data.base, data.new].flatMap(samples).flat());
   const traces = sides().map(({ run, label, color }) => ({

@@ -15,9 +15,14 @@ const MOST_TICKS = 16;
 export function colors() {
   const style = getComputedStyle(document.documentElement);
   const read = (name) => style.getPropertyValue(`--${name}`).trim();
-  const named = ["text", "muted", "line", "surface", "accent", "suspect", "quiet"];
   return {
-    ...Object.fromEntries(named.map((name) => [name, read(name)])),
+    text: read("text"),
+    muted: read("muted"),
+    line: read("line"),
+    surface: read("surface"),
+    accent: read("accent"),
+    suspect: read("suspect"),
+    quiet: read("quiet"),
     series: read("series").split(/\s+/),
     heat: read("heat").split(/\s+/),
   };
@@ -106,6 +111,13 @@ function evenTicks(least, most) {
 /**
  * `name` describes the chart to screen readers and names its PNG. `onClick` gets plotly's point.
  * Traces and a layout that are costly to build can come from `plot()`, which runs when it is their turn.
+ * @param {object} chart
+ * @param {string} chart.name
+ * @param {any[]} [chart.traces]
+ * @param {any} [chart.layout]
+ * @param {() => { traces: any[], layout?: any }} [chart.plot]
+ * @param {number} [chart.height]
+ * @param {(point: any) => void} [chart.onClick]
  */
 export function chart({ name, traces, layout, plot = () => ({ traces, layout }), height = 320, onClick }) {
   const node = el("div", { class: "chart", role: "figure", "aria-label": name });

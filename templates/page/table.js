@@ -114,8 +114,8 @@ export function table({ id, label, columns, rows, pageSize = 15, onRows, parentO
 
 /** In the address, columns and pages count from 1, and a negative column descends. */
 function viewInAddress(id) {
-  const sort = parseInt(selected(`sort.${id}`)) || 0;
-  const page = parseInt(selected(PAGE_PREFIX + id)) || 1;
+  const sort = parseInt(selected(`sort.${id}`), 10) || 0;
+  const page = parseInt(selected(PAGE_PREFIX + id), 10) || 1;
   return { query: selected(`search.${id}`) ?? "", column: Math.abs(sort) - 1, descending: sort < 0, page: page - 1 };
 }
 

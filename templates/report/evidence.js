@@ -37,7 +37,7 @@ function heatSubject({ kind, marker, layer, role, focus }) {
 
 /**
  * Links to a finding's evidence.
- * @param {object} finding One of `data.findings.rows`.
+ * @param {any} finding One of `data.findings.rows`.
  * @param {string[]} offered The ids of this report's views.
  */
 export function evidenceLinks(finding, offered) {

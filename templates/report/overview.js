@@ -4,7 +4,7 @@ import { chart, colors, nameAxis, plain, shorten, timeScale } from "../page/char
 import { data } from "../page/data.js";
 import { el } from "../page/dom.js";
 import { findingCard } from "../page/finding.js";
-import { link, select } from "../page/state.js";
+import { select } from "../page/state.js";
 import { durationColumn, table } from "../page/table.js";
 import { say, t } from "../page/text.js";
 import { duration, integer, measured, percent } from "../page/units.js";

@@ -44,6 +44,7 @@ function members() {
 /** The statistics of each name that a layer measured in a step, costliest first. */
 export function statistics(layer, step) {
   const [names, counts] = [column("totals.name"), column(`${layer}.count`)];
+  /** @type {Record<string, any>[]} */
   const rows = cellsWhere("totals.step", step)
     .filter((cell) => counts.at(cell) > 0)
     .map((cell) => ({
