@@ -28,6 +28,7 @@ class Shard:
     file: str
     format: str
     layout: str
+    columns: list[str]
     first_record: int
     records: int
     left_out: dict[str, list[int]]
@@ -139,7 +140,7 @@ def _shard_notes(files: dict[str, FileLengths]) -> list[Message]:
         notes += alike[:_MOST_NOTES_OF_A_KIND]
         if more := alike[_MOST_NOTES_OF_A_KIND:]:
             notes.append(Message("packing.more_shard_notes", count=len(more)))
-    if len({file.layout for file in files.values()}) > 1:
+    if len({(file.layout, *file.columns) for file in files.values()}) > 1:
         notes.append(Message("packing.mixed_layouts"))
     return notes
 
@@ -148,6 +149,9 @@ def _shards(files: dict[str, FileLengths]) -> list[Shard]:
     shards = []
     first_record = 0
     for name, file in files.items():
-        shards.append(Shard(name, file.format, file.layout, first_record, len(file.lengths), file.left_out))
-        first_record += len(file.lengths)
+        records = len(file.lengths)
+        shards.append(
+            Shard(name, file.format, file.layout, file.columns, first_record, records, file.left_out)
+        )
+        first_record += records
     return shards

@@ -22,6 +22,7 @@ LENGTH_COLUMNS = (
     *("长度", "序列长度"),
 )
 _ID_COLUMNS = ("input_ids", "token_ids", "tokens")
+_ROW_NUMBERS = ("id", "idx", "index", "序号", "编号")
 _MASK = "attention_mask"
 _CONTEXT = ("system", "system_prompt", "tools")
 _ANSWERS = ("output", "response", "completion", "answer")
@@ -107,7 +108,7 @@ class _LayoutChooser:
             return by_name[0]
 
         by_values = [self.of_column(name) for name in self._columns]
-        if len(by_values) == 1:
+        if len(by_values) == 1 and column_key(self._columns[0]) not in _ROW_NUMBERS:
             return by_values[0]
         text_columns = [layout for layout in by_values if layout.needs_tokenizer]
         if prefer_text and len(text_columns) == 1:

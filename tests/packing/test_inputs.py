@@ -142,6 +142,7 @@ def test_padded_ids_without_a_mask_are_pointed_out(tmp_path):
         ("a.txt", " \n", "is empty"),
         ("a.json", "[]", "no usable sample"),
         ("a.csv", "length\n", "no usable sample"),
+        ("a.jsonl", '{"id": 1}\n{"id": 2}\n', "--column"),
         ("zeros.txt", "0\n0\n", "line 1-2"),
         ("a.xlsx", b"PK\x03\x04" + bytes(50), "Excel"),
         ("a.parquet", b"PAR1 and no more", "cannot be read as Parquet"),
