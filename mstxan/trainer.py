@@ -33,6 +33,7 @@ class MonitorCallback(TrainerCallback):  # type: ignore[misc]
     Pass it as `Trainer(..., callbacks=[MonitorCallback(dir)])`. After `skip_first` steps of this run, `ranks`
     (by default all) profile `active` steps. All ranks log, writing every `log_interval` steps.
     On Ascend, `level="kernels"` adds kernels and the peers of collectives to the default's markers.
+    The log masks training arguments that are not known to be harmless, unless `show_secrets` is set.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class MonitorCallback(TrainerCallback):  # type: ignore[misc]
         log_interval: int = 10,
         ranks: Iterable[int] | None = None,
         level: Level = "markers",
+        show_secrets: bool = False,
     ) -> None:
         self._folder = Path(dir).expanduser().absolute()
         self._skip_first = checked_count("skip_first", skip_first)
@@ -51,6 +53,7 @@ class MonitorCallback(TrainerCallback):  # type: ignore[misc]
         self._log_interval = checked_count("log_interval", log_interval, least=1)
         self._ranks = checked_ranks(ranks)
         self._level = checked_level(level)
+        self._show_secrets = show_secrets
 
         self._guard = Guard("record.monitor_failed")
         self._trainer: Any = None
@@ -78,7 +81,7 @@ class MonitorCallback(TrainerCallback):  # type: ignore[misc]
             )
             journal = Journal(self._folder, args.process_index)
             self._run = TrainingRun(self._trainer, journal, capture, self._log_interval)
-            self._run.open()
+            self._run.open(show_secrets=self._show_secrets)
 
     def on_step_begin(self, *event: Any, **details: Any) -> None:
         if self._run:

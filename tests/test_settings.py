@@ -96,6 +96,7 @@ def test_no_secret_gets_out_unless_asked_for(prof, analyze, tmp_path):
 
 def test_no_secret_reaches_the_monitors_log():
     assert SECRET not in json.dumps(loggable(LEAKS))
+    assert loggable(LEAKS, show_secrets=True) == LEAKS
     assert loggable(HARMLESS | {"use_auth": True}) == HARMLESS | {"use_auth": True}
 
 

@@ -5,12 +5,14 @@ import io
 import os
 import re
 import signal
+import sqlite3
 import subprocess
 import sys
 import tarfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -227,7 +229,10 @@ def test_a_passing_comparison_never_looks_like_a_regression(job, tmp_path):
     )
 
 
-@pytest.mark.parametrize(("error", "said"), [("MemoryError", "out of memory"), ("EOFError", "unexpectedly")])
+@pytest.mark.parametrize(
+    ("error", "said"),
+    [("MemoryError", "out of memory"), ("OSError(12, '')", "out of memory"), ("EOFError", "unexpectedly")],
+)
 def test_a_failure_of_the_main_process_is_a_message_and_status_2(tmp_path, error, said):
     setup = f"import mstxan.collect.load as load\ndef fail(*_): raise {error}\nload.discover = fail"
     result = run_main(setup, "analyze", tmp_path)
@@ -263,3 +268,20 @@ def test_a_rerun_clears_a_killed_runs_half_written_files_and_no_live_ones(job, t
     with scratch_folder(out) as in_use:
         mstxan("analyze", job, "-j", 1, "-o", out)
         assert list(out.glob(".mstxan-*")) == [in_use.parent]
+
+
+def test_kernels_that_start_at_zero_do_not_stretch_a_real_step(shared, tmp_path):
+    original = sorted((shared / "samples/ddp-db").rglob("ascend_pytorch_profiler*.db*"))[0]
+    data = original.read_bytes()
+    (file := tmp_path / "ascend_pytorch_profiler_0.db").write_bytes(
+        gzip.decompress(data) if original.suffix == ".gz" else data
+    )
+    before = package.analyze(file, jobs=1)
+    with closing(sqlite3.connect(file, isolation_level=None)) as database:
+        for table in ("TASK", "COMMUNICATION_OP"):
+            database.execute(f"UPDATE {table} SET startNs = 0 WHERE rowid % 3 = 0")
+    after = package.analyze(file, jobs=1)
+    assert any("impossible time" in problem["reason"] for problem in after.problems)
+    written = after.write(tmp_path / "out").parent
+    longest = max(read_csv(table).filter(like="(Us)").max().max() for table in written.glob("*.csv"))
+    assert 0 < longest < 2 * before.steps["Duration(Us)"].max()

@@ -34,7 +34,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with explaining_import_errors():
+            with explaining_import_errors(), process.recognising_lack_of_memory():
                 return super().invoke(ctx)
         except MstxanError as error:
             terminal.show_error(error)

@@ -1,7 +1,8 @@
-"""Making the command behave as a process should: under signals, and with nowhere to print."""
+"""Behaving as a process should: under signals, short of memory, and with nowhere to print."""
 
 from __future__ import annotations
 
+import errno
 import io
 import math
 import os
@@ -9,6 +10,8 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from mstxan.signals import STOP_SIGNALS
@@ -48,6 +51,28 @@ class StopRequests:
             return
         self._last_raised = -math.inf
         threading.Timer(_SECONDS_BEFORE_RETRY, os.kill, (os.getpid(), signal.SIGTERM)).start()
+
+
+@contextmanager
+def recognising_lack_of_memory() -> Iterator[None]:
+    """Raise MemoryError for its other forms: a library that cannot be mapped, or a refused system call."""
+    try:
+        yield
+    except ImportError as error:
+        if "failed to map segment" in str(error) and _address_space_is_limited():
+            raise MemoryError from error
+        raise
+    except OSError as error:
+        if error.errno == errno.ENOMEM:
+            raise MemoryError from error
+        raise
+
+
+def _address_space_is_limited() -> bool:
+    """Without a limit, the same error comes from a filesystem that forbids running code."""
+    import resource
+
+    return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
 
 
 class Output(io.FileIO):

@@ -29,40 +29,44 @@ def shareable(metadata: Mapping[Any, object]) -> dict[str, object]:
 
     Other text is kept, so that the analysis can tell ranks apart. It masks what it does not know is harmless.
     """
-    return {key: _without_known_secrets(value) for key, value in _without_secret_keys(metadata).items()}
+    plain = _plain_mapping(metadata, depth=0, drop_secret_keys=True)
+    return {key: _without_known_secrets(value) for key, value in plain.items()}
 
 
-def loggable(arguments: Mapping[Any, object]) -> dict[str, object]:
+def loggable(arguments: Mapping[Any, object], *, show_secrets: bool = False) -> dict[str, object]:
     """Arguments that nobody chose to store, with every value masked that is not known to be harmless."""
-    plain = _without_secret_keys(arguments)
+    plain = _plain_mapping(arguments, depth=0, drop_secret_keys=not show_secrets)
+    if show_secrets:
+        return plain
     return {key: _only_harmless(key, value) for key, value in plain.items() if is_harmless_key(key)}
 
 
-def _without_secret_keys(settings: Mapping[Any, object], depth: int = 0) -> dict[str, object]:
-    # A switch such as `use_auth` gives nothing away.
-    return {
-        str(key): _plain(value, depth + 1)
-        for key, value in settings.items()
-        if isinstance(value, bool) or not is_secret(str(key))
-    }
+def _plain_mapping(settings: Mapping[Any, object], depth: int, drop_secret_keys: bool) -> dict[str, object]:
+    plain = {}
+    for key, value in settings.items():
+        # A switch such as `use_auth` gives nothing away.
+        holds_secret = is_secret(str(key)) and not isinstance(value, bool)
+        if not (holds_secret and drop_secret_keys):
+            plain[str(key)] = _plain(value, depth + 1, drop_secret_keys)
+    return plain
 
 
-def _plain(value: object, depth: int) -> object:
+def _plain(value: object, depth: int, drop_secret_keys: bool) -> object:
     """The value in JSON's types."""
     if depth > _DEEPEST:
         return "…"
     if isinstance(value, Enum):
-        return _plain(value.value, depth + 1)
+        return _plain(value.value, depth + 1, drop_secret_keys)
     if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
-        return _without_secret_keys(value, depth)
+        return _plain_mapping(value, depth, drop_secret_keys)
     if isinstance(value, set | frozenset):
         value = sorted(value, key=str)
     if isinstance(value, list | tuple):
-        return [_plain(item, depth + 1) for item in value]
+        return [_plain(item, depth + 1, drop_secret_keys) for item in value]
     return str(value)
 
 

@@ -40,7 +40,7 @@ class TrainingRun:
         self._in_training_step = False
         self._exit_hook = ExitHook(self.close)
 
-    def open(self) -> None:
+    def open(self, *, show_secrets: bool) -> None:
         trainer = self._trainer
         # Callbacks hear nothing between these calls, and never see a batch.
         self._patches.wrap(trainer, "get_batch_samples", self._fetch)
@@ -55,7 +55,7 @@ class TrainingRun:
             "world_size": trainer.args.world_size,
         }
         with self._guard():
-            start["arguments"] = loggable(trainer.args.to_dict())
+            start["arguments"] = loggable(trainer.args.to_dict(), show_secrets=show_secrets)
         with self._guard():
             self._journal.append("start", [start])
 
