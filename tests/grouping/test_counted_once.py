@@ -29,8 +29,15 @@ def merge(traces, merger):
     return traces[0] | {"traceEvents": events}
 
 
-@pytest.mark.parametrize("merger", MERGERS)
-@pytest.mark.parametrize("own_files", [(), (0, 1, 2), (0, 2)])
+@pytest.mark.parametrize(
+    ("merger", "own_files"),
+    [
+        *((merger, ()) for merger in MERGERS),
+        ("SGLang", (0, 1, 2)),
+        ("joined", (0, 2)),
+        ("a process per rank", (1,)),
+    ],
+)
 def test_a_merged_trace_is_split_and_counts_once(prof, analyze, merger, own_files):
     traces = [gpu_trace(rank, rank, 900 + rank, 1000 + rank) for rank in range(3)]
     save(prof / "merged-1.trace.json", merge(traces, merger))

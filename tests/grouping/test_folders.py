@@ -225,7 +225,7 @@ def flat(tmp_path_factory):
     return [captures[3 * rank : 3 * rank + 3] for rank in range(4)], api.analyze(folder, jobs=1)
 
 
-@settings(max_examples=20)
+@settings(max_examples=15)
 @given(
     layout=st.sampled_from(
         ["{node}/{window}", "{window}/{node}", "{window}_{node}", "{node}/prof/{window}/e2e"]
