@@ -123,6 +123,9 @@ def _draw_setup(draw, framework, marked, sleeps_in_operator):
         reduces_loss=draw.random() < 0.5,
         seed=draw.randrange(2**32),
     )
+    if framework == "fsdp":
+        # FSDP's own CPU time varies from run to run, which blurs the true costs less in a longer step.
+        return replace(setup, work=1.6 * setup.work, layers=3)
     if framework != "pipeline":
         return setup
     stages, replicas = draw.choice([(2, 3), (2, 4), (3, 3)] if marked else [(4, 2), (3, 2)])
