@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mstxan.analysis.statistics import listed_markers
 from mstxan.errors import MstxanError
 from mstxan.model.run import Run
 from mstxan.model.selection import Numbers
@@ -42,6 +43,7 @@ def narrow(run: Run, filters: Filters) -> Run:
 
 def narrow_ranks_and_steps(run: Run, filters: Filters) -> Run:
     """Every table loses those rows. Calls must be matched afterwards, as their rows are renumbered."""
+    all_steps = len(run.steps)
     if ranks := filters.ranks:
         rank_of = run.members["rank"].to_numpy()
         run = _checked(run, ranks, rank_of, "ranks")
@@ -49,6 +51,8 @@ def narrow_ranks_and_steps(run: Run, filters: Filters) -> Run:
     if steps := filters.steps:
         run = _checked(run, steps, np.concatenate([run.totals["step"], run.steps["step"]]), "steps")
         run = _with_rows(run, _STEP_TABLES, lambda table: steps.holds(table["step"].to_numpy()))
+    if run.saved and len(run.steps) < all_steps:
+        run = replace(run, saved={}, notes=[*run.notes, Message("breakdown.saved_sums_dropped")])
     return run
 
 
@@ -57,7 +61,7 @@ def narrow_listing(run: Run, filters: Filters) -> Run:
     if not (filters.include or filters.exclude or filters.domains):
         return run
     wanted, notes = _wanted_markers(run, filters)
-    run = replace(run, notes=[*run.notes, *notes])
+    run = replace(run, markers=run.markers.assign(shown=wanted), notes=[*run.notes, *notes])
     return _with_rows(run, _LISTED_TABLES, lambda table: wanted[table["marker"].to_numpy()])
 
 
@@ -80,9 +84,10 @@ def _checked(run: Run, asked: Numbers, numbers: Ints, option: str) -> Run:
 
 
 def _wanted_markers(run: Run, filters: Filters) -> tuple[Mask, list[Message]]:
-    wanted = np.bincount(run.totals["marker"], minlength=len(run.markers)) > 0
+    has_totals = np.bincount(run.totals["marker"], minlength=len(run.markers)) > 0
+    wanted = np.ones(len(run.markers), bool)
     names, domains = run.markers["name"].to_numpy(object), run.markers["domain"].to_numpy(object)
-    notes = []
+    listed, notes = listed_markers(run), []
     for option, labels, matches in (
         ("--domain", domains, {domain: domains == domain for domain in filters.domains}),
         ("--include", names, {pattern.pattern: markers_named(run, pattern) for pattern in filters.include}),
@@ -90,12 +95,12 @@ def _wanted_markers(run: Run, filters: Filters) -> tuple[Mask, list[Message]]:
     ):
         if not matches:
             continue
-        present = names_text(sorted(labels[wanted]), _MOST_LISTED)
+        present = names_text(sorted(labels[wanted & has_totals]), _MOST_LISTED)
         key = "options.no_domains" if option == "--domain" else "options.no_names"
-        unmatched = [text for text, match in matches.items() if not (match & wanted).any()]
+        unmatched = [text for text, match in matches.items() if not (match & wanted & (has_totals | ~listed)).any()]
         matched = np.any(list(matches.values()), axis=0)
         wanted = wanted & (~matched if option == "--exclude" else matched)
-        if not wanted.any():
+        if not (wanted & has_totals).any():
             key = "options.all_excluded" if option == "--exclude" else key
             raise MstxanError(Message(key, option=option, given=", ".join(matches), present=present))
         notes += [Message(key, option=option, given=text, present=present) for text in unmatched]

@@ -9,21 +9,10 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 
+from mstxan.analysis.memo import once_per_run
 from mstxan.model.intervals import run_starts
 from mstxan.model.run import LAYERS, NO_STEP, Run
 from mstxan.model.table import Floats, Ints, Mask
-
-F = TypeVar("F", bound=Callable[..., pd.DataFrame])
-
-
-def kept_on_run(compute: F) -> F:
-    @wraps(compute)
-    def remembered(run: Run, *arguments: Any) -> pd.DataFrame:
-        if (key := (compute.__name__, *arguments)) not in run.derived:
-            run.derived[key] = compute(run, *arguments)
-        return run.derived[key]
-
-    return cast(F, remembered)
 
 
 def listed_markers(run: Run) -> Mask:
@@ -31,18 +20,6 @@ def listed_markers(run: Run) -> Mask:
     if "listed" not in run.markers:
         return np.ones(len(run.markers), bool)
     return run.markers["listed"].to_numpy(bool)
-
-
-def whole_steps(table: pd.DataFrame) -> pd.DataFrame:
-    """Without the steps that were cut short, unless there are no others."""
-    cut = table["cut"].to_numpy(bool)
-    return table if cut.all() else table[~cut]
-
-
-def step_time(run: Run) -> float | None:
-    """The median over members and whole steps; None if no step was timed."""
-    durations = whole_steps(run.steps)["duration"].dropna()
-    return float(durations.median()) if len(durations) else None
 
 
 def rows_by_name(run: Run) -> tuple[pd.Index, Ints, Ints, Ints]:
@@ -58,7 +35,7 @@ def rows_by_name(run: Run) -> tuple[pd.Index, Ints, Ints, Ints]:
     return names, codes, order, run_starts(key[order])
 
 
-@kept_on_run
+@once_per_run
 def name_totals(run: Run) -> pd.DataFrame:
     """A row per name, member and step, in that order: name, member, step, calls and each layer.
 
@@ -78,7 +55,7 @@ def name_totals(run: Run) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-@kept_on_run
+@once_per_run
 def statistics(run: Run, layer: str) -> pd.DataFrame:
     """A row per step and name that has the layer; within a step by sum, descending."""
     totals = name_totals(run)
@@ -125,7 +102,7 @@ def statistics(run: Run, layer: str) -> pd.DataFrame:
     return table.take(np.lexsort((-total, table["step"]))).reset_index(drop=True)
 
 
-@kept_on_run
+@once_per_run
 def costliest(run: Run) -> pd.DataFrame:
     """A row per name, costliest first: name, layer, mean, share (of step time, 0 to 1), max, max_rank.
 

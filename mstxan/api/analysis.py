@@ -94,7 +94,8 @@ def analyze(
     )
 
     # These need pandas, which has been loading while the workers read.
-    from mstxan.analysis import soundness
+    from mstxan.analysis.soundness import with_soundness_problems
+    from mstxan.analysis.step_times import with_step_flags
     from mstxan.analysis.filters import Filters, narrow_listing, narrow_ranks_and_steps
     from mstxan.analysis.findings.diagnosis import diagnose
     from mstxan.analysis.matching import match_run
@@ -103,13 +104,13 @@ def analyze(
     from mstxan.write.analysis_folder import Extras
 
     run = with_layout(run, GivenLayout(layout, order))
-    soundness.flag_cut_steps(run)
+    run = with_step_flags(run)
     filters = Filters(chosen_ranks, chosen_steps, includes, excludes, texts["domain"])
     run = narrow_ranks_and_steps(run, filters)
     run = match_run(run)
     diagnosis = diagnose(run, work=working, wait=waiting)
     run = narrow_listing(run, filters)
-    soundness.report(run)
+    run = with_soundness_problems(run)
     spelled: dict[str, object] = {
         "ranks": chosen_ranks,
         "steps": chosen_steps,

@@ -21,6 +21,8 @@ _SYNCHRONISES = re.compile(
     r"|aten::(item|_local_scalar_dense|is_nonzero|nonzero)$"
 )
 _NO_NAME = 0
+LAUNCH_LATENCY_NS = 1_000_000
+"""An idle device starts a kernel within this time of its launch, even if the two clocks differ a little."""
 
 
 class HostActivities:
@@ -33,11 +35,11 @@ class HostActivities:
         rows = np.flatnonzero(events.kind == Kind.HOST_CALL)
         threads = events.thread[rows]
         launching = np.isin(threads, kernels.launch_thread[kernels.is_copy != 1])
-        self._calls = events.take(rows[launching | evidence.drives(threads)])
-        self._call_activity = per_text(strings, self._calls.name, _activity_of)
-        self._in_call = Track(self._calls.start, self._calls.end)
-        compiles = np.flatnonzero(self._call_activity == HostActivity.COMPILING)
-        self._compiling = Track(self._calls.start, self._calls.end, compiles)
+        self.calls = events.take(rows[launching | evidence.drives(threads)])
+        self.call_activity = per_text(strings, self.calls.name, _activity_of)
+        self._in_call = Track(self.calls.start, self.calls.end)
+        compiles = np.flatnonzero(self.call_activity == HostActivity.COMPILING)
+        self._compiling = Track(self.calls.start, self.calls.end, compiles)
 
         self._operators = _outermost(evidence.operators)
         self._operator_activity = per_text(strings, self._operators.name, _activity_of)
@@ -66,21 +68,19 @@ class HostActivities:
         activity = np.full(len(moments), HostActivity.PYTHON)
         name = np.full(len(moments), _NO_NAME)
 
-        def explain(track: Track, activities: Ints | HostActivity, names: Ints | None) -> Ints:
+        def explain(track: Track, activities: Ints | HostActivity, names: Ints | None) -> None:
             row = track.at(moments)
             inside = row >= 0
             activity[inside] = activities[row[inside]] if isinstance(activities, np.ndarray) else activities
             name[inside] = _NO_NAME if names is None else names[row[inside]]
-            return row
 
         explain(self._in_operator, self._operator_activity, self._operators.name)
-        call = explain(self._in_call, self._call_activity, self._calls.name)
-        explain(self._compiling, HostActivity.COMPILING, self._calls.name)
+        explain(self._in_call, self.call_activity, self.calls.name)
+        explain(self._compiling, HostActivity.COMPILING, self.calls.name)
         explain(self._collecting, HostActivity.GARBAGE_COLLECTION, None)
 
         # Once the next work is launched, whatever the host goes on to do holds nothing up.
-        still_launching = (call >= 0) & (pick(self._calls.start, call) <= next_launch)
-        queued = (next_launch >= 0) & (next_launch <= moments) & ~still_launching
+        queued = (next_launch >= 0) & (next_launch + LAUNCH_LATENCY_NS <= moments)
         activity[queued] = HostActivity.QUEUED
         name[queued] = _NO_NAME
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mstxan.breakdown.evidence import Evidence
-from mstxan.breakdown.idle import HostActivities
+from mstxan.breakdown.idle import LAUNCH_LATENCY_NS, HostActivities
 from mstxan.breakdown.overlap import WorkBeside, evident_ends
 from mstxan.breakdown.owners import Whereabouts, launching_spans
 from mstxan.breakdown.track import Track, distinct
@@ -50,7 +50,7 @@ class Partition:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self.has_kernels = evidence.basis is Basis.KERNELS
-        self.windows = step_windows(evidence.steps, evidence.device_work)
+        self.windows = step_windows(evidence)
         self.kernel_span = launching_spans(evidence)
         self.call_ends = evident_ends(evidence)
         self.whereabouts = Whereabouts(evidence, self.has_kernels)
@@ -74,7 +74,7 @@ class Partition:
         work = evidence.device_work
         moments = [self.windows.start, self.windows.end, evidence.calls.ready, work.called, work.end]
         if self.has_kernels:
-            moments.append(work.launched)
+            moments.append(work.launched + LAUNCH_LATENCY_NS)
         self._edges = distinct([*moments, *(track.edges for track in tracks)])
 
     def batches(self) -> Iterator[Pieces]:

@@ -6,10 +6,11 @@ from collections import defaultdict
 
 import numpy as np
 
+from mstxan.breakdown.clocks import Clocks
 from mstxan.breakdown.evidence import Evidence
 from mstxan.breakdown.partition import Partition, Pieces
 from mstxan.breakdown.segments import blocked_lengths, segments
-from mstxan.breakdown.windows import step_of
+from mstxan.breakdown.windows import row_holding, step_of
 from mstxan.model.breakdown import COLUMNS, PARTS, Basis, StepPart
 from mstxan.model.intervals import pick
 from mstxan.model.table import Floats, Ints, Strings
@@ -25,10 +26,12 @@ def break_down(evidence: Evidence) -> dict[str, Columns]:
     exposed = np.zeros(len(calls))
     blocked = np.zeros(len(calls), np.int64)
     overlapped = np.zeros(len(windows))
+    clocks = Clocks(partition)
     batches: dict[str, list[Columns]] = defaultdict(list)
     for pieces in partition.batches():
         if not len(pieces.start):
             continue
+        clocks.add(pieces)
         blocked_here = blocked_lengths(partition, pieces)
         batches["self_times"].append(_self_times(evidence, pieces))
         batches["segments"].append(_typed("segments", segments(partition, pieces, blocked_here)))
@@ -43,7 +46,9 @@ def break_down(evidence: Evidence) -> dict[str, Columns]:
             blocked += blocked_here
 
     tables = {name: _joined(parts) for name, parts in batches.items()}
-    tables["breakdown"] = _step_rows(partition, tables.get("self_times"), overlapped)
+    tables["breakdown"] = _step_rows(partition, tables.get("self_times"), overlapped) | clocks.columns()
+    if "idle_calls" in tables:
+        tables["idle_calls"] = _with_host_times(partition, tables["idle_calls"])
     if partition.has_kernels:
         tables["operators"] = _operators(partition)
     if len(calls):
@@ -86,8 +91,24 @@ def _idle_calls(partition: Partition, pieces: Pieces) -> Columns:
     idle = np.flatnonzero(pieces.part == StepPart.IDLE)
     activity, name = partition.activities.at(pieces.start[idle], pieces.next_launch[idle])
     keys, group = _grouped({"window": pieces.window[idle], "activity": activity, "call": name})
-    keys["call"] = _texts(partition.evidence.recording.strings, keys["call"])
     return keys | {"time": np.bincount(group, pieces.length[idle])}
+
+
+def _with_host_times(partition: Partition, idle: Columns) -> Columns:
+    """Beside each call's idle time, all the time that the host spent in it."""
+    assert partition.activities
+    calls = partition.activities.calls
+    window = row_holding(partition.evidence.steps, calls.start)
+    counts = (window >= 0) & np.isin(calls.name, idle["call"])
+    on_host = {"window": window, "activity": partition.activities.call_activity, "call": calls.name}
+    keys, group = _grouped({key: np.append(idle[key], column[counts]) for key, column in on_host.items()})
+    size, idle_rows = len(keys["call"]), len(idle["call"])
+    host_time = np.bincount(group[idle_rows:], (calls.end - calls.start)[counts], size)
+    return keys | {
+        "call": _texts(partition.evidence.recording.strings, keys["call"]),
+        "time": np.bincount(group[:idle_rows], idle["time"], size),
+        "host_time": np.where(host_time > 0, host_time, np.nan),
+    }
 
 
 def _step_rows(partition: Partition, self_times: Columns | None, overlapped: Floats) -> Columns:

@@ -4,25 +4,50 @@ from __future__ import annotations
 
 import numpy as np
 
-from mstxan.breakdown.evidence import DeviceWork
+from mstxan.breakdown.evidence import DeviceWork, Evidence
+from mstxan.breakdown.idle import LAUNCH_LATENCY_NS
 from mstxan.model.table import MISSING, Ints
 from mstxan.spans.steps import Steps
 
 
-def step_windows(steps: Steps, work: DeviceWork) -> Steps:
+def step_windows(evidence: Evidence) -> Steps:
     """The steps, from their opening to their close.
 
     A step closes when the host ends it or the last device work that it launched ends, whichever is later.
     It opens when the host begins it or the previous step closes, whichever is later.
     """
+    steps, work = evidence.steps, evidence.device_work
     step = row_holding(steps, work.called)
     launched = step >= 0
     closes = steps.end.copy()
     np.maximum.at(closes, step[launched], work.end[launched])
-    closes = np.maximum.accumulate(closes)
-    opens = steps.start.copy()
-    opens[1:] = np.maximum(opens[1:], closes[:-1])
-    return Steps(steps.number, opens, closes)
+    closes = np.maximum.accumulate(np.append(_end_of_backlog(evidence), closes))
+    return Steps(steps.number, np.maximum(steps.start, closes[:-1]), closes[1:])
+
+
+def _end_of_backlog(evidence: Evidence) -> int:
+    """When the step before the first one closes, if the device was still busy with it; else MISSING."""
+    kernels, work, steps = evidence.kernels, evidence.kernel_work, evidence.steps
+    own = work.called >= steps.start[0]
+    if not own.any():
+        return MISSING
+    if steps.number[0] == MISSING:
+        # The capture is its own step. Work that had long been queued waited behind some that was not recorded.
+        first = work.start.argmin()
+        was_queued = own[first] and work.start[first] - work.launched[first] > LAUNCH_LATENCY_NS
+        return int(work.start[first]) if was_queued else MISSING
+
+    # A stream keeps order, so what it runs before the first step's first kernel was launched earlier.
+    streams, stream = np.unique(kernels.stream, return_inverse=True)
+    first_own = np.full(len(streams), np.iinfo(np.int64).max)
+    first_step = own & (work.called < steps.end[0])
+    np.minimum.at(first_own, stream[first_step], work.start[first_step])
+    is_used = first_own < np.iinfo(np.int64).max
+    # A graph's kernels may have no launch either, but then they recur later in the capture.
+    unlaunched_later = (work.called < 0) & is_used[stream] & (work.start > first_own[stream])
+    earlier = (work.called >= 0) if unlaunched_later.any() else np.ones(len(work), bool)
+    earlier &= ~own & is_used[stream] & (work.start < first_own[stream])
+    return int(work.end[earlier].max(initial=MISSING))
 
 
 def step_of(work: DeviceWork, steps: Steps, windows: Steps) -> Ints:

@@ -39,6 +39,8 @@ class Part:
     totals: Columns
     steps: Columns
     spans: Columns | None
+    peak_memory: tuple[int | None, int | None] = (None, None)
+    """Allocated and reserved bytes."""
     details: dict[str, Columns] = field(default_factory=dict)
     """Its rows of the tables in `model.breakdown.COLUMNS`, by their names. Some may be absent."""
 

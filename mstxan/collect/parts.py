@@ -59,6 +59,8 @@ def add_parts(outcome: Outcome, side: SideFiles, reading: Reading, request: Requ
         call_span=np.argsort(order)[whole.call_span],
     )
 
+    peak_memory = (recording.peak_allocated, recording.peak_reserved)
+
     def part(rank: int | None, device: int | None, rows: Ints, evidence: Evidence) -> Part:
         counted = rows[~repeat[rows]]
         spans = listed.take(rows)
@@ -69,6 +71,7 @@ def add_parts(outcome: Outcome, side: SideFiles, reading: Reading, request: Requ
             totals=span_totals(listed.take(counted), step[counted], marker[counted], group[counted]),
             steps=step_totals(steps, spans, collections),
             spans=single_calls(spans, step[rows], marker[rows], repeat[rows]) if request.keep_spans else None,
+            peak_memory=peak_memory if evidence.device is None else (None, None),
             details=break_down(evidence),
         )
 

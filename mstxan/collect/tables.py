@@ -28,6 +28,7 @@ def joined(parts: Sequence[Placed]) -> Run:
     markers, groups, messages = _Markers(), Strings(), Strings()
     totals, steps, spans = [], [], []
     details = _Details()
+    peaks = np.full((len(parts), 2), np.nan)
     for placed in parts:
         outcome, part = placed.outcome, placed.part
         members.setdefault((placed.role, placed.rank), placed)
@@ -37,6 +38,7 @@ def joined(parts: Sequence[Placed]) -> Run:
         part.totals["group"] = pick(groups.codes(outcome.groups) - 1, part.totals["group"]).astype(np.int32)
         totals.append((member, part.totals))
         steps.append((member, part.steps))
+        peaks[member] = np.fmax(peaks[member], np.array(part.peak_memory, float))
         details.add(member, part.details, nodes)
         if part.spans is not None:
             part.spans["marker"] = nodes[part.spans["marker"]]
@@ -44,9 +46,10 @@ def joined(parts: Sequence[Placed]) -> Run:
             spans.append((member, part.spans))
     firsts = list(members.values())
     member_table, group_table = describe_members(firsts)
+    allocated, reserved = peaks[: len(firsts)].T
     platforms = {placed.outcome.platform for placed in parts}
     run = Run(
-        members=member_table,
+        members=member_table.assign(peak_allocated=allocated, peak_reserved=reserved),
         markers=pd.DataFrame(list(markers.rows), columns=["name", "parent", "domain", "role", "listed"]),
         totals=_stacked(totals),
         steps=_stacked(steps).assign(cut=False),

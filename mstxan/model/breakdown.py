@@ -61,7 +61,7 @@ class HostActivity(IntEnum):
     CHECKPOINT = 4
     PYTHON = 5
     QUEUED = 6
-    """The next kernel was already launched: the device's own pause before it."""
+    """The next kernel was launched well before, so the host is not what holds it up."""
     COPYING = 7
     """The device was copying or setting memory."""
 
@@ -77,6 +77,9 @@ COLUMNS: dict[str, dict[str, type]] = {
         "overlapped": np.float64,
         "waiting": np.float64,
         "launch_wait": np.float64,
+        "highest_mhz": np.float32,
+        "mean_mhz": np.float32,
+        "lowest_mhz": np.float32,
         "basis": np.int8,
     },
     "self_times": {**_STEP_KEY, "marker": np.int32, **_PART_TIMES, "waiting": np.float64},
@@ -131,7 +134,7 @@ COLUMNS: dict[str, dict[str, type]] = {
         "calls": np.int64,
         "time": np.float64,
     },
-    "idle_calls": {**_STEP_KEY, "activity": np.int8, "call": object, "time": np.float64},
+    "idle_calls": {**_STEP_KEY, "activity": np.int8, "call": object, "time": np.float64, "host_time": np.float64},
 }
 
 

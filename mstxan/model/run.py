@@ -33,14 +33,15 @@ def layer_name(layer: str, platform: str) -> str:
     return layer.title()
 
 
-@dataclass
+@dataclass(eq=False)
 class Run:
     members: pd.DataFrame
     """A row per role and rank, in that order; the index 0.. is what other tables call `member`.
 
     rank; role, host ("" if none); device, stage (-1 if unknown); replica and own_rank, which tell apart
     jobs that ran side by side and each numbered their ranks from 0; clock_offset (ns to subtract from the
-    member's moments, so that all hosts share one clock).
+    member's moments, so that all hosts share one clock). Captures add peak_allocated and peak_reserved, the
+    most device memory that torch's allocator held, in bytes.
     """
     markers: pd.DataFrame
     """The tree of markers, parents first; the index 0.. is what other tables call `marker`.
@@ -49,6 +50,7 @@ class Run:
     chain of markers that encloses it. A marker that was filtered out keeps its row but has no totals.
     `listed` is false for what only the breakdown draws on, such as annotations beside the user's own markers.
     Those have no totals either, and are no one's Parent in a CSV. Without the column, all are listed.
+    A name filter adds `shown`, which is false for the markers that it hides.
     """
     totals: pd.DataFrame
     """A row per member, step, marker and group, in no set order. A name nested in itself is counted once.
@@ -59,7 +61,8 @@ class Run:
     but add parent_cell, as the tree cannot hold a row that has several parents.
     """
     steps: pd.DataFrame
-    """A row per member and step: member, step, duration, cut (a last step cut short), and as evidence:
+    """A row per member and step: member, step, duration, as the host timed it. `with_step_flags` sets cut (a last
+    step cut short) and adds warm_up. As evidence:
 
     lead (from the step's start to its first span), uncovered (time in no span, on the host or the device)
     and gc (time in garbage collection; NaN if the capture recorded none).
@@ -73,6 +76,7 @@ class Run:
 
     `overlapped` is communication hidden under compute, and `waiting` the part of `communication` spent
     waiting for a peer. `launch_wait` is the median time from a kernel's launch to its start.
+    `mean_mhz` and `lowest_mhz` are the AI Cores' clock while they worked, and `highest_mhz` the capture's top.
     """
     self_times: pd.DataFrame = field(default_factory=lambda: empty_table("self_times"))
     """The same parts by marker. Each instant has one marker or NO_MARKER, so a step's rows add up to it."""
@@ -109,7 +113,15 @@ class Run:
     operators: pd.DataFrame = field(default_factory=lambda: empty_table("operators"))
     """Kernels' calls and summed durations, by the marker and the framework operator that launched them."""
     idle_calls: pd.DataFrame = field(default_factory=lambda: empty_table("idle_calls"))
-    """The breakdown's idle time, by what the host was in: a HostActivity, and the call's name."""
+    """The breakdown's idle time, by what the host was in: a HostActivity, and the call's name.
+
+    `host_time` is all that the host spent in a call into CANN or the runtime, idle or not; NaN for others.
+    """
+    saved: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """From an earlier output folder, sums whose rows are gone: `operators`, `idle` and `devices`.
+
+    Each is as the analysis that made it returns it.
+    """
     missing_ranks: dict[str, list[int]] = field(default_factory=dict)
     """By role, the job's ranks that gave no data, absent or unreadable, unless --ranks left them out."""
     concurrent_roles: list[list[str]] = field(default_factory=list)
@@ -139,5 +151,3 @@ class Run:
     with `X` as the message), start and end (its place on the caller's thread); for each layer its duration,
     and `<layer>_start` and `<layer>_end` as int64 with -1 for unmeasured.
     """
-    derived: dict[object, pd.DataFrame] = field(default_factory=dict, init=False, repr=False)
-    """Tables computed from the others, kept so that each writer need not compute them again."""

@@ -1,0 +1,63 @@
+"""What else a full capture holds about each device: its peak memory and its AI Cores' clock."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from mstxan.analysis.memo import once_per_run
+from mstxan.model.run import Run
+from mstxan.text import Message, numbers_text
+
+_DROPPED_BELOW = 0.98
+"""A reading this close to the job's highest is the same clock, measured a little differently."""
+_BYTES_PER_GIB = 2**30
+_MEASURES = ["peak_allocated", "peak_reserved", "highest_mhz", "mean_mhz", "lowest_mhz"]
+
+
+@once_per_run
+def device_health(run: Run) -> pd.DataFrame:
+    """A row per member of which any of this is known, NaN where it is not.
+
+    rank, role; peak_allocated and peak_reserved (bytes); highest_mhz; mean_mhz and lowest_mhz, while it
+    worked; dropped (its clock fell below the highest of any rank).
+    """
+    if "devices" in run.saved:
+        table = run.saved["devices"]
+    else:
+        clocks = run.breakdown.groupby("member").agg(
+            {"highest_mhz": "max", "mean_mhz": "mean", "lowest_mhz": "min"}
+        )
+        table = run.members.join(clocks).reindex(columns=["rank", "role", *_MEASURES])
+        table = table.dropna(how="all", subset=_MEASURES)
+    return table.assign(dropped=table["lowest_mhz"] < _DROPPED_BELOW * table["highest_mhz"].max())
+
+
+def health_messages(run: Run) -> list[Message]:
+    """The highest peak of memory, and any drop of the clock."""
+    table = device_health(run)
+    messages = []
+    with_memory = table.dropna(subset=["peak_allocated"])
+    if len(with_memory):
+        fullest = with_memory.sort_values("peak_allocated", ascending=False, kind="stable").iloc[0]
+        values = {"rank": fullest["rank"], "allocated": _size_text(fullest["peak_allocated"])}
+        if fullest["peak_reserved"] > 0:
+            messages.append(Message("breakdown.memory", reserved=_size_text(fullest["peak_reserved"]), **values))
+        else:
+            messages.append(Message("breakdown.memory.allocated", **values))
+    dropped = table[table["dropped"]]
+    if len(dropped):
+        messages.append(
+            Message(
+                "breakdown.clock_drop",
+                ranks=numbers_text(dropped["rank"].tolist()),
+                lowest=dropped["lowest_mhz"].min(),
+                mean=dropped["mean_mhz"].min(),
+                usual=table["highest_mhz"].max(),
+            )
+        )
+    return messages
+
+
+def _size_text(size: float) -> str:
+    gibibytes = size / _BYTES_PER_GIB
+    return f"{gibibytes:.2f} GiB" if gibibytes >= 1 else f"{gibibytes * 1024:.1f} MiB"

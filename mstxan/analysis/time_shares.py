@@ -1,0 +1,173 @@
+"""Where the mean step's time goes: by part, by idle cause, by operator and along the critical path.
+
+Times are ns per rank and judged step, NaN if unmeasured. Shares run from 0 to 1.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from mstxan.analysis.memo import once_per_run
+from mstxan.analysis.step_times import in_judged_steps, judged_steps, timed_steps
+from mstxan.model.breakdown import NO_MARKER, PARTS, Basis
+from mstxan.model.diagnosis import Diagnosis
+from mstxan.model.run import Run
+from mstxan.model.table import Floats, Mask
+
+_KEY = ["member", "step"]
+_MEASURES = (*PARTS, "overlapped", "waiting")
+
+
+def basis_of(run: Run) -> Basis:
+    """That of most steps."""
+    counts = np.bincount(run.breakdown["basis"].to_numpy(np.int64))
+    return Basis(int(counts.argmax())) if len(counts) else Basis.MARKERS
+
+
+def mean_parts(steps: pd.DataFrame) -> pd.Series:
+    """The mean of some rows of the breakdown: each part, `overlapped`, `waiting`, and `duration`.
+
+    `duration` is the sum of the parts. It is the step time, unless that is unknown.
+    """
+    means = steps[list(_MEASURES)].sum(min_count=1) / max(len(steps), 1)
+    means["duration"] = means[list(PARTS)].sum(min_count=1)
+    return means
+
+
+@once_per_run
+def mean_step(run: Run) -> pd.DataFrame:
+    """`mean_parts` of each role, which is the index; with `steps`, how many of its ranks' steps were judged."""
+    rows = {
+        role: {**mean_parts(steps), "steps": len(steps)}
+        for role, steps in judged_steps(run).groupby("role", sort=False)
+    }
+    return pd.DataFrame.from_dict(rows, "index").reindex(columns=[*_MEASURES, "duration", "steps"])
+
+
+def breakdown_percent(run: Run) -> dict[str, float | None]:
+    """Each of PARTS, and `overlapped` and `waiting`, as a percentage of all judged steps' time."""
+    means = mean_parts(judged_steps(run))
+    whole = means["duration"] if means["duration"] > 0 else np.nan
+    percents = {name: float(100 * means[name] / whole) for name in _MEASURES}
+    return {name: None if np.isnan(percent) else percent for name, percent in percents.items()}
+
+
+def waiting_markers(run: Run, names: Collection[str]) -> Mask:
+    """By marker, with NO_MARKER last: whether it is one of `Diagnosis.waiting`."""
+    return np.append(run.markers["name"].isin(list(names)).to_numpy(bool), False)
+
+
+def work_and_wait(run: Run, waiting: Collection[str] = ()) -> pd.DataFrame:
+    """`timed_steps` with each step cut in two, and with `uncovered`, its time in no marker.
+
+    `wait` is communication, and `marked_wait`: the `other` time of the markers named in `waiting`.
+    `work` is the rest, the rank's own time: input and idle time too, as they hold its peers up alike.
+    """
+    steps, rows = timed_steps(run), run.self_times
+    marker = rows["marker"].to_numpy(np.int64)
+
+    def by_step(chosen: Mask, parts: list[str]) -> Floats:
+        some = rows[chosen]
+        sums = some[parts].sum(axis=1).groupby([some["member"], some["step"]]).sum()
+        return sums.reindex(pd.MultiIndex.from_frame(steps[_KEY]), fill_value=0).to_numpy(float)
+
+    marked_wait = by_step(waiting_markers(run, waiting)[marker], ["other"])
+    wait = steps["communication"].fillna(0) + marked_wait
+    return steps.assign(
+        marked_wait=marked_wait,
+        wait=wait,
+        work=steps[list(PARTS)].sum(axis=1) - wait,
+        uncovered=np.where(steps["duration"].notna(), by_step(marker == NO_MARKER, list(PARTS)), np.nan),
+    )
+
+
+@once_per_run
+def idle_times(run: Run) -> pd.DataFrame:
+    """A row per HostActivity and call, costliest first: activity, call, time, host_time, share (of the step).
+
+    `time` is idle time, and adds up to the mean step's. `host_time` is all that the host spent in the call.
+    """
+    if "idle" in run.saved:
+        return run.saved["idle"]
+    steps = judged_steps(run)
+    rows = run.idle_calls[in_judged_steps(run, run.idle_calls)]
+    sums = rows.groupby(["activity", "call"])[["time", "host_time"]].sum(min_count=1) / max(len(steps), 1)
+    table = sums[sums["time"] > 0].reset_index()
+    table["share"] = table["time"] / mean_parts(steps)["duration"]
+    return table.sort_values("time", ascending=False, kind="stable", ignore_index=True)
+
+
+def launch_wait(run: Run) -> float | None:
+    """The median time from a kernel's launch to its start. It is short when the device waits for the host."""
+    waits = judged_steps(run)["launch_wait"].dropna()
+    return float(waits.median()) if len(waits) else None
+
+
+@once_per_run
+def operator_times(run: Run, by_marker: bool = True) -> pd.DataFrame:
+    """A row per role, marker name ("" for none, or unless `by_marker`) and operator, costliest first.
+
+    calls and total are over the whole capture, steps or not. mean and share are of the role's mean step.
+    slowest_rank has the highest mean, which is `slowest`. framework_operator launched most of its time.
+    """
+    if "operators" in run.saved:
+        return run.saved["operators"] if by_marker else _without_markers(run.saved["operators"])
+    rows = run.operators
+    member = rows["member"].to_numpy(np.int64)
+    names = np.append(run.markers["name"].to_numpy(object), "")
+    rows = rows.assign(
+        role=run.members["role"].to_numpy(object)[member],
+        marker=names[rows["marker"].to_numpy(np.int64)] if by_marker else "",
+        judged=rows["time"].where(in_judged_steps(run, rows), 0),
+    )
+    keys = ["role", "marker", "operator"]
+    sums = rows.groupby([*keys, "framework_operator", "member"], as_index=False)[["calls", "time", "judged"]].sum()
+    table = sums.groupby(keys)[["calls", "time", "judged"]].sum()
+
+    by_launcher = sums.groupby([*keys, "framework_operator"], as_index=False)["time"].sum()
+    table["framework_operator"] = _highest(by_launcher, keys, "time")["framework_operator"]
+
+    by_member = sums.groupby([*keys, "member"], as_index=False)["judged"].sum()
+    members = by_member["member"].to_numpy(np.int64)
+    step_counts = np.bincount(judged_steps(run)["member"].to_numpy(np.int64), minlength=len(run.members))
+    by_member["slowest"] = by_member["judged"] / step_counts[members].clip(min=1)
+    by_member["slowest_rank"] = run.members["rank"].to_numpy()[members]
+    table = table.join(_highest(by_member, keys, "slowest")[["slowest", "slowest_rank"]]).reset_index()
+
+    step = mean_step(run).reindex(table["role"])
+    table["mean"] = table.pop("judged") / step["steps"].to_numpy(float)
+    table["share"] = table["mean"] / step["duration"].to_numpy(float)
+    table = table.rename(columns={"time": "total"})
+    return table.sort_values("total", ascending=False, kind="stable", ignore_index=True)
+
+
+def critical_path_shares(run: Run, diagnosis: Diagnosis) -> pd.DataFrame:
+    """A row per name on the critical path, largest first: name ("" for no marker) and share."""
+    path = diagnosis.critical_path
+    if path is None or path.empty:
+        return pd.DataFrame({"name": np.empty(0, object), "share": np.empty(0)})
+    names = np.append(run.markers["name"].to_numpy(object), "")
+    by_marker = (path["end"] - path["start"]).groupby(path["marker"].to_numpy(np.int64)).sum()
+    times = by_marker.groupby(names[by_marker.index]).sum()
+    times = times[times > 0].sort_values(ascending=False, kind="stable")
+    return pd.DataFrame({"name": times.index, "share": (times / times.sum()).to_numpy()})
+
+
+def _highest(table: pd.DataFrame, keys: list[str], column: str) -> pd.DataFrame:
+    """For each key, the first row with the highest value."""
+    return table.sort_values(column, ascending=False, kind="stable").drop_duplicates(keys).set_index(keys)
+
+
+def _without_markers(operators: pd.DataFrame) -> pd.DataFrame:
+    """Saved rows, added up by operator. They no longer tell which rank is slowest over several markers."""
+    grouped = operators.groupby(["role", "operator"], sort=False)
+    table = grouped[["calls", "total", "mean", "share"]].sum(min_count=1)
+    single = grouped.size() == 1
+    table["framework_operator"] = grouped["framework_operator"].first()
+    table["slowest"] = grouped["slowest"].first().where(single)
+    table["slowest_rank"] = grouped["slowest_rank"].first().where(single, -1)
+    table = table.reset_index().assign(marker="")
+    return table.sort_values("total", ascending=False, kind="stable", ignore_index=True)
