@@ -26,6 +26,8 @@ from mstxan.text import Message, duration_text
 LEAST_PERCENT = 10
 """Removing a smaller part altogether would hardly be noticed."""
 _LEAST_MENTIONED_PERCENT = 1
+_LISTED_ACTIVITY_SHARE = 0.05
+_ADVISED_ACTIVITY_SHARE = 0.15
 _MOST_NAMED = 3
 _LONGEST_NAME = 80
 _HOST_BURDENS = ("with_stack", "profile_memory", "with_modules")
@@ -121,16 +123,23 @@ def _named_times(times: pd.Series) -> Message | None:
     """The costliest few of some times by name: `a (3 ms), b (1 ms)`."""
     times = times[times.index != ""].groupby(level=0).sum()
     top = times[times > times.sum() * _LEAST_MENTIONED_PERCENT / 100].nlargest(_MOST_NAMED)
-    items = [Message("breakdown.time", name=_short(str(name)), time=duration_text(time)) for name, time in top.items()]
+    items = [
+        Message("breakdown.time", name=_short(str(name)), time=duration_text(time))
+        for name, time in top.items()
+    ]
     return listed(items) if items else None
 
 
 def _costliest_work(run: Run, waiting: Collection[str]) -> Message | None:
     markers = marker_times(run, waiting)
-    markers = markers[(markers["name"] != "") & ~markers["name"].isin(list(waiting))]
+    markers = markers[~markers["name"].isin(list(waiting))]
     shares = (markers["share"] * markers["self_other"] / markers["total"]).groupby(markers["name"]).sum()
-    top = shares[100 * shares >= LEAST_PERCENT].nlargest(2)
-    items = [Message("breakdown.share", name=_short(str(name)), percent=100 * share) for name, share in top.items()]
+    items = [
+        Message("breakdown.share", name=_short(str(name)), percent=100 * share)
+        if name
+        else Message("breakdown.share.unmarked", percent=100 * share)
+        for name, share in shares[100 * shares >= LEAST_PERCENT].nlargest(2).items()
+    ]
     return listed(items) if items else None
 
 
@@ -167,7 +176,7 @@ class _Explainer:
         activities = [
             Message("breakdown.time", name=activity_name(code), time=duration_text(spent))
             for code, spent in zip(by_activity.index, by_activity, strict=True)
-            if spent >= time / 20
+            if spent >= _LISTED_ACTIVITY_SHARE * time
         ]
         wait = launch_wait(run)
         evidence = _sentences(
@@ -179,7 +188,7 @@ class _Explainer:
         )
         # Python between operators and the operators' own launching have one remedy.
         causes = by_activity.rename({HostActivity.PYTHON: HostActivity.LAUNCHING}).groupby(level=0).sum()
-        notable = causes[causes >= time / 10].nlargest(2).index
+        notable = causes[causes >= _ADVISED_ACTIVITY_SHARE * time].nlargest(2).index
         main_causes = [HostActivity(code) for code in notable] or [HostActivity.LAUNCHING]
         advice = [_host_advice(cause, run.platform) for cause in main_causes]
         if profiler_burden(run):
@@ -195,7 +204,9 @@ class _Explainer:
         evidence = _sentences(
             self._say("communication.transfer" if is_split else "communication.unsplit", time),
             places and Message("bottlenecks.where", places=places),
-            Message("bottlenecks.communication.hidden", time=duration_text(overlapped)) if overlapped > 0 else None,
+            Message("bottlenecks.communication.hidden", time=duration_text(overlapped))
+            if overlapped > 0
+            else None,
         )
         advice = _sentences(
             None if is_split else Message("bottlenecks.communication.split_it"),
@@ -226,17 +237,26 @@ class _Explainer:
         return self._say("waiting", time), evidence, advice
 
     def bubble(self, time: float) -> _Explanation:
-        return self._say("bubble", time), self._say("bubble.evidence", time), Message("bottlenecks.bubble.advice")
+        return (
+            self._say("bubble", time),
+            self._say("bubble.evidence", time),
+            Message("bottlenecks.bubble.advice"),
+        )
 
     def _say(self, key: str, time: float) -> Message:
         step = self._means["duration"]
         return Message(
-            f"bottlenecks.{key}", percent=100 * time / step, time=duration_text(time), step=duration_text(step)
+            f"bottlenecks.{key}",
+            percent=100 * time / step,
+            time=duration_text(time),
+            step=duration_text(step),
         )
 
     def _self_times(self, part: str) -> pd.Series:
         markers = marker_times(self._run, self._waiting)
-        return pd.Series(markers[f"self_{part}"].fillna(0).to_numpy(), pd.Index(markers["name"], dtype=object))
+        return pd.Series(
+            markers[f"self_{part}"].fillna(0).to_numpy(), pd.Index(markers["name"], dtype=object)
+        )
 
     def _exposed_times(self) -> pd.Series:
         other = self._self_times("other")

@@ -41,7 +41,9 @@ def health_messages(run: Run) -> list[Message]:
         fullest = with_memory.sort_values("peak_allocated", ascending=False, kind="stable").iloc[0]
         values = {"rank": fullest["rank"], "allocated": _size_text(fullest["peak_allocated"])}
         if fullest["peak_reserved"] > 0:
-            messages.append(Message("breakdown.memory", reserved=_size_text(fullest["peak_reserved"]), **values))
+            messages.append(
+                Message("breakdown.memory", reserved=_size_text(fullest["peak_reserved"]), **values)
+            )
         else:
             messages.append(Message("breakdown.memory.allocated", **values))
     dropped = table[table["dropped"]]

@@ -97,7 +97,9 @@ def _wanted_markers(run: Run, filters: Filters) -> tuple[Mask, list[Message]]:
             continue
         present = names_text(sorted(labels[wanted & has_totals]), _MOST_LISTED)
         key = "options.no_domains" if option == "--domain" else "options.no_names"
-        unmatched = [text for text, match in matches.items() if not (match & wanted & (has_totals | ~listed)).any()]
+        unmatched = [
+            text for text, match in matches.items() if not (match & wanted & (has_totals | ~listed)).any()
+        ]
         matched = np.any(list(matches.values()), axis=0)
         wanted = wanted & (~matched if option == "--exclude" else matched)
         if not (wanted & has_totals).any():

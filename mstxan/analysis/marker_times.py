@@ -107,8 +107,10 @@ def _marker_times(run: Run, waiting: tuple[str, ...]) -> pd.DataFrame:
     table["self"] = table[[f"self_{part}" for part in PARTS]].sum(axis=1)
     table["total"] = table[list(PARTS)].sum(axis=1)
     table["share"] = table["total"] / step["duration"].to_numpy(float)
-    return table.join(_slowest(run, row, member, own_time, parent, depth)).fillna({"slowest_rank": -1}).astype(
-        {"slowest_rank": np.int64}
+    return (
+        table.join(_slowest(run, row, member, own_time, parent, depth))
+        .fillna({"slowest_rank": -1})
+        .astype({"slowest_rank": np.int64})
     )
 
 

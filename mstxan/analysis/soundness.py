@@ -9,11 +9,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from mstxan.errors import Problem
-from mstxan.model.run import NO_STEP, Run
-from mstxan.model.table import Floats
+from mstxan.model.run import Run
 from mstxan.text import Message, numbers_text
 
 _MANY_NAMES = 100

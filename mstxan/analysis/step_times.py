@@ -36,7 +36,9 @@ def with_step_flags(run: Run) -> Run:
     if run.captures_as_steps or steps.empty:
         return replace(run, steps=steps)
     timed = run.breakdown if len(run.breakdown) else steps.assign(communication=np.nan)
-    ordered = steps[_KEY].join(timed.set_index(_KEY)[["duration", "communication"]], on=_KEY).sort_values(_KEY)
+    ordered = (
+        steps[_KEY].join(timed.set_index(_KEY)[["duration", "communication"]], on=_KEY).sort_values(_KEY)
+    )
     cut = _cut_short(run, ordered)
     steps.loc[ordered.index[cut], "cut"] = True
     whole = ordered[~cut]

@@ -39,7 +39,7 @@ def mean_parts(steps: pd.DataFrame) -> pd.Series:
 
 @once_per_run
 def mean_step(run: Run) -> pd.DataFrame:
-    """`mean_parts` of each role, which is the index; with `steps`, how many of its ranks' steps were judged."""
+    """`mean_parts` of each role, which is the index; with `steps`, the number of its judged rows."""
     rows = {
         role: {**mean_parts(steps), "steps": len(steps)}
         for role, steps in judged_steps(run).groupby("role", sort=False)
@@ -124,7 +124,9 @@ def operator_times(run: Run, by_marker: bool = True) -> pd.DataFrame:
         judged=rows["time"].where(in_judged_steps(run, rows), 0),
     )
     keys = ["role", "marker", "operator"]
-    sums = rows.groupby([*keys, "framework_operator", "member"], as_index=False)[["calls", "time", "judged"]].sum()
+    sums = rows.groupby([*keys, "framework_operator", "member"], as_index=False)[
+        ["calls", "time", "judged"]
+    ].sum()
     table = sums.groupby(keys)[["calls", "time", "judged"]].sum()
 
     by_launcher = sums.groupby([*keys, "framework_operator"], as_index=False)["time"].sum()

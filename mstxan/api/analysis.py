@@ -94,11 +94,11 @@ def analyze(
     )
 
     # These need pandas, which has been loading while the workers read.
-    from mstxan.analysis.soundness import with_soundness_problems
-    from mstxan.analysis.step_times import with_step_flags
     from mstxan.analysis.filters import Filters, narrow_listing, narrow_ranks_and_steps
     from mstxan.analysis.findings.diagnosis import diagnose
     from mstxan.analysis.matching import match_run
+    from mstxan.analysis.soundness import with_soundness_problems
+    from mstxan.analysis.step_times import with_step_flags
     from mstxan.api.results import Analysis
     from mstxan.collect.members import GivenLayout, with_layout
     from mstxan.write.analysis_folder import Extras

@@ -11,7 +11,7 @@ from mstxan.breakdown.track import Track
 from mstxan.model import name_hints
 from mstxan.model.breakdown import HostActivity
 from mstxan.model.events import Events, Kind
-from mstxan.model.intervals import pick, thread_keys
+from mstxan.model.intervals import thread_keys
 from mstxan.model.table import Ints, Mask
 from mstxan.spans.table import per_text
 

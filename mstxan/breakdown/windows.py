@@ -32,7 +32,7 @@ def _end_of_backlog(evidence: Evidence) -> int:
     if not own.any():
         return MISSING
     if steps.number[0] == MISSING:
-        # The capture is its own step. Work that had long been queued waited behind some that was not recorded.
+        # The capture is its own step. Work that was long queued waited behind some that is not recorded.
         first = work.start.argmin()
         was_queued = own[first] and work.start[first] - work.launched[first] > LAUNCH_LATENCY_NS
         return int(work.start[first]) if was_queued else MISSING

@@ -72,7 +72,7 @@ def report(analysis: Analysis, out: Path, lang: str, open_report: bool) -> None:
 
 
 def _show_verdict(analysis: Analysis) -> None:
-    from mstxan.analysis.statistics import step_time
+    from mstxan.analysis.step_times import step_time
 
     run, diagnosis = analysis._run, analysis._diagnosis
     if run.simulated:

@@ -134,7 +134,13 @@ COLUMNS: dict[str, dict[str, type]] = {
         "calls": np.int64,
         "time": np.float64,
     },
-    "idle_calls": {**_STEP_KEY, "activity": np.int8, "call": object, "time": np.float64, "host_time": np.float64},
+    "idle_calls": {
+        **_STEP_KEY,
+        "activity": np.int8,
+        "call": object,
+        "time": np.float64,
+        "host_time": np.float64,
+    },
 }
 
 

@@ -61,9 +61,9 @@ class Run:
     but add parent_cell, as the tree cannot hold a row that has several parents.
     """
     steps: pd.DataFrame
-    """A row per member and step: member, step, duration, as the host timed it. `with_step_flags` sets cut (a last
-    step cut short) and adds warm_up. As evidence:
+    """A row per member and step: member, step, and duration, as the host timed it.
 
+    `with_step_flags` sets cut (a last step cut short) and adds warm_up. As evidence, there are
     lead (from the step's start to its first span), uncovered (time in no span, on the host or the device)
     and gc (time in garbage collection; NaN if the capture recorded none).
     """
@@ -76,7 +76,7 @@ class Run:
 
     `overlapped` is communication hidden under compute, and `waiting` the part of `communication` spent
     waiting for a peer. `launch_wait` is the median time from a kernel's launch to its start.
-    `mean_mhz` and `lowest_mhz` are the AI Cores' clock while they worked, and `highest_mhz` the capture's top.
+    `mean_mhz` and `lowest_mhz` are the AI Cores' clock while they worked, and `highest_mhz` its top.
     """
     self_times: pd.DataFrame = field(default_factory=lambda: empty_table("self_times"))
     """The same parts by marker. Each instant has one marker or NO_MARKER, so a step's rows add up to it."""

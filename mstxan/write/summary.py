@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mstxan import __version__
-from mstxan.analysis.statistics import step_time
+from mstxan.analysis.step_times import step_time
 from mstxan.model.diagnosis import Diagnosis, Finding
 from mstxan.model.run import NO_STEP, Run
 from mstxan.text import numbers_text

@@ -6,7 +6,8 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from mstxan.analysis.statistics import costliest, step_time
+from mstxan.analysis.statistics import costliest
+from mstxan.analysis.step_times import step_time
 from mstxan.model.diagnosis import Diagnosis, Finding
 from mstxan.model.run import NO_STEP, Run, layer_name
 from mstxan.model.settings import Setting

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mstxan.analysis.statistics import whole_steps
+from mstxan.analysis.step_times import whole_steps
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
 from mstxan.write.report.limits import peaks

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from mstxan.analysis.statistics import step_time
+from mstxan.analysis.step_times import step_time
 from mstxan.errors import Problem
 from mstxan.model.diagnosis import Diagnosis, Finding, Series
 from mstxan.model.run import LAYERS, NO_STEP, Run
