@@ -33,7 +33,8 @@ _LARGEST_BATCH = 32
 _FEWEST_BATCHES_PER_WORKER = 8
 # A worker holds its next batch already, so that it never waits for the main process.
 _BATCHES_IN_HAND = 2
-# If another thread forked while a pipe's far end was still open here, that pipe would never report a death.
+# Keeps one thread from forking at a bad moment for another. A child that inherits a pipe's far end stops that
+# pipe from reporting a death, and one that inherits a half-done import waits for it for ever.
 _FORK_LOCK = threading.Lock()
 
 if sys.platform == "linux":
@@ -138,7 +139,7 @@ def _hand_out(waiting: deque[int], workers: Sequence[_Worker]) -> list[_Worker]:
 
 def _load_pandas() -> None:
     # Whatever fails here fails again where pandas is needed, and is explained there.
-    with suppress(Exception):
+    with _FORK_LOCK, suppress(Exception):
         import_module("pandas")
 
 

@@ -69,16 +69,17 @@ def unpack(archive: Path, target: Path, wanted: Callable[[str], bool]) -> list[M
             is_wanted = wanted(path.name)
             unpacked += member.size
             if unpacked > limit or count >= MAX_MEMBERS:
-                problems.append(
-                    Message("read.archive_too_large", gigabytes=round(limit / 2**30), members=MAX_MEMBERS)
-                )
+                gigabytes = round(limit / 2**30)
+                problems.append(Message("read.archive_too_large", gigabytes=gigabytes, members=MAX_MEMBERS))
                 break
             if ".." in path.parts or (member.is_link and is_wanted):
                 refused.append(member.name)
             elif member.open and is_wanted:
                 problems += _extract(member, target / path)
             elif not member.is_link:
-                (target / (path.parent if member.open else path)).mkdir(parents=True, exist_ok=True)
+                # Even a folder with nothing wanted in it can tell what kind of capture this is.
+                folder = path.parent if member.open else path
+                (target / folder).mkdir(parents=True, exist_ok=True)
     except _DAMAGE as error:
         problems.append(_damage(error))
     if refused:
