@@ -17,16 +17,17 @@ class Kind(IntEnum):
     STEP = 2
     """A framework step. `value` is its number."""
     OPERATOR = 3
-    """A framework row that may be an operator, an `mstx_*` op or an annotation. Not a Python frame."""
+    """A framework row: an operator or an `mstx_*` op. Beside kernels, most inner operators are left out."""
     ENQUEUE = 4
     """`value` is the id that it shares with its dequeue."""
     DEQUEUE = 5
     ANNOTATION = 6
-    """A `record_function` range, in a format that tells them from operators."""
+    """A `record_function` range."""
     COLLECTIVE = 7
     """A collective that is no marker, named as exported (`hcom_allReduce__210_0_1`).
 
-    Its times are those of the CANN launch, or MISSING. `domain` is its HCCL group id, `value` its elements.
+    Its times are those of the CANN launch, or MISSING; at Level0 only the start is known. `domain` is its
+    HCCL group id, `value` its elements.
     """
     GC = 8
     """A Python garbage collection."""
@@ -96,6 +97,10 @@ class Kernels(Table):
     launch_thread: Ints
     """With `launched`, the launch as CANN or the runtime saw it."""
     launched: Ints
+
+    @property
+    def any_compute(self) -> bool:
+        return bool((self.is_copy != 1).any())
 
 
 @dataclass

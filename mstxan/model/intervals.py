@@ -58,6 +58,19 @@ def innermost(thread: Ints, start: Ints, end: Ints, at_thread: Ints, at: Ints) -
     return pick(order, found)
 
 
+def outermost(thread: Ints, start: Ints, end: Ints) -> Ints:
+    """The rows that lie within no other on their thread, ordered by thread and time."""
+    if not len(thread):
+        return thread
+    starts, ends = thread_keys(thread, start, end)
+    order = np.argsort(starts, kind="stable")
+    if not np.diff(starts[order]).all():
+        order = np.lexsort((-ends, starts))
+    reach = np.maximum.accumulate(ends[order])
+    rows: Ints = order[np.append(True, reach[1:] > reach[:-1])]
+    return rows
+
+
 def lookup(keys: Ints, wanted: Ints) -> Ints:
     """For each wanted key, the first row that has it, or MISSING. A MISSING key matches nothing."""
     if not len(keys):

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from mstxan.model.events import Events, Kind
-from mstxan.model.intervals import innermost, pick, thread_keys
+from mstxan.model.intervals import innermost, outermost, pick
 from mstxan.model.table import MISSING, Ints, Mask, Strings
 
 SHORTEST_HOST_CALL_NS = 2_000
@@ -17,6 +17,8 @@ SHORTEST_HOST_CALL_NS = 2_000
 
 _DISPATCHED_OPERATOR = re.compile(r"[a-z_]\w*::\w+")
 """`aten::mm` or `npu::npu_rms_norm`, but not autograd's `autograd::engine::evaluate_function: ...`."""
+_ENCLOSING_OPERATOR = re.compile(rf"{_DISPATCHED_OPERATOR.pattern}|autograd::engine::evaluate_function.*")
+_ALWAYS_KEPT = re.compile(r"ProfilerStep#|mstx_|Hccl|c10d::|autograd::engine::")
 _RUNTIME_HELPER = re.compile(
     r"ProfilerStep#|(wait|record|destroy|reset)_event$|mstx_|aclnn|acl_|aclrt|Hccl|empty_tensor$"
 )
@@ -52,19 +54,6 @@ def _distinct(strings: Strings, codes: Ints) -> Ints:
     return np.flatnonzero(used[:-1])
 
 
-def outermost(thread: Ints, start: Ints, end: Ints) -> Ints:
-    """The rows that lie within no other on their thread, ordered by thread and time."""
-    if not len(thread):
-        return thread
-    starts, ends = thread_keys(thread, start, end)
-    order = np.argsort(starts, kind="stable")
-    if not np.diff(starts[order]).all():
-        order = np.lexsort((-ends, starts))
-    reach = np.maximum.accumulate(ends[order])
-    rows: Ints = order[np.append(True, reach[1:] > reach[:-1])]
-    return rows
-
-
 def notable_calls(thread: Ints, start: Ints, end: Ints) -> Ints:
     """The rows, among calls into CANN or a GPU runtime, that become `Kind.HOST_CALL` events."""
     long_enough = np.flatnonzero((end - start >= SHORTEST_HOST_CALL_NS) & (start >= 0))
@@ -82,9 +71,31 @@ def framework_operators(strings: Strings, operators: Events, thread: Ints, calle
 
     # A custom autograd function or a compiled graph launches kernels with no such operator around them.
     bare = np.flatnonzero((names == MISSING) & (called != MISSING))
-    around = innermost(operators.thread, operators.start, operators.end, thread[bare], called[bare])
-    names[bare] = pick(operators.name, around)
+    if not len(bare):
+        return names
+    is_step = named(strings, operators.name, lambda name: name.startswith("ProfilerStep#"))
+    rows = np.flatnonzero((operators.kind == Kind.OPERATOR) & ~is_step)
+    around = innermost(
+        operators.thread[rows], operators.start[rows], operators.end[rows], thread[bare], called[bare]
+    )
+    names[bare] = pick(operators.name[rows], around)
     return names
+
+
+def without_inner_operators(strings: Strings, rows: Events) -> Events:
+    """The framework's rows, less those within an `aten::` or like operator or within a step of autograd.
+
+    They are most of the rows, and a capture with kernels needs them only to name the kernels' operators.
+    """
+    outer = np.flatnonzero(
+        named(strings, rows.name, _ENCLOSING_OPERATOR.fullmatch) & (rows.kind == Kind.OPERATOR)
+    )
+    outer = outer[outermost(rows.thread[outer], rows.start[outer], rows.end[outer])]
+    around = innermost(rows.thread[outer], rows.start[outer], rows.end[outer], rows.thread, rows.start)
+    kept = (around == MISSING) | (pick(rows.end[outer], around) < rows.end)
+    kept |= (rows.kind != Kind.OPERATOR) | named(strings, rows.name, _ALWAYS_KEPT.match)
+    kept[outer] = True
+    return rows.take(kept)
 
 
 def with_annotations(strings: Strings, rows: Events) -> Events:

@@ -10,7 +10,7 @@ import numpy as np
 from mstxan.model.events import Events, Kernels, Kind
 from mstxan.model.intervals import innermost, lookup, pick
 from mstxan.model.table import MISSING, Ints, Mask, Strings, Table
-from mstxan.read.host_side import framework_operators, named, notable_calls
+from mstxan.read.host_side import framework_operators, named, notable_calls, without_inner_operators
 
 _NO_MODEL = 4_294_967_295
 """The model id of a task outside any graph."""
@@ -59,13 +59,16 @@ class Framework:
     enqueues: Events
     dequeues: Events
 
-    def events(self) -> list[Events]:
+    def events(self, beside_kernels: bool) -> list[Events]:
         """The rows that outlive reading. Of the queue, only those of markers and collectives do."""
         dequeues = self.dequeues.take(named(self.strings, self.dequeues.name, _MARKER_QUEUE_ROW.match))
         # Before 7.1.0 every enqueue had the same name.
         wanted = named(self.strings, self.enqueues.name, _MARKER_QUEUE_ROW.match)
         wanted |= np.isin(self.enqueues.value, dequeues.value)
-        return [self.operators, self.enqueues.take(wanted), dequeues]
+        operators = (
+            without_inner_operators(self.strings, self.operators) if beside_kernels else self.operators
+        )
+        return [operators, self.enqueues.take(wanted), dequeues]
 
     def enqueued(self, launch_thread: Ints, launched: Ints) -> tuple[Ints, Ints]:
         """The thread and moment of the enqueue whose dequeue holds each launch."""
@@ -82,11 +85,15 @@ class Framework:
         launch_thread, launched = origins.launch_thread[rows], origins.launched[rows]
         enqueue_thread, enqueued = self.enqueued(launch_thread, launched)
         # With the task queue off, and for a few calls that bypass it, the framework's own thread launches.
-        direct = (enqueued == MISSING) & np.isin(launch_thread, np.unique(self.operators.thread))
+        direct = (enqueued == MISSING) & np.isin(launch_thread, self._threads())
         thread, called = origins.thread.copy(), origins.called.copy()
         thread[rows] = np.where(direct, launch_thread, enqueue_thread)
         called[rows] = np.where(direct, launched, enqueued)
         return replace(origins, thread=thread, called=called)
+
+    def _threads(self) -> Ints:
+        threads = self.operators.thread
+        return np.unique(threads[np.append(True, threads[1:] != threads[:-1])])
 
     def kernels(self, origins: Origins, **device_columns: Ints) -> Kernels:
         """A table of kernels from the device's columns, with the framework's side filled in."""

@@ -20,7 +20,6 @@ from mstxan.text import Message
 
 _NODE_LAUNCH_TYPE = 10_000
 _ACL_CALL_TYPE = 20_000
-_LATEST_NS = 1 << 62
 _UNKNOWN_TEXTS = ("", "N/A")
 _DATA_TYPES = (
     *("INT8", "INT16", "INT32", "FP16", "FP32", "INT64", "UINT64", "UINT8", "UINT16", "UINT32", "FP64"),
@@ -49,7 +48,7 @@ _TASK_COLUMNS = ["deviceId", "connectionId", "globalTaskId", "taskType", "stream
 
 
 class Device:
-    """Holds the two tables that all device work refers to. Without `kernels`, it reads less of them."""
+    """Holds the two tables that all device work refers to. Without `kernels`, it reads no pieces."""
 
     def __init__(
         self, database: Database, names: Names, framework: Framework, links: Links, kernels: bool
@@ -61,9 +60,9 @@ class Device:
         self._with_kernels = kernels
         self._tasks = _TaskRows(*database.optional("TASK", ["startNs", "endNs"], _TASK_COLUMNS))
 
-        wanted = f"type IS NOT {_ACL_CALL_TYPE}" if database.has("CANN_API", "type") else "1"
-        if kernels:
-            wanted += f" OR endNs - startNs >= {SHORTEST_HOST_CALL_NS}"
+        # Most of AscendCL's calls launch nothing, and are over at once.
+        wanted = f"endNs - startNs >= {SHORTEST_HOST_CALL_NS} OR type IS NOT {_ACL_CALL_TYPE}"
+        wanted = wanted if database.has("CANN_API", "type") else "1"
         start, end, connection, thread, name, call_type = database.optional(
             "CANN_API", ["startNs", "endNs", "connectionId"], ["globalTid", "name", "type"], wanted
         )
@@ -123,7 +122,7 @@ class Device:
         pieces = self._pieces(op_id, end) if self._with_kernels and len(transfers) else hccl.Pieces.of()
         groups = hccl.groups_of(strings, transfers, size, pieces)
         transfers = hccl.with_pieces(strings, transfers, pieces)
-        transfers = transfers.take(self._well_timed("COMMUNICATION_OP", start, end))
+        transfers = transfers.take(self._timed("COMMUNICATION_OP", start, end))
         return hccl.Collectives(events, Tasks(event, start, end, device), transfers, groups)
 
     def kernels(self) -> Kernels:
@@ -144,7 +143,7 @@ class Device:
         is_copy = self._is_copy & (info == MISSING)
         is_copy[is_copy] = ~np.isin(tasks.global_id[is_copy], self._piece_ids)
         rows = np.flatnonzero((info != MISSING) | is_copy)
-        rows = rows[self._well_timed("TASK", tasks.start[rows], tasks.end[rows])]
+        rows = rows[self._timed("TASK", tasks.start[rows], tasks.end[rows])]
         tasks, operator = tasks.take(rows), pick(operator[computes], info[rows])
         nameless = operator == MISSING
         operator[nameless] = names.codes(tasks.type[nameless]).clip(min=0)
@@ -194,8 +193,8 @@ class Device:
             end=pick(self._tasks.end, task),
         )
 
-    def _well_timed(self, table: str, start: Ints, end: Ints) -> Ints:
-        rows = np.flatnonzero((start > 0) & (end >= start) & (end < _LATEST_NS))
+    def _timed(self, table: str, start: Ints, end: Ints) -> Ints:
+        rows = np.flatnonzero((start != MISSING) & (end != MISSING))
         if len(rows) < len(start):
             self._database.problems.append(
                 Message("device_rows.untimed_rows", table=table, count=len(start) - len(rows))

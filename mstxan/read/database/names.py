@@ -24,12 +24,13 @@ class Names:
 
     def converted(self, ids: Ints, convert: Callable[[str], int]) -> Ints:
         """`convert(text)` for each id, worked out once per distinct one."""
-        distinct = np.unique(ids)
+        distinct, place = np.unique(ids, return_inverse=True)
         numbers = distinct.tolist()
         if absent := [number for number in numbers if number not in self._texts and number != MISSING]:
             self._load(at_least("id", np.array(absent)))
         values = [convert(self._texts[number]) if number in self._texts else MISSING for number in numbers]
-        return np.array(values, np.int64)[np.searchsorted(distinct, ids)]
+        converted: Ints = np.array(values, np.int64)[place]
+        return converted
 
     def raw(self, number: int) -> str:
         """A text that was asked for earlier, with any bytes that are no UTF-8 as surrogates."""

@@ -63,11 +63,12 @@ def _read_work(
     collectives = device.collectives(first_event)
     recording.tasks = Tasks.concat([recording.tasks, collectives.tasks])
     recording.transfers, recording.groups = collectives.transfers, collectives.groups
-    events = [collectives.events, *framework.events()]
+    host_calls = Events.of()
     if kernels:
         recording.kernels = device.kernels()
-        events.append(device.calls.host_calls())
-    return events
+        host_calls = device.calls.host_calls()
+    del device  # Its tables are large, and the next line copies others.
+    return [collectives.events, *framework.events(recording.kernels.any_compute), host_calls]
 
 
 def _read_gauges(database: Database, recording: Recording) -> None:

@@ -92,17 +92,17 @@ def _read_work(
     collectives = device.collectives(first_event)
     recording.tasks = Tasks.concat([recording.tasks, collectives.tasks])
     recording.transfers, recording.groups = collectives.transfers, collectives.groups
-    events = [collectives.events, *framework.events()]
+    host_calls = Events.of()
     if kernels:
         op_types = ascend_tables.op_types(timeline, problems) if sorter.has_device_work else {}
         recording.kernels = device.kernels(op_types)
-        events.append(device.calls.host_calls())
+        host_calls = device.calls.host_calls()
 
     recording.peak_allocated, recording.peak_reserved = ascend_tables.peak_memory(timeline, problems)
     readings = columns.pop("frequency")
     readings = readings.take(readings.value > 0)
     recording.frequencies = sorted(zip(readings.start.tolist(), readings.value.tolist(), strict=True))
-    return events
+    return [collectives.events, *framework.events(recording.kernels.any_compute), host_calls]
 
 
 def _marker_calls(files: Sequence[Path], columns: Columns) -> list[Events]:

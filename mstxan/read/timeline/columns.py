@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Context, Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,10 @@ from mstxan.text import Message
 LATEST_NS = (1 << 63) // 3
 """The year 2067. A base, a start and a duration below it add up within an int64."""
 _INVALID = -(1 << 63)
+_WHOLE_DIGITS = 16
+"""Those of today's time in microseconds."""
+_LONGEST_EXACT_US = 6e11
+"""A float is exact to the nanosecond for durations of up to a week."""
 _EXACT = Context(prec=40, Emax=20)
 
 
@@ -54,6 +60,7 @@ class Columns:
     def __init__(self) -> None:
         self.strings = Strings()
         self.invalid = 0
+        self._known: dict[str | None, int] = {}
         self._garbled: dict[str, str] = {}
         self._parts: dict[str, list[Slices]] = {}
         self._extras: dict[tuple[str, str], list[Ints]] = {}
@@ -136,10 +143,12 @@ class Columns:
             yield Message("trace.not_utf8", count=len(self._garbled), name=min(self._garbled.values())[:80])
 
     def _codes(self, texts: Sequence[Any]) -> Ints:
+        with suppress(KeyError, TypeError):  # After the first batches, nearly every text is known.
+            return np.fromiter(map(self._known.__getitem__, texts), np.int64, len(texts))
         if set(map(type, texts)) != {str}:
             texts = [text if text is None else str(text) for text in texts]
-        codes = {text: self._code(text) for text in dict.fromkeys(texts)}
-        return np.fromiter(map(codes.__getitem__, texts), np.int64, len(texts))
+        self._known |= {text: self._code(text) for text in dict.fromkeys(texts) if text not in self._known}
+        return np.fromiter(map(self._known.__getitem__, texts), np.int64, len(texts))
 
     def _code(self, text: str | None) -> int:
         if text is None:
@@ -177,26 +186,45 @@ def _nanoseconds(microseconds: Any) -> int:
 
 
 def _times(values: Sequence[Any]) -> Ints:
-    if set(map(type, values)) == {str} and len(set(map(len, values))) == 1 and values[0][-4:-3] == ".":
-        # As exporters write them: all of one width, with three decimals.
-        text = np.frombuffer("".join(values).encode("ascii", "replace"), np.uint8).reshape(len(values), -1)
-        digits = np.delete(text, -4, axis=1) - np.uint8(ord("0"))
-        if digits.shape[1] <= 19 and (text[:, -4] == ord(".")).all() and (digits <= 9).all():
-            times = digits.astype(np.uint64) @ 10 ** np.arange(digits.shape[1], dtype=np.uint64)[::-1]
-            capped: Ints = np.minimum(times, np.uint64(LATEST_NS)).astype(np.int64)
-            return capped
-    return _column(values, _nanoseconds)
+    """Microseconds as exact nanoseconds. Fractions arrive as text, and whole numbers as they are."""
+    types = set(map(type, values))
+    if types == {str} and (times := _evenly_written_times(values)) is not None:
+        return times
+    if not types <= {str, int}:
+        return _column(values, _nanoseconds)
+    # A tool that rewrote the file may have dropped trailing zeros, or the fraction.
+    parts = [str(value).partition(".") for value in values]
+    padded = [f"{whole:0>{_WHOLE_DIGITS}}.{fraction:0<3}" if whole else "" for whole, _, fraction in parts]
+    times = _evenly_written_times(padded)
+    return _column(values, _nanoseconds) if times is None else times
+
+
+def _evenly_written_times(texts: Sequence[str]) -> Ints | None:
+    """The times if they are as exporters write them: all of one width, with three decimals."""
+    width = len(texts[0])
+    if not 4 < width <= _WHOLE_DIGITS + 4:
+        return None
+    # Unless all have that width, the spaces between them fall among the digits.
+    characters = np.frombuffer((" ".join(texts) + " ").encode("ascii", "replace"), np.uint8)
+    if len(characters) != len(texts) * (width + 1):
+        return None
+    characters = characters.reshape(len(texts), width + 1)[:, :-1]
+    digits = np.delete(characters, -4, axis=1) - np.uint8(ord("0"))
+    if (characters[:, -4] != ord(".")).any() or (digits > 9).any():
+        return None
+    place_values = 10 ** np.arange(width - 1, dtype=np.uint64)[::-1]
+    capped: Ints = np.minimum(digits.astype(np.uint64) @ place_values, np.uint64(LATEST_NS)).astype(np.int64)
+    return capped
 
 
 def _durations(values: Sequence[Any]) -> Ints:
-    """Negative where invalid. A float is exact to the nanosecond for durations of up to a week."""
-    try:
-        exact = np.fromiter(map(float, values), np.float64, len(values))
-        if bool not in set(map(type, values)) and (np.abs(exact) < 6e11).all():
-            return np.rint(exact * 1000).astype(np.int64)
-    except (ArithmeticError, TypeError, ValueError):
-        pass
-    lengths = _column(values, _nanoseconds)
+    """Negative where invalid."""
+    if set(map(type, values)) <= {float, int}:
+        with suppress(OverflowError):
+            microseconds = np.array(values, np.float64)
+            if (np.abs(microseconds) < _LONGEST_EXACT_US).all():
+                return np.rint(microseconds * 1000).astype(np.int64)
+    lengths = _column([str(value) if type(value) is float else value for value in values], _nanoseconds)
     return np.where(lengths < LATEST_NS, lengths, _INVALID)
 
 
@@ -209,12 +237,17 @@ def _identifier(value: Any) -> int:
     return (1 << 62) + zlib.crc32(text.encode(errors="replace"))
 
 
+_cached_identifier = lru_cache(maxsize=1024)(_identifier)
+
+
 def _identifiers(values: Sequence[Any]) -> Ints:
     """Numbers as they are, also when quoted. Anything else, such as `stream 7`, gets a number of its own."""
-    try:
-        return np.fromiter(map(int, values), np.int64, len(values))
-    except (ArithmeticError, TypeError, ValueError):
-        return _column(values, _identifier)
+    # Numbers, quoted numbers and blanks are by far the commonest, and numpy converts those by itself.
+    with suppress(ArithmeticError, TypeError, ValueError):
+        return np.fromiter(values, np.int64, len(values))
+    with suppress(ArithmeticError, TypeError, ValueError):
+        return np.fromiter((MISSING if value is None else value for value in values), np.int64, len(values))
+    return _column(values, _cached_identifier if set(map(type, values)) <= {str, int} else _identifier)
 
 
 def match_rows(left: Sequence[Ints], right: Sequence[Ints], reuse: bool = False) -> Ints:

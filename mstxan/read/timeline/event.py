@@ -19,6 +19,7 @@ class Event(msgspec.Struct, Generic[ArgsT], gc=False):
     pid: Any = MISSING
     tid: Any = MISSING
     ts: Any = None
-    dur: Any = None
+    dur: float | str | bool | list[Any] | dict[str, Any] | None = None
+    """Any value is taken, and judged later. Unlike a moment, a duration is exact as a float."""
     id: Any = MISSING
     args: ArgsT | None = None

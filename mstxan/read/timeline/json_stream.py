@@ -135,7 +135,10 @@ class EventStream(Generic[ArgsT]):
     def _piece(self, piece: bytearray) -> list[Event[ArgsT]]:
         """The events from one event's start to another's."""
         try:
-            return self._decoder.decode(b"[" + piece.rstrip().removesuffix(b",") + b"]")
+            last_brace = piece.rfind(b"}") + 1
+            if piece[last_brace:].strip() not in (b"", b","):
+                raise ValueError
+            return self._decoder.decode(b"".join((b"[", memoryview(piece)[:last_brace], b"]")))
         except (msgspec.DecodeError, ValueError):
             return self._walk(piece, last=False)
 

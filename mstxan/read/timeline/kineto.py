@@ -16,7 +16,7 @@ from mstxan.model.intervals import lookup, pick
 from mstxan.model.run import COMMUNICATION
 from mstxan.model.table import MISSING, Ints, Mask, Strings, encodable
 from mstxan.read.formats import MergedTrace
-from mstxan.read.host_side import framework_operators, named, notable_calls, renamed
+from mstxan.read.host_side import framework_operators, named, notable_calls, renamed, without_inner_operators
 from mstxan.read.kernel_names import gpu_operator
 from mstxan.read.text_file import decode_head
 from mstxan.read.timeline.columns import LATEST_NS, Slices, whole_number
@@ -85,6 +85,7 @@ def to_recording(
     communicates = named(strings, annotations.name, lambda name: name.startswith(COMMUNICATION_PREFIXES))
     annotations = replace(annotations, domain=np.where(communicates, strings.code(COMMUNICATION), MISSING))
     operator_events = ops.events(Kind.OPERATOR)
+    del ops  # The largest table is not needed twice.
     backend_events = len(steps) + np.flatnonzero(communicates)
     collectives = Collectives(strings, sorter.details(), annotations.take(communicates), backend_events)
 
@@ -108,13 +109,15 @@ def to_recording(
     recording.device = _only(work.pid)
     recording.process = _only(np.concatenate([steps.pid, annotations.pid]))
 
-    events = [steps.events(Kind.STEP, steps.value), annotations.events(Kind.ANNOTATION), operator_events]
+    events = [steps.events(Kind.STEP, steps.value), annotations.events(Kind.ANNOTATION)]
     if kernels:
         rows = np.delete(np.arange(len(work)), communicating)
         launch = thread[rows], launched[rows]
         recording.kernels = _kernels(strings, work.take(rows), is_copy[rows], operator_events, *launch)
         events.append(calls.take(notable_calls(calls.tid, calls.start, calls.end)).events(Kind.HOST_CALL))
-    recording.events = Events.concat(events)
+    if recording.kernels.any_compute:
+        operator_events = without_inner_operators(strings, operator_events)
+    recording.events = Events.concat([*events, operator_events])
     recording.groups = sorter.groups
     recording.peak_allocated, recording.peak_reserved = sorter.peak_allocated, sorter.peak_reserved
     _describe(recording, members)

@@ -126,4 +126,5 @@ def _first_in_first_out(queued: Ints, begun: Ints) -> Ints:
         call = position + np.minimum.accumulate(slack[::-1])[::-1]
     else:
         call = position + np.minimum.accumulate(np.minimum(slack, 0))
-    return np.maximum(call, MISSING)
+    is_taken = np.append(False, call[1:] == call[:-1])[: len(call)]
+    return np.where(is_taken | (call < 0), MISSING, call)
