@@ -37,6 +37,9 @@ def test_headers_and_files(job, analyze):
     statistics += ",StepId,MinRank,MaxRank"
     assert headers == dict.fromkeys(STATISTICS, statistics) | {
         "mark_stats": f"\ufeffName,{','.join(LAYER_COLUMNS)},Rank,StepId,Calls,Parent,Domain,Role,Host",
+        "collectives": "\ufeffRole,Group,Label,Ranks,Operation,Size(Bytes),Members,Captured,Calls,Bytes,"
+        "Total(Us),Transfer(Us),Waiting(Us),Exposed(Us),ExposedWaiting(Us),BusBandwidth(GB/s),LastRank,"
+        "LastShare(%)",
         "steps": "\ufeffRank,StepId,Duration(Us),Role,Stage,Host,DeviceId",
     }
     assert {file.name for file in out.iterdir() if file.suffix != ".csv"} == {

@@ -15,6 +15,7 @@ from mstxan.model.run import Run
 from mstxan.text import LANGUAGES
 from mstxan.write import tables
 from mstxan.write.analysis_folder import Extras, write_analysis
+from mstxan.write.collectives_csv import collectives_sheet
 from mstxan.write.summary import summary
 
 
@@ -50,6 +51,11 @@ class Analysis:
     def all_device_stats(self) -> pd.DataFrame:
         """The same for Device time."""
         return _plain(tables.statistics_table(self._run, "device"))
+
+    @cached_property
+    def collectives(self) -> pd.DataFrame:
+        """A row per role, communication group, operation and size."""
+        return _plain(collectives_sheet(self._run))
 
     @cached_property
     def spans(self) -> pd.DataFrame | None:

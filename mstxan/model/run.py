@@ -118,7 +118,7 @@ class Run:
     `host_time` is all that the host spent in a call into CANN or the runtime, idle or not; NaN for others.
     """
     saved: dict[str, pd.DataFrame] = field(default_factory=dict)
-    """From an earlier output folder, sums whose rows are gone: `operators`, `idle` and `devices`.
+    """From an earlier output folder, sums whose rows are gone: `operators`, `collectives`, `idle`, `devices`.
 
     Each is as the analysis that made it returns it.
     """

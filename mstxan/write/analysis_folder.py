@@ -10,6 +10,7 @@ from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
 from mstxan.text import Message
 from mstxan.write import tables
+from mstxan.write.collectives_csv import collectives_sheet
 from mstxan.write.csv_file import write_csv
 from mstxan.write.folder import staged
 from mstxan.write.report.page import write_report
@@ -34,6 +35,7 @@ def write_analysis(out: Path, run: Run, diagnosis: Diagnosis, extras: Extras, la
         write_csv(tables.step_table(run), folder / "steps.csv")
         for layer, name in tables.STATISTICS_FILES.items():
             write_csv(tables.statistics_table(run, layer), folder / name)
+        write_csv(collectives_sheet(run), folder / "collectives.csv")
         if run.training:
             write_training_csv(folder / "training.csv", run.training)
         if extras.spans and run.spans is not None:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from mstxan.model.run import COMMUNICATION, LAYERS, Run, layer_name
 from mstxan.model.table import Ints
 from mstxan.text import Message
-from mstxan.write.tracks import clock_shifts, lanes
+from mstxan.write.tracks import lanes
 
 _ROWS_PER_CHUNK = 100_000
 
@@ -23,7 +23,7 @@ def write_timeline(path: Path, run: Run) -> None:
     """A process per rank, and a track per layer and thread. `run.spans` must have been kept."""
     if run.spans is None:
         raise ValueError("a timeline needs Run.spans")
-    shifts = clock_shifts(run, run.spans)
+    shifts = -run.members["clock_offset"].to_numpy(np.int64)
     slices = _slices(run, run.spans, shifts)
     # Viewers read times as floats, which hold whole nanoseconds only near zero.
     origin = int(slices["start"].min()) if len(slices) else 0
@@ -34,7 +34,7 @@ def write_timeline(path: Path, run: Run) -> None:
     slices["track"] = slices.groupby([*keys, "lane"]).ngroup() + len(run.members) + 1
     slices = slices.take(np.lexsort((-slices["end"], slices["start"], slices["track"])))
     about = {
-        "clocks": Message("findings.timeline.clocks").render(),
+        "clocks": Message("matching.timeline_clocks").render(),
         "origin_ns": str(origin),
         "shift_ns": {str(member + 1): str(shift) for member, shift in enumerate(shifts.tolist()) if shift},
         "simulated": run.simulated,

@@ -71,7 +71,7 @@ class Clocks:
         return ahead
 
 
-class _Edge(NamedTuple):
+class Edge(NamedTuple):
     """At `moment` on its own clock, `member` is `offset` ahead of `other`."""
 
     member: int
@@ -81,25 +81,28 @@ class _Edge(NamedTuple):
     drift: float = 0.0
     scatter: float = 0.0
 
-    def reversed(self) -> _Edge:
-        return _Edge(
+    def reversed(self) -> Edge:
+        return Edge(
             self.other, self.member, self.moment - self.offset, -self.offset, -self.drift, self.scatter
         )
 
 
-def estimate_clocks(run: Run, calls: CallArrays, evidence: Sequence[Links]) -> Clocks:
+def estimate_clocks(run: Run, calls: CallArrays, evidence: Sequence[Links | Edge]) -> Clocks:
     """`evidence` is in order of trust. The first member keeps its clock."""
     names = run.members["host"].to_numpy(object)
     host = pd.factorize(names)[0]
     joined = Components(len(host))
-    edges: list[_Edge] = []
-    for links in evidence:
-        edges += _measured_edges(calls, links, host, joined)
+    edges: list[Edge] = []
+    for item in evidence:
+        if isinstance(item, Links):
+            edges += _measured_edges(calls, item, host, joined)
+        elif joined.join(item.member, item.other):
+            edges.append(item)
     first_on_host: dict[str, int] = {}
     for member, name in enumerate(names.tolist()):
         first = first_on_host.setdefault(name, member)
         if name and joined.join(member, first):
-            edges.append(_Edge(member, first))
+            edges.append(Edge(member, first))
 
     origin = _middle_of_calls(calls, len(host))
     offset, drift, scatter = _along_tree(edges, origin)
@@ -108,14 +111,14 @@ def estimate_clocks(run: Run, calls: CallArrays, evidence: Sequence[Links]) -> C
     return Clocks(origin[clock], offset[clock], drift[clock], family, clock)
 
 
-def _measured_edges(calls: CallArrays, links: Links, host: Ints, joined: Components) -> list[_Edge]:
+def _measured_edges(calls: CallArrays, links: Links, host: Ints, joined: Components) -> list[Edge]:
     lanes = links.lanes
     member, other = lanes.member[links.own], lanes.member[links.other]
     same_host = host[member] == host[other]
     # Lanes with many calls tell the most, and their calls are the shortest and so need the best clock.
     waiting = np.lexsort((-lanes.length[links.own], ~same_host)).tolist()
     ends = list(zip(member.tolist(), other.tolist(), strict=True))
-    edges: list[_Edge] = []
+    edges: list[Edge] = []
     for _ in range(_ROUNDS):
         hoped = joined.copy()
         is_chosen = [hoped.join(*ends[link]) for link in waiting]
@@ -129,7 +132,7 @@ def _measured_edges(calls: CallArrays, links: Links, host: Ints, joined: Compone
             found = search.offsets(same_host[batch], reach)
             holds = (found.fitting >= links.least_fitting) & (found.is_proven | (not links.needs_proof))
             columns = (member[batch], other[batch], found.moment, found.offset, found.drift, found.scatter)
-            edges += map(_Edge._make, zip(*(column[holds].tolist() for column in columns), strict=True))
+            edges += map(Edge._make, zip(*(column[holds].tolist() for column in columns), strict=True))
             for link in batch[holds].tolist():
                 joined.join(*ends[link])
     return edges
@@ -145,9 +148,9 @@ def _middle_of_calls(calls: CallArrays, members: int) -> Ints:
     return moments
 
 
-def _along_tree(edges: Sequence[_Edge], origin: Ints) -> tuple[Ints, Floats, Floats]:
+def _along_tree(edges: Sequence[Edge], origin: Ints) -> tuple[Ints, Floats, Floats]:
     """Each member's offset and drift against the first member of its tree, and the scatter on the way."""
-    children: dict[int, list[_Edge]] = defaultdict(list)
+    children: dict[int, list[Edge]] = defaultdict(list)
     for edge in edges:
         children[edge.other].append(edge)
         children[edge.member].append(edge.reversed())

@@ -8,8 +8,8 @@ import pandas as pd
 from mstxan.analysis.matching.arrays import ROWS_PER_BATCH
 from mstxan.model.table import Floats
 
-_NEGLIGIBLE_SHARE = 0.1
-"""A sum is still given if calls whose wait is unknown hold at most this share of its Communication."""
+LEAST_JUDGED_SHARE = 0.9
+"""A sum of waits is given if the calls whose wait is known hold this share of the time."""
 
 
 def exposed_waiting(calls: pd.DataFrame, wait: Floats) -> Floats:
@@ -40,7 +40,7 @@ def with_waiting(table: pd.DataFrame, calls: pd.DataFrame, keys: list[str]) -> p
     found = table[keys].merge(totals, on=keys, how="left")
     waiting, judged = (found[name].fillna(0).to_numpy() for name in ("waiting", "judged"))
     communication = table["communication"].to_numpy()
-    is_known = judged >= (1 - _NEGLIGIBLE_SHARE) * communication
+    is_known = judged >= LEAST_JUDGED_SHARE * communication
     return table.assign(waiting=np.where(is_known, np.minimum(waiting, communication), np.nan))
 
 

@@ -58,6 +58,9 @@ class CallArrays:
         on_cpu = run.platform == "cpu"
         # gloo's threads may pick up two calls in either order.
         moment = run.calls["ready" if on_cpu else "start"].to_numpy()
+        if on_cpu:
+            # A gloo send is under way before its slice opens, and may even have arrived by then.
+            columns["start"] = np.where(columns["operation"] == Operation.SEND, moment, columns["start"])
         return cls(**columns, issued=_in_order(columns["member"], moment), on_cpu=on_cpu)
 
     def __len__(self) -> int:
@@ -152,7 +155,8 @@ class LaneIndex:
 
     def _key(self, lane: Ints, values: Ints) -> Ints:
         within = (values.clip(self._least, self._most) - self._least) >> self._dropped_bits
-        return (lane << self._value_bits) | within
+        key: Ints = (lane << self._value_bits) | within
+        return key
 
     def nearest(self, lane: Ints, values: NDArray[Any]) -> Ints:
         """A place for each value. The arguments may have any shapes that broadcast."""

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstxan.analysis.matching.arrays import numbered
-from mstxan.analysis.matching.clocks import Clocks, Links, estimate_clocks
+from mstxan.analysis.matching.clocks import Clocks, Edge, Links, estimate_clocks
 from mstxan.analysis.matching.exchanges import Exchanges
 from mstxan.analysis.matching.lanes import POINT_TO_POINT, ROOTED, CallArrays, Lanes, Rows, is_among
 from mstxan.analysis.matching.membership import Membership
 from mstxan.analysis.matching.pairing import match_channels
-from mstxan.analysis.matching.routing import route
+from mstxan.analysis.matching.routing import Routing, route
 from mstxan.analysis.matching.unnamed import Trial
 from mstxan.model.calls import Operation
 from mstxan.model.run import Run
@@ -45,43 +45,53 @@ def find_matches(run: Run) -> Matching:
     is_message = is_among(calls.operation, POINT_TO_POINT)
     trial = Trial(calls, calls.rows_where(~is_message & (group == MISSING)), membership)
     group[trial.certain_rows] = trial.certain_groups
+    collectives = _collective_lanes(calls, calls.rows_where(~is_message & (group != MISSING)), group)
+    evidence: list[Links | Edge] = [_links(calls, collectives)]
+
     messages = calls.rows_where(is_message)
     _place_in_pipelines(calls, messages[group[messages] == MISSING], membership, group)
     peer = _stated_peers(run, calls, messages, membership, group)
-
-    collectives = _collective_lanes(calls, calls.rows_where(~is_message & (group != MISSING)), group)
-    addressed = _message_lanes(calls, messages[peer[messages] != MISSING], membership, group, peer)
     unaddressed = messages[peer[messages] == MISSING]
+    if calls.on_cpu:
+        for routing in route(calls, unaddressed, membership):
+            group[routing.rows] = routing.group
+            peer[routing.rows] = np.array(membership.groups[routing.group].ranks)[routing.peer]
+            evidence += _edges_along(routing, membership)
+    addressed = _message_lanes(calls, messages[peer[messages] != MISSING], membership, group, peer)
     batched = unaddressed[(group[unaddressed] != MISSING) & (not calls.on_cpu)]
     exchanges = Exchanges(calls, batched, group[batched].astype(np.int64), membership)
-    evidence = [_links(calls, collectives)]
     if not calls.on_cpu:
         evidence.append(_links(calls, addressed))
         evidence.append(Links(exchanges.lanes, *exchanges.neighbours(), _LEAST_FITTING_EXCHANGES))
     evidence.append(_links(calls, trial.lanes, needs_proof=True))
+
     clocks = estimate_clocks(run, calls, evidence)
     calls = clocks.aligned(calls)
-
     rows, found = trial.groups(calls)
-    group[rows] = found
     if len(rows):
+        group[rows] = found
         collectives = _collective_lanes(calls, calls.rows_where(~is_message & (group != MISSING)), group)
     leader = np.arange(len(calls), dtype=np.int32)
     followers, leaders = match_channels(calls, collectives)
     leader[followers] = leaders
 
-    if calls.on_cpu and len(unaddressed):
-        for routing in route(calls, unaddressed, membership):
-            group[routing.rows] = routing.group
-            peer[routing.rows] = np.array(membership.groups[routing.group].ranks)[routing.peer]
-        addressed = _message_lanes(calls, messages[peer[messages] != MISSING], membership, group, peer)
-    exchanged = exchanges.pairs(calls)
+    sent, exchanged = match_channels(calls, addressed), exchanges.pairs(calls)
     own_rank = np.array(membership.own_rank, np.int32)
     for one, other in (exchanged, exchanged[::-1]):
         peer[one] = own_rank[calls.member[other]]
-    sent = match_channels(calls, addressed)
     pairs = (np.concatenate([sent[0], exchanged[0]]), np.concatenate([sent[1], exchanged[1]]))
     return Matching(calls, clocks, membership, group, peer, leader, pairs)
+
+
+def _edges_along(routing: Routing, membership: Membership) -> list[Edge]:
+    pipeline = membership.groups[routing.group]
+    stages = [pipeline.job.members.get(rank, MISSING) for rank in pipeline.ranks]
+    neighbours = zip(stages[1:], stages, np.diff(routing.offset).tolist(), strict=False)
+    return [
+        Edge(later, earlier, offset=ahead, scatter=routing.delay if ahead else 0.0)
+        for later, earlier, ahead in neighbours
+        if MISSING not in (later, earlier)
+    ]
 
 
 def _place_in_pipelines(

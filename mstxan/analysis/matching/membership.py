@@ -42,6 +42,8 @@ class Job:
     role: str
     replica: int
     size: int = 0
+    is_size_stated: bool = False
+    """Otherwise the size only follows from the highest rank that was captured."""
     first_rank: int = 0
     """What the run calls this job's rank 0."""
     members: dict[int, int] = field(default_factory=dict)
@@ -138,7 +140,8 @@ class Membership:
                     unlisted.append((member, stated._replace(ranks=())))
         # One capture's list of ranks serves the others in it, whose own may have been lost.
         for (job, key, ranks), index in self._by_identity.items():
-            job.size = max(job.size, max(ranks) + 1)
+            job.size = max(job.size, ranks[0] + 1, ranks[-1] + 1)
+            job.is_size_stated = True
             for member in self.groups[index].members:
                 self.listed[member].setdefault(key, index)
         for member, stated in unlisted:
@@ -186,7 +189,7 @@ class Membership:
         group.callers.sort(key=self.own_rank.__getitem__)
         calling = tuple(self.own_rank[member] for member in group.callers)
         if group.size >= job.size:
-            job.size = group.size
+            job.size, job.is_size_stated = group.size, True
             group.ranks = range(group.size)
         elif len(calling) >= group.size > 0 or (job.is_whole and job.size > 1 and not group.size):
             group.ranks = compact_ranks(calling)
@@ -259,6 +262,7 @@ def _jobs(run: Run) -> list[Job]:
     for job in jobs.values():
         if len(roles) == 1:
             job.size = max(job.size, run.layout.get("world", 0))
+        job.is_size_stated = "world" in run.layout
         if len(jobs) == 1:
             job.size = max(job.size, run.highest_rank + 1)
         if len(jobs) == len(roles):

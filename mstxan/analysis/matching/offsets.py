@@ -28,6 +28,7 @@ _PREFERENCE = np.log(2)
 _SAME_CLOCK_PREFERENCE = np.log(4)
 _LEAST_OVERLAPPING = 0.75
 _LEAST_SAMPLES_AS_PROOF = 4
+_STAGGER_SCATTERS = 100
 _SIGNIFICANCE = 3
 """A difference counts if it is this many times the scatter."""
 
@@ -83,13 +84,15 @@ class OffsetSearch:
         if not self._calls.on_cpu:
             # Hosts can share a name. On a CPU, though, a call's members end too far apart to tell.
             one_clock &= self._cost(anchor, zero[:, None])[:, 0] <= cost + _SAME_CLOCK_PREFERENCE
+        # Sibling groups on one host make like calls a little apart, which must not pass for another clock.
+        is_staggered = np.abs(found.offset) < _STAGGER_SCATTERS * found.scatter
         return Offsets(
             moment=moment,
             offset=np.where(one_clock, 0, found.offset),
             drift=np.where(one_clock, 0.0, found.drift),
             scatter=np.where(one_clock, 0.0, found.scatter),
             fitting=np.where(one_clock, overlapping, found.fitting),
-            is_proven=one_clock | found.is_proven,
+            is_proven=one_clock | (found.is_proven & ~(same_host & is_staggered)),
         )
 
     def _end(self, places: Ints) -> Ints:

@@ -32,6 +32,8 @@ _TOLERANCE = 8
 """Times the geometric mean of the gaps between ends: four standard deviations, were they normal."""
 _CLOCK_ERROR_SHARE = 0.1
 """Of the time between a lane's calls. Two calls that miss each other by less can still be one."""
+_MESSAGE_CLOCK_ERROR_NS = 1_000_000
+"""An estimated offset can make a message seem to arrive this much before it was sent."""
 _LEAST_PAIRED_SHARE = 0.5
 """Two lanes with fewer pairs while both were recorded are not the same calls."""
 _ENDS_TOGETHER_SHARE = 0.75
@@ -219,7 +221,7 @@ class Comparison:
         before = np.where(has_previous, padded[previous], np.where(has_following, padded[following], 0))
         return before, np.where(has_following, padded[following], before)
 
-    def by_order_in_steps(self) -> Ints:
+    def by_order_in_steps(self, causal: bool = True) -> Ints:
         """For calls that need not end together: in order, in the steps where both have equally many."""
         calls = self._calls
         block, first, length = _step_blocks(calls, self.own)
@@ -230,33 +232,38 @@ class Comparison:
         link = self.link[first]
         blocks_in_lane = np.bincount(self.others.lane_of_places()[other_first], minlength=len(self.own))
         middles = Lanes(self.others.rows[other_middle], blocks_in_lane, self.own.channel, self.own.member)
-        moment = calls.end[self.own.rows[middle]]
-        counterpart = LaneIndex(middles, calls.end[middles.rows]).nearest(link, moment)
-        distance = np.abs(moment - calls.end[middles.rows[counterpart]])
+        moment, other_moment = (_moment(calls, rows) for rows in (self.own.rows[middle], middles.rows))
+        counterpart = LaneIndex(middles, other_moment).nearest(link, moment)
+        distance = np.abs(moment - other_moment[counterpart])
         usable = is_least(counterpart, distance, len(other_first)) & (length == other_length[counterpart])
 
         place = np.arange(len(block))
         by_step = np.where(usable[block], other_first[counterpart][block] + place - first[block], MISSING)
-        usable &= count_by(block, ~self._is_possible(by_step), len(first)) == 0
+        usable &= count_by(block, ~self._is_possible(by_step, causal), len(first)) == 0
         by_step = np.where(usable[block], by_step, MISSING)
 
         # Calls that straddle steps upset those counts, though nothing was lost.
         same_length = (self.own.length == self.others.length)[self.link]
         whole = np.where(same_length, (self.others.first - self.own.first)[self.link] + place, MISSING)
-        upset = ~self._is_possible(whole) | ((by_step >= 0) & (by_step != whole))
+        upset = ~self._is_possible(whole, causal) | ((by_step >= 0) & (by_step != whole))
         reach = np.abs(counterpart[block] - other_block[whole])
         intact = self._count(upset | (reach > 1)) == 0
         return np.where(intact[self.link], whole, by_step)
 
-    def _is_possible(self, partner: Ints) -> Mask:
-        """The sizes agree, and no message is received before it was sent."""
+    def _is_possible(self, partner: Ints, causal: bool) -> Mask:
+        """The sizes agree, and if `causal`, no message is received before it was sent."""
         calls, rows, others = self._calls, self.own.rows, self.others.rows[partner]
         is_send = calls.operation[rows] == Operation.SEND
         send, receive = np.where(is_send, rows, others), np.where(is_send, others, rows)
-        slack = _CLOCK_ERROR_SHARE * self._clock_error
-        too_early = calls.end[receive] + slack.astype(np.int64) < calls.start[send]
+        too_early = calls.end[receive] + _MESSAGE_CLOCK_ERROR_NS < calls.start[send]
         too_early &= calls.operation[send] == Operation.SEND
+        too_early &= causal
         return (partner >= 0) & self._fit(partner).same_size & ~too_early
+
+
+def _moment(calls: CallArrays, rows: Rows) -> Ints:
+    """When the data moved, as nearly as one end can tell."""
+    return np.where(calls.operation[rows] == Operation.SEND, calls.start[rows], calls.end[rows])
 
 
 def _step_blocks(calls: CallArrays, lanes: Lanes) -> tuple[Ints, Ints, Ints]:

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from mstxan.analysis.matching.arrays import changes, count_by
 from mstxan.analysis.matching.lanes import CallArrays, Lanes, Rows
@@ -38,6 +39,8 @@ class Routing:
     """A position within the group."""
     delay: float
     """The mean time that a receive lasted once both ends were there."""
+    offset: Ints
+    """For each stage, how far its clock is ahead of the first one's."""
 
 
 @dataclass(frozen=True)
@@ -123,41 +126,83 @@ class _Router:
         return min(filter(None, tried), key=lambda routing: routing.delay, default=None)
 
     def _routed(self, group: int, stages: Sequence[_Stage], schedule: Schedule) -> Routing | None:
-        rows, peers, links = [], [], []
+        rows, peers, places = [], [], []
         for stage in stages:
-            targets, sources = schedule.peers(stage.position)
-            for own, pattern in ((stage.sends, targets), (stage.receives, sources)):
+            for own, pattern in zip(
+                (stage.sends, stage.receives), schedule.peers(stage.position), strict=True
+            ):
                 peer = _repeated(self._calls, own, pattern)
                 routed = peer >= 0
                 if routed.sum() < _LEAST_ROUTED * len(own) or (len(pattern) and not len(own)):
                     return None
-                here = np.full(len(own), stage.position)
-                source, target = (here, peer) if pattern is targets else (peer, here)
                 rows.append(own[routed])
                 peers.append(peer[routed])
-                links.append((source * schedule.depth + target)[routed])
-        delay = self._delay(Lanes.of(self._calls, np.concatenate(rows), np.concatenate(links)))
-        return (
-            None
-            if delay is None
-            else Routing(group, schedule, np.concatenate(rows), np.concatenate(peers), delay)
-        )
+                places.append(np.full(routed.sum(), stage.position))
+        routed_rows, peer = np.concatenate(rows), np.concatenate(peers)
+        messages = _Messages(self._calls.take(routed_rows), np.concatenate(places), peer, schedule.depth)
+        offset = np.zeros(schedule.depth, np.int64)
+        delay = messages.delay(offset)
+        if delay is None:
+            offset = messages.offsets()
+            delay = messages.delay(offset) if offset.any() else None
+        return None if delay is None else Routing(group, schedule, routed_rows, peer, delay, offset)
 
-    def _delay(self, lanes: Lanes) -> float | None:
-        """None if the messages of some link cannot be paired."""
-        calls = self._calls
-        own, other = lanes.with_references()
-        if not len(own):
+
+class _Messages:
+    """One pipeline's sends and receives, each with its stage and a proposed peer."""
+
+    def __init__(self, calls: CallArrays, stage: Ints, peer: Ints, depth: int) -> None:
+        self._calls, self._stage, self._depth = calls, stage, depth
+        is_send = calls.operation == Operation.SEND
+        link = np.where(is_send, stage * depth + peer, peer * depth + stage)
+        self._lanes = Lanes.of(calls, calls.issued, link)
+        self._own, self._other = self._lanes.with_references()
+
+    def delay(self, offset: Ints) -> float | None:
+        """With each stage's clock that far ahead. None if the messages of some link cannot be paired."""
+        calls = self._shifted(offset)
+        sends, receives = self._pairs(calls, causal=True)
+        if not len(sends):
             return None
-        comparison = Comparison(calls, lanes, own, other)
-        partner = comparison.by_order_in_steps()
-        paired = count_by(comparison.link, partner >= 0, len(own))
-        if (paired < _LEAST_PAIRED * lanes.length[own]).any():
-            return None
-        rows, others = comparison.rows_of(partner)
-        receives = np.where(calls.operation[rows] == Operation.RECEIVE, rows, others)
-        both_there = np.maximum(calls.start[rows], calls.start[others])
+        both_there = np.maximum(calls.start[sends], calls.start[receives])
         return float(np.abs(calls.end[receives] - both_there).mean())
+
+    def offsets(self) -> Ints:
+        """How far each stage's clock must be ahead for the quickest message to take as long either way."""
+        calls, stage = self._calls, self._stage
+        # Stages run the same step at about the same time, which is enough to pair their messages.
+        middles = pd.Series(calls.start - calls.start.min()).groupby([calls.step, stage]).mean().unstack()
+        rough = middles.sub(middles.iloc[:, 0], axis=0).median().reindex(range(self._depth)).fillna(0)
+        sends, receives = self._pairs(self._shifted(rough.to_numpy().astype(np.int64)), causal=False)
+        travel = pd.Series(calls.end[receives] - calls.start[sends])
+        quickest = travel.groupby([stage[sends], stage[receives]]).min().to_dict()
+        offset = np.zeros(self._depth, np.int64)
+        for later in range(1, self._depth):
+            onward, back = quickest.get((later - 1, later)), quickest.get((later, later - 1))
+            ahead = 0
+            if onward is not None and back is not None and min(onward, back) < 0:
+                ahead = (onward - back) // 2
+            elif onward is not None and onward < 0:
+                ahead = onward
+            offset[later] = offset[later - 1] + ahead
+        return offset
+
+    def _shifted(self, offset: Ints) -> CallArrays:
+        ahead = offset[self._stage]
+        return replace(self._calls, start=self._calls.start - ahead, end=self._calls.end - ahead)
+
+    def _pairs(self, calls: CallArrays, causal: bool) -> tuple[Rows, Rows]:
+        """The sends and their receives; none unless most pair up on every link."""
+        if not len(self._own):
+            return _NO_ROWS, _NO_ROWS
+        comparison = Comparison(calls, self._lanes, self._own, self._other)
+        partner = comparison.by_order_in_steps(causal)
+        paired = count_by(comparison.link, partner >= 0, len(self._own))
+        if (paired < _LEAST_PAIRED * self._lanes.length[self._own]).any():
+            return _NO_ROWS, _NO_ROWS
+        rows, others = comparison.rows_of(partner)
+        is_send = calls.operation[rows] == Operation.SEND
+        return np.where(is_send, rows, others), np.where(is_send, others, rows)
 
 
 def _step_runs(calls: CallArrays, rows: Rows) -> tuple[Ints, Ints]:

@@ -24,6 +24,9 @@ def notes_on_matching(matching: Matching, waits: Waits, matches: pd.DataFrame) -
             notes.append(Message("matching.unmatched", count=f"{count:,}", total=f"{total:,}", why=why))
     if blank := int(np.isnan(waits.wait).sum()):
         notes.append(Message("matching.waiting_unknown", count=f"{blank:,}", total=f"{total:,}"))
+    jobs = [job for job in dict.fromkeys(matching.membership.job_of) if not job.is_size_stated]
+    if jobs and matches["complete"].any():
+        notes.append(Message("matching.size_assumed", count=max(len(job.members) for job in jobs)))
     return notes
 
 

@@ -5,16 +5,23 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from mstxan.analysis.matching.arrays import expanded, is_least, mean_by, numbered, ordinals
+from mstxan.analysis.matching.arrays import expanded, numbered, ordinals
 from mstxan.analysis.matching.lanes import ROOTED, CallArrays, Lanes, Rows, is_among
-from mstxan.analysis.matching.membership import Membership
+from mstxan.analysis.matching.membership import PIPELINE, Membership
+from mstxan.analysis.matching.offsets import END_NOISE_NS
 from mstxan.analysis.matching.pairing import match_channels
-from mstxan.model.table import MISSING, Floats, Ints
+from mstxan.model.table import MISSING, Ints
 
 _LEAST_FITTING = 0.7
 """The share of like calls that must fit a group. The rest may have lost a record."""
 _FITTING_MARGIN = 0.15
-"""A call of a large group fits each part of it too, so the larger wins unless it fits this much less."""
+"""A group that fits this much less often than another is out."""
+_AS_TIGHT, _SYNCHRONISES = 4, 3
+"""A call of a large group fits each part of it too, while sibling groups only happen to call at one time.
+
+So the large group counts if its ends are at most this many times as far apart as the part's, or this many
+times closer than its starts.
+"""
 _MEMBERS_PRESENT = 0.9
 """In a large group, some member has lost nearly any call."""
 
@@ -50,45 +57,55 @@ class Trial:
         rows, group = self._rows, self._group
         if not len(rows):
             return rows, group
-        fits, spread = self._fits(calls)
-        pool = _like_calls(calls, rows, group)
-        choice = numbered(pool, group)
-        size = int(choice.max()) + 1
-        example = np.empty(size, np.int64)
-        example[choice] = np.arange(len(choice))
-        judged = ~np.isnan(fits)
-        fitting = mean_by(choice[judged], fits[judged], size)
-        fitted = fits == 1
-        usual_spread = mean_by(choice[fitted], np.log1p(spread[fitted]), size)
-
-        best_fitting = pd.Series(fitting).groupby(pool[example]).transform("max").to_numpy()
-        viable = np.flatnonzero((fitting >= _LEAST_FITTING) & (fitting >= best_fitting - _FITTING_MARGIN))
-        group_size = self._membership.sizes()[group[example]]
-        viable = viable[np.lexsort((usual_spread[viable], -group_size[viable]))]
-        winners = viable[is_least(pool[example][viable], np.arange(len(viable)), int(pool.max()) + 1)]
-        won = np.isin(choice, winners)
+        tried = self._evidence(calls).assign(pool=_like_calls(calls, rows, group), group=group)
+        options = tried.groupby(["pool", "group"], as_index=False).mean()
+        chosen = self._best_fitting(options).combine_first(self._only_unjudged(options))
+        won = chosen.reindex(tried["pool"]).to_numpy() == group
         return rows[won], group[won]
 
-    def _fits(self, calls: CallArrays) -> tuple[Floats, Floats]:
-        """Whether all members of the group were in each call at one moment, and how far apart they ended.
-
-        NaN where a call says nothing about it.
-        """
-        rows, group = self._rows, self._group
-        placed = calls.take(rows)
-        lanes = Lanes.of(placed, placed.issued, self._channel)
-        followers, leaders = match_channels(placed, lanes)
-        leader = np.arange(len(rows))
+    def _evidence(self, calls: CallArrays) -> pd.DataFrame:
+        """Whether all members were in each call at one moment, and the log of how far apart they started
+        and ended. NaN where a call says nothing about it."""
+        placed = calls.take(self._rows)
+        followers, leaders = match_channels(placed, Lanes.of(placed, placed.issued, self._channel))
+        leader = np.arange(len(placed))
         leader[followers] = leaders
         matches = pd.DataFrame({"start": placed.start, "end": placed.end}).groupby(leader)
-        first_end, last_end = (matches["end"].transform(how).to_numpy() for how in ("min", "max"))
-        together = matches["start"].transform("max").to_numpy() <= first_end
-        together |= is_among(placed.operation, ROOTED)
+        first, last = matches.transform("min"), matches.transform("max")
+        together = (last["start"] <= first["end"]) | is_among(placed.operation, ROOTED)
 
-        captured = np.array([len(each.members) for each in self._membership.groups])[group]
+        captured = np.array([len(each.members) for each in self._membership.groups])[self._group]
         present = np.bincount(leader)[leader]
-        fits = together & (present >= _MEMBERS_PRESENT * captured)
-        return np.where(captured > 1, fits, np.nan), (last_end - first_end).astype(float)
+        fits = together & (present >= _MEMBERS_PRESENT * captured) & (captured > 1)
+        # The more members, the further apart the first and the last lie by chance alone.
+        spread = ((last - first) + END_NOISE_NS).div(np.log2(present.clip(min=2)), axis=0)
+        evidence: pd.DataFrame = spread[fits].apply(np.log).reindex(fits.index)
+        return evidence.assign(fitting=fits.astype(float).where(captured > 1))
+
+    def _best_fitting(self, options: pd.DataFrame) -> pd.Series:
+        """By pool, the group whose members end closest together, or a larger one that it is a part of."""
+        best_fitting = options.groupby("pool")["fitting"].transform("max")
+        viable = options[options["fitting"] >= (best_fitting - _FITTING_MARGIN).clip(lower=_LEAST_FITTING)]
+        viable = viable.sort_values("end", kind="stable")
+        tightest = viable.groupby("pool")[["group", "end"]].transform("first")
+        as_tight = viable["end"] <= tightest["end"] + np.log(_AS_TIGHT)
+        synchronises = viable["end"] <= viable["start"] - np.log(_SYNCHRONISES)
+        pairs = list(zip(viable["group"].tolist(), tightest["group"].tolist(), strict=True))
+        contains = {pair: self._contains(*pair) for pair in set(pairs)}
+        possible = viable[(as_tight | synchronises) & np.array([contains[pair] for pair in pairs], bool)]
+        possible = possible.assign(size=self._membership.sizes()[possible["group"].to_numpy()])
+        largest_first: pd.DataFrame = possible.sort_values("size", ascending=False, kind="stable")
+        return largest_first.groupby("pool")["group"].first()
+
+    def _contains(self, whole: int, part: int) -> bool:
+        groups = self._membership.groups
+        return whole == part or all(rank in groups[whole].ranks for rank in groups[part].ranks)
+
+    def _only_unjudged(self, options: pd.DataFrame) -> pd.Series:
+        """By pool: what fits no group may be in the only one that has nobody to compare it with."""
+        is_pipeline = np.array([each.label == PIPELINE for each in self._membership.groups])
+        unjudged = options[options["fitting"].isna() & ~is_pipeline[options["group"].to_numpy()]]
+        return unjudged.drop_duplicates("pool", keep=False).set_index("pool")["group"]
 
 
 def _like_calls(calls: CallArrays, rows: Rows, group: Ints) -> Ints:

@@ -80,7 +80,7 @@ class _Collectives:
             np.fmax.at(self.transit, match[has_pieces], transit[rows[has_pieces]].astype(float))
             elsewhere = clock[self._calls.member[rows]] != clock[self._calls.member[matching.leader[rows]]]
             self._on_one_clock[match[elsewhere]] = False
-        self.is_complete = self.present == self.size
+        self.is_complete = (self.present == self.size) & ~self._waits_for_unknown_ranks()
 
         self.last_arrival = np.full(count, _NEVER)
         self.last_row = np.zeros(count, np.int64)
@@ -89,6 +89,29 @@ class _Collectives:
             np.maximum.at(self.last_arrival, match, arrival)
             is_last = arrival == self.last_arrival[match]
             self.last_row[match[is_last]] = rows[is_last]
+
+    def _waits_for_unknown_ranks(self) -> Mask:
+        """Where nothing states a job's size: whether the group's calls show that it has more ranks.
+
+        They do if, even on the member that came last, small calls take far longer than larger ones.
+        """
+        calls, groups = self._calls, self._matching.membership.groups
+        is_open = np.array([*(not group.job.is_size_stated for group in groups), False])[self.group]
+        if not is_open.any():
+            return np.zeros(len(is_open), bool)
+        keys = {
+            "group": self.group,
+            "operation": calls.operation[self.leader],
+            "bytes": calls.bytes[self.leader],
+        }
+        matches = pd.DataFrame({**keys, "time": self.shortest})[is_open & (calls.bytes[self.leader] >= 0)]
+        kinds = matches.groupby(list(keys))["time"].agg(["median", "sum"]).sort_index(ascending=False)
+        quickest_as_large = kinds["median"].groupby(["group", "operation"]).cummin()
+        is_slow = kinds["median"] > _WAITED_FOR_THE_ABSENT * quickest_as_large
+        slow_share = (
+            kinds["sum"].where(is_slow, 0).groupby("group").sum() / kinds["sum"].groupby("group").sum()
+        )
+        return np.isin(self.group, slow_share.index[slow_share > 0.5])
 
     def _batches(self) -> Iterator[tuple[Ints, Ints]]:
         for first in range(0, len(self._calls), ROWS_PER_BATCH):
@@ -140,8 +163,8 @@ class _Collectives:
         return extra_wait, last_rank
 
     def _is_nearly_complete(self, matches: Ints) -> Mask:
-        size = self.size[matches]
-        return (size > 0) & (size - self.present[matches] <= _NEGLIGIBLE_ABSENCE * size)
+        absent = self.size[matches] - self.present[matches]
+        return (absent > 0) & (absent <= _NEGLIGIBLE_ABSENCE * self.size[matches])
 
     def _transfer_from_elsewhere(self, partial: Ints) -> Floats:
         """From the best evidence that each incomplete match has, or NaN."""

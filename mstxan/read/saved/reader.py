@@ -11,6 +11,7 @@ import pandas as pd
 from mstxan.errors import MstxanError, Problem
 from mstxan.model.run import LAYERS, NO_STEP, Run
 from mstxan.model.table import Ints
+from mstxan.read.saved.collectives_csv import saved_collectives
 from mstxan.read.saved.markers import marker_tree
 from mstxan.read.saved.summary import Summary, read_summary
 from mstxan.read.saved.tables import MARK_COLUMNS, read_marks, read_steps
@@ -59,6 +60,7 @@ def read_saved(mark_stats: Path) -> Run:
         steps=_steps(steps.assign(member=_member_of(steps, members))),
         groups=pd.DataFrame({"member": 0, "label": "", "peers": 0}, index=pd.RangeIndex(0)),
         lone_marks=pd.DataFrame(map(astuple, summary.lone_marks), columns=["name", "count", "ranks"]),
+        saved=saved_collectives(mark_stats, problems) if is_ours else {},
         settings=[setting.restored() for setting in summary.settings],
         layout=summary.layout,
         platform=summary.platform,
