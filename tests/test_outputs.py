@@ -40,6 +40,10 @@ def test_headers_and_files(job, analyze):
         "collectives": "\ufeffRole,Group,Label,Ranks,Operation,Size(Bytes),Members,Captured,Calls,Bytes,"
         "Total(Us),Transfer(Us),Waiting(Us),Exposed(Us),ExposedWaiting(Us),BusBandwidth(GB/s),LastRank,"
         "LastShare(%)",
+        "breakdown": "\ufeffRank,StepId,Role,Step(Us),Compute(Us),Communication(Us),Input(Us),Idle(Us),"
+        "Other(Us),Overlapped(Us),Waiting(Us),Basis",
+        "operators": "\ufeffOperator,Marker,Role,Calls,Total(Us),Mean(Us),Share(%),SlowestRank,"
+        "SlowestMean(Us),FrameworkOperator",
         "steps": "\ufeffRank,StepId,Duration(Us),Role,Stage,Host,DeviceId",
     }
     assert {file.name for file in out.iterdir() if file.suffix != ".csv"} == {
@@ -240,12 +244,13 @@ def test_check_lists_what_each_capture_offers(prof):
     result = mstxan("check", prof)
     rows = [" ".join(line.split()[:-1]) for line in result.stdout.splitlines()[1:4]]
     assert rows == [
-        "0 node0 torch_npu db 2 2 2 Framework, CANN, Device",
-        "2 node1 torch_npu db 2 2 0 CANN, Device",
-        "10 - torch_npu db - - - -",
+        "0 node0 torch_npu db 2 2 2 Framework, CANN, Device markers",
+        "2 node1 torch_npu db 2 2 0 CANN, Device markers",
+        "10 - torch_npu db - - - - -",
     ]
     assert "ProfilerActivity.CPU" in result.stdout
     assert "schedule" in result.stdout
+    assert "ProfilerLevel.Level1" in result.stdout
     assert "empty" in result.stderr
 
 

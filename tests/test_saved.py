@@ -108,9 +108,10 @@ def test_a_newer_format_is_refused_and_damaged_side_files_are_problems(earlier, 
     assert "newer mstxan" in mstxan("analyze", ticket, "-o", tmp_path / "out", status=2).stderr
     (ticket / "summary.json").write_text('{"format": 1, "sim')
     (ticket / "steps.csv").write_text("")
+    (ticket / "breakdown.csv").write_text("")
     mstxan("analyze", ticket, "-o", tmp_path / "out")
     summary = read_summary(tmp_path / "out")
-    assert [problem["path"] for problem in summary["problems"]] == ["summary.json", "steps.csv"]
+    assert [problem["path"] for problem in summary["problems"]] == ["summary.json", "breakdown.csv", "steps.csv"]
     assert summary["step_time_us"] is None
 
 

@@ -276,13 +276,13 @@ class _Explainer:
         means = judged_steps(self._run).groupby("member")[part].mean().dropna()
         if len(means) < 2:
             return None
-        ranks = self._run.members["rank"]
+        ranks = self._run.members["rank"].to_numpy()[means.index]
         return Message(
             "bottlenecks.spread",
             least=duration_text(means.min()),
-            least_rank=ranks.loc[means.idxmin()],
+            least_rank=ranks[means.argmin()],
             most=duration_text(means.max()),
-            most_rank=ranks.loc[means.idxmax()],
+            most_rank=ranks[means.argmax()],
         )
 
 

@@ -32,32 +32,34 @@ def device_health(run: Run) -> pd.DataFrame:
     return table.assign(dropped=table["lowest_mhz"] < _DROPPED_BELOW * table["highest_mhz"].max())
 
 
-def health_messages(run: Run) -> list[Message]:
-    """The highest peak of memory, and any drop of the clock."""
+def peak_memory_message(run: Run) -> Message | None:
+    """Of the rank with the highest peak."""
+    table = device_health(run).dropna(subset=["peak_allocated"])
+    if table.empty:
+        return None
+    fullest = table.sort_values("peak_allocated", ascending=False, kind="stable").iloc[0]
+    values = {"rank": fullest["rank"], "allocated": _size_text(fullest["peak_allocated"])}
+    if fullest["peak_reserved"] > 0:
+        return Message("breakdown.memory", reserved=_size_text(fullest["peak_reserved"]), **values)
+    return Message("breakdown.memory.allocated", **values)
+
+
+def clock_drop_message(run: Run) -> Message | None:
     table = device_health(run)
-    messages = []
-    with_memory = table.dropna(subset=["peak_allocated"])
-    if len(with_memory):
-        fullest = with_memory.sort_values("peak_allocated", ascending=False, kind="stable").iloc[0]
-        values = {"rank": fullest["rank"], "allocated": _size_text(fullest["peak_allocated"])}
-        if fullest["peak_reserved"] > 0:
-            messages.append(
-                Message("breakdown.memory", reserved=_size_text(fullest["peak_reserved"]), **values)
-            )
-        else:
-            messages.append(Message("breakdown.memory.allocated", **values))
     dropped = table[table["dropped"]]
-    if len(dropped):
-        messages.append(
-            Message(
-                "breakdown.clock_drop",
-                ranks=numbers_text(dropped["rank"].tolist()),
-                lowest=dropped["lowest_mhz"].min(),
-                mean=dropped["mean_mhz"].min(),
-                usual=table["highest_mhz"].max(),
-            )
-        )
-    return messages
+    if dropped.empty:
+        return None
+    return Message(
+        "breakdown.clock_drop",
+        ranks=numbers_text(dropped["rank"].tolist()),
+        lowest=dropped["lowest_mhz"].min(),
+        mean=dropped["mean_mhz"].min(),
+        usual=table["highest_mhz"].max(),
+    )
+
+
+def health_messages(run: Run) -> list[Message]:
+    return [message for message in (peak_memory_message(run), clock_drop_message(run)) if message]
 
 
 def _size_text(size: float) -> str:

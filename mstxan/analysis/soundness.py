@@ -10,6 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from mstxan.analysis.bottlenecks import profiler_burden
+from mstxan.analysis.device_health import clock_drop_message
 from mstxan.errors import Problem
 from mstxan.model.run import Run
 from mstxan.text import Message, numbers_text
@@ -18,10 +20,11 @@ _MANY_NAMES = 100
 _DIGITS = re.compile(r"\d+")
 
 
-def with_soundness_problems(run: Run) -> Run:
-    """The run with the problems of what is left after filtering."""
-    found = [*_cut_steps(run), *_check_step_numbers(run), *_check_one_off_names(run)]
-    return replace(run, problems=[*run.problems, *found])
+def with_warnings(run: Run, listed: Run) -> Run:
+    """The run with the problems and notes of what is left after filtering. `listed` has the name filters."""
+    problems = [*_cut_steps(run), *_check_step_numbers(run), *_check_one_off_names(listed)]
+    notes = [note for note in (profiler_burden(run), clock_drop_message(run)) if note]
+    return replace(run, problems=[*run.problems, *problems], notes=[*run.notes, *notes])
 
 
 def _cut_steps(run: Run) -> Iterator[Problem]:

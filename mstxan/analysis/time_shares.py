@@ -129,10 +129,10 @@ def operator_times(run: Run, by_marker: bool = True) -> pd.DataFrame:
     ].sum()
     table = sums.groupby(keys)[["calls", "time", "judged"]].sum()
 
-    by_launcher = sums.groupby([*keys, "framework_operator"], as_index=False)["time"].sum()
+    by_launcher = sums.groupby([*keys, "framework_operator"], as_index=False)[["time"]].sum()
     table["framework_operator"] = _highest(by_launcher, keys, "time")["framework_operator"]
 
-    by_member = sums.groupby([*keys, "member"], as_index=False)["judged"].sum()
+    by_member = sums.groupby([*keys, "member"], as_index=False)[["judged"]].sum()
     members = by_member["member"].to_numpy(np.int64)
     step_counts = np.bincount(judged_steps(run)["member"].to_numpy(np.int64), minlength=len(run.members))
     by_member["slowest"] = by_member["judged"] / step_counts[members].clip(min=1)

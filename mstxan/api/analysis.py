@@ -34,6 +34,8 @@ def analyze(
     spans_from: str = "auto",
     work: Several = None,
     wait: Several = None,
+    what_if: Several = None,
+    kernels: bool = True,
     tp: int | None = None,
     pp: int | None = None,
     dp: int | None = None,
@@ -65,12 +67,14 @@ def analyze(
         "rename": rename,
         "work": work,
         "wait": wait,
+        "what_if": what_if,
     }
     texts = {name: arguments.as_texts(given) for name, given in lists.items()}
     includes, excludes = (
         [arguments.as_pattern(text, f"--{name}") for text in texts[name]] for name in ("include", "exclude")
     )
     working, waiting = (arguments.as_one_pattern(texts[name], f"--{name}") for name in ("work", "wait"))
+    what_ifs = [arguments.as_what_if(text) for text in texts["what_if"]]
     chosen_ranks, chosen_steps = (
         arguments.as_numbers(ranks, "--ranks"),
         arguments.as_numbers(steps, "--steps"),
@@ -89,15 +93,14 @@ def analyze(
     source = Source(
         paths, arguments.positive(jobs, "--jobs"), scheduler, logs, predictions, show_secrets, grouping
     )
-    run = load_run(
-        source, Request(options, chosen_ranks, spans or timeline), progress or (lambda done, total: None)
-    )
+    request = Request(options, chosen_ranks, keep_spans=spans or timeline, kernels=bool(kernels))
+    run = load_run(source, request, progress or (lambda done, total: None))
 
     # These need pandas, which has been loading while the workers read.
     from mstxan.analysis.filters import Filters, narrow_listing, narrow_ranks_and_steps
     from mstxan.analysis.findings.diagnosis import diagnose
     from mstxan.analysis.matching import match_run
-    from mstxan.analysis.soundness import with_soundness_problems
+    from mstxan.analysis.soundness import with_warnings
     from mstxan.analysis.step_times import with_step_flags
     from mstxan.api.results import Analysis
     from mstxan.collect.members import GivenLayout, with_layout
@@ -108,14 +111,15 @@ def analyze(
     filters = Filters(chosen_ranks, chosen_steps, includes, excludes, texts["domain"])
     run = narrow_ranks_and_steps(run, filters)
     run = match_run(run)
-    diagnosis = diagnose(run, work=working, wait=waiting)
+    run = with_warnings(run, narrow_listing(run, filters))
+    diagnosis = diagnose(run, work=working, wait=waiting, what_ifs=what_ifs)
     run = narrow_listing(run, filters)
-    run = with_soundness_problems(run)
     spelled: dict[str, object] = {
         "ranks": chosen_ranks,
         "steps": chosen_steps,
         **texts,
         **layout,
+        "no_kernels": not kernels,
         "rank_order": rank_order,
         "grouping": grouping != "auto" and grouping,
         "step_marker": step_marker,

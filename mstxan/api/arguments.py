@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import shlex
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import SupportsInt
@@ -108,6 +110,19 @@ def as_rename(rule: str) -> tuple[re.Pattern[str], str]:
     except (re.error, IndexError):
         raise MstxanError(Message("options.rename", given=rule)) from None
     return pattern, name
+
+
+def as_what_if(change: str) -> tuple[str, re.Pattern[str], float]:
+    """`REGEX=FACTOR` as it was given, its pattern and its factor."""
+    # A Chinese keyboard types a full-width sign and digits.
+    split = max(change.rfind("="), change.rfind("＝"))
+    try:
+        factor = float(unicodedata.normalize("NFKC", change[split + 1 :]))
+    except ValueError:
+        factor = math.nan
+    if split < 1 or not 0 <= factor < math.inf:
+        raise MstxanError(Message("options.what_if", given=change))
+    return change, as_pattern(change[:split], "--what-if"), factor
 
 
 def one_of(value: str, choices: Sequence[str], option: str) -> str:

@@ -77,6 +77,7 @@ def compare(
     *,
     fail_above: float | None = None,
     min_effect: float = MIN_EFFECT,
+    kernels: bool = True,
     grouping: str = "auto",
     jobs: int | None = None,
     show_secrets: bool = False,
@@ -89,12 +90,14 @@ def compare(
     analyses = [
         side
         if isinstance(side, Analysis)
-        else analyze_side(label, side, grouping=grouping, jobs=jobs, show_secrets=show_secrets)
+        else analyze_side(
+            label, side, kernels=kernels, grouping=grouping, jobs=jobs, show_secrets=show_secrets
+        )
         for label, side in zip(SIDES, (base, new), strict=True)
     ]
     # What an Analysis was filtered by cannot always be said in one command.
     from_paths = not any(isinstance(side, Analysis) for side in (base, new))
-    options = limits | {"grouping": grouping != "auto" and grouping}
+    options = limits | {"no_kernels": not kernels, "grouping": grouping != "auto" and grouping}
     return compare_analyses(analyses, fail_above, min_effect, options if from_paths else None)
 
 

@@ -15,6 +15,7 @@ from mstxan.model.run import Run
 from mstxan.text import LANGUAGES
 from mstxan.write import tables
 from mstxan.write.analysis_folder import Extras, write_analysis
+from mstxan.write.breakdown_tables import breakdown_table, operator_table
 from mstxan.write.collectives_csv import collectives_sheet
 from mstxan.write.summary import summary
 
@@ -36,6 +37,16 @@ class Analysis:
     def steps(self) -> pd.DataFrame:
         """Each rank's step times."""
         return _plain(tables.step_table(self._run))
+
+    @cached_property
+    def breakdown(self) -> pd.DataFrame:
+        """Each rank's steps, split into compute, communication, input and idle time."""
+        return _plain(breakdown_table(self._run))
+
+    @cached_property
+    def operators(self) -> pd.DataFrame:
+        """A row per role, marker and operator, costliest first."""
+        return _plain(operator_table(self._run))
 
     @cached_property
     def all_fwk_stats(self) -> pd.DataFrame:
@@ -72,6 +83,11 @@ class Analysis:
     def findings(self) -> list[dict[str, Any]]:
         """Costliest first."""
         return list(self.summary["findings"])
+
+    @property
+    def bottlenecks(self) -> list[dict[str, Any]]:
+        """Largest first."""
+        return list(self.summary["bottlenecks"])
 
     @property
     def problems(self) -> list[dict[str, Any]]:

@@ -17,12 +17,16 @@ _STEP = ["member", "step"]
 
 
 def with_breakdown_of_totals(run: Run) -> Run:
-    """The run with `self_times` estimated from its totals, and with `breakdown` as their sum.
+    """The run with `self_times` estimated from its totals, and `breakdown` for the steps that lack a row.
 
     Totals do not say what ran side by side. Where children add up to more than their parent, or markers to
     more than the step, they are shrunk to fit: host-only ones first, as they ran ahead of the device.
+    A saved row of the breakdown stands, and its parts are shared out among the markers by these estimates.
     """
     steps = run.steps[[*_STEP, "duration"]].reset_index(drop=True)
+    saved = run.breakdown.set_index(_STEP).reindex(pd.MultiIndex.from_frame(steps[_STEP]))
+    is_saved = saved["basis"].notna().to_numpy()
+    steps["duration"] = np.where(is_saved, saved["duration"], steps["duration"])
     rows = _marker_times(run, steps)
     marker, step_row = rows["marker"].to_numpy(), rows["step_row"].to_numpy()
     streamed = rows["streamed"].to_numpy()
@@ -39,15 +43,39 @@ def with_breakdown_of_totals(run: Run) -> Run:
 
     owner = np.concatenate([np.arange(len(steps)), step_row])
     part = np.concatenate([np.full(len(steps), StepPart.OTHER), part])
-    measured = {StepPart.OTHER, *np.unique(part).tolist()}
-    times = {PARTS[index]: np.where(part == index, np.nan_to_num(own), 0.0) for index in measured}
-    self_times = steps[_STEP].take(owner).assign(marker=np.append(np.full(len(steps), NO_MARKER), marker))
-    sums = {name: np.bincount(owner, values, len(steps)) for name, values in times.items()}
+    own = np.nan_to_num(own)
+    estimated_parts = {StepPart.OTHER, *np.unique(part).tolist()}
+    self_times, sums = {}, {}
+    for index, name in enumerate(PARTS):
+        estimate = (
+            np.where(part == index, own, 0.0) if index in estimated_parts else np.full(len(own), np.nan)
+        )
+        takers = part == (index if index in (StepPart.COMMUNICATION, StepPart.INPUT) else StepPart.OTHER)
+        shared_out = _shared_out(saved[name].to_numpy(float), owner, np.where(takers, own, 0))
+        self_times[name] = np.where(is_saved[owner], shared_out, estimate)
+        sums[name] = np.where(is_saved, saved[name], np.bincount(owner, estimate, len(steps)))
+
+    breakdown = steps.assign(
+        basis=saved["basis"].fillna(Basis.MARKERS).to_numpy(np.int8),
+        **{name: saved[name].to_numpy(float) for name in ("overlapped", "waiting", "launch_wait")},
+        **sums,
+    )
+    owners = steps[_STEP].take(owner).assign(marker=np.append(np.full(len(steps), NO_MARKER), marker))
+    has_time = np.any([times > 0 for times in self_times.values()], axis=0)
     return replace(
         run,
-        breakdown=completed("breakdown", steps.assign(basis=np.int8(Basis.MARKERS), **sums)),
-        self_times=completed("self_times", self_times.assign(**times)[own > 0]),
+        breakdown=completed("breakdown", breakdown),
+        self_times=completed("self_times", owners.assign(**self_times)[has_time]),
     )
+
+
+def _shared_out(times: Floats, owner: Ints, weights: Floats) -> Floats:
+    """Each step's time, divided among its rows. If none has weight, the step's own row takes it all."""
+    step_weight = np.bincount(owner, weights, len(times))
+    shares = weights / np.where(step_weight > 0, step_weight, 1)[owner]
+    shares[: len(times)][step_weight <= 0] = 1
+    divided: Floats = times[owner] * shares
+    return divided
 
 
 def _marker_times(run: Run, steps: pd.DataFrame) -> pd.DataFrame:

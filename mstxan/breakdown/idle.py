@@ -10,8 +10,8 @@ from mstxan.breakdown.evidence import Evidence
 from mstxan.breakdown.track import Track
 from mstxan.model import name_hints
 from mstxan.model.breakdown import HostActivity
-from mstxan.model.events import Events, Kind
-from mstxan.model.intervals import thread_keys
+from mstxan.model.events import Kind
+from mstxan.model.intervals import outermost
 from mstxan.model.table import Ints, Mask
 from mstxan.spans.table import per_text
 
@@ -41,7 +41,8 @@ class HostActivities:
         compiles = np.flatnonzero(self.call_activity == HostActivity.COMPILING)
         self._compiling = Track(self.calls.start, self.calls.end, compiles)
 
-        self._operators = _outermost(evidence.operators)
+        operators = evidence.operators
+        self._operators = operators.take(outermost(operators.thread, operators.start, operators.end))
         self._operator_activity = per_text(strings, self._operators.name, _activity_of)
         self._in_operator = Track(self._operators.start, self._operators.end)
 
@@ -96,11 +97,3 @@ def _activity_of(name: str) -> HostActivity:
     if _COMPILES.search(name) and "Compiled" not in name:
         return HostActivity.COMPILING
     return HostActivity.SYNCHRONISING if _SYNCHRONISES.search(name) else HostActivity.LAUNCHING
-
-
-def _outermost(operators: Events) -> Events:
-    starts, ends = thread_keys(operators.thread, operators.start, operators.end)
-    order = np.lexsort((-ends, starts))
-    reaches_further = np.ones(len(order), bool)
-    reaches_further[1:] = ends[order[1:]] > np.maximum.accumulate(ends[order])[:-1]
-    return operators.take(order[reaches_further])

@@ -98,6 +98,9 @@ class Partition:
         upcoming = work.end.searchsorted(start, "right")
         next_call = np.append(work.called, MISSING)[upcoming]
         next_launch = np.append(work.launched, MISSING)[upcoming]
+        if self.evidence.recording.platform == "ascend":
+            # At Level0 only the framework's call is known, and the task queue may hold it for long.
+            next_launch[next_launch == next_call] = MISSING
         host_is_current = (next_call < 0) | (start < next_call)
         host_moments = np.where(host_is_current, start, next_call)
 

@@ -8,12 +8,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mstxan.cli import options, terminal
-from mstxan.text import Message, duration_text, numbers_text
+from mstxan.text import Message, duration_text, names_text, numbers_text
 
 if TYPE_CHECKING:
     from mstxan.api.results import Analysis
+    from mstxan.model.diagnosis import Diagnosis
+    from mstxan.model.run import Run
 
-_MOST_MARKERS = 8
+_MOST_MARKERS = 10
+_MOST_OPERATORS = 5
+_MOST_STEPS = 8
 _MOST_FINDINGS = 5
 
 
@@ -23,6 +27,13 @@ _MOST_FINDINGS = 5
 @click.option("--ranks", metavar="LIST", help="Only these ranks, such as 0-7,12.")
 @click.option("--steps", metavar="LIST", help="Only these steps, such as 11-14.")
 @options.markers
+@click.option(
+    "--what-if",
+    metavar="REGEX=FACTOR",
+    multiple=True,
+    help="Estimate the step time if these markers' work, or these collectives' transfer, were so multiplied.",
+)
+@options.kernels
 @options.grouping
 @options.layout
 @click.option(
@@ -43,7 +54,7 @@ _MOST_FINDINGS = 5
 def command(
     paths: tuple[Path, ...], out: Path, strict: bool, lang: str, open_report: bool, **choices: Any
 ) -> None:
-    """Time each marker by layer, step and rank, and say who is slow, why, and what it costs.
+    """Say where each step's time goes, who is slow, why, and what it costs.
 
     DIR is a folder of captures at any depth, one capture, one file, a .zip or .tar.gz, or an earlier output.
 
@@ -52,6 +63,7 @@ def command(
       mstxan analyze ./prof --open
       mstxan analyze node0.tar.gz node1.tar.gz -o ticket-42 --lang zh
       mstxan analyze ./prof --ranks 0,13 --steps 12 --timeline
+      mstxan analyze ./prof --what-if 'backward=0.8' --what-if 'HcclAllreduce=0'
     """
     from mstxan.api.analysis import analyze
 
@@ -64,57 +76,63 @@ def command(
 def report(analysis: Analysis, out: Path, lang: str, open_report: bool) -> None:
     """Write the results, and print the short form."""
     page = analysis.write(out, lang=lang)
-    terminal.show_notes(analysis._run.notes)
-    terminal.show_problems(analysis._run.problems)
-    _show_verdict(analysis)
-    _show_costliest(analysis)
+    run, diagnosis = analysis._run, analysis._diagnosis
+    terminal.show_notes(run.notes)
+    terminal.show_problems(run.problems)
+    _show_overview(run)
+    _show_verdict(diagnosis)
+    _show_times(run, diagnosis)
     terminal.show_report(page, open_report)
 
 
-def _show_verdict(analysis: Analysis) -> None:
+def _show_overview(run: Run) -> None:
     from mstxan.analysis.step_times import step_time
+    from mstxan.model.run import NO_STEP
 
-    run, diagnosis = analysis._run, analysis._diagnosis
     if run.simulated:
         terminal.say(Message("cli.simulated"))
-    steps = set(run.totals["step"].unique().tolist()) - {-1}
+    steps = {*run.totals["step"].unique().tolist(), *run.steps["step"].unique().tolist()} - {NO_STEP}
     median = step_time(run)
     wording = "cli.role_median" if run.members["role"].nunique() > 1 else "cli.median"
     time = Message("cli.unknown") if median is None else Message(wording, time=duration_text(median))
     size = {"ranks": run.members["rank"].nunique(), "count": len(steps)}
     terminal.say(Message("cli.overview", **size, steps=numbers_text(steps, 6) or "-1", step_time=time))
+
+
+def _show_verdict(diagnosis: Diagnosis) -> None:
     terminal.say()
     terminal.say(diagnosis.verdict, bold=True)
     for number, finding in enumerate(diagnosis.findings[:_MOST_FINDINGS], 1):
-        cost = (
-            "" if finding.cost_percent is None else Message("cli.cost", percent=f"{finding.cost_percent:.1f}")
-        )
-        terminal.say(
-            Message("cli.finding", number=number, title=finding.title, kind=finding.kind, cost=cost), indent=2
-        )
+        cost: Message | str = ""
+        if finding.cost_percent is not None:
+            cost = Message("cli.cost", percent=f"{finding.cost_percent:.1f}")
+        title = Message("cli.finding", number=number, title=finding.title, kind=finding.kind, cost=cost)
+        terminal.say(title, indent=2)
         terminal.say(finding.evidence, indent=5)
+        if 0 < len(finding.steps) < finding.steps_judged:
+            steps = names_text(map(str, finding.steps), _MOST_STEPS)
+            terminal.say(Message("ticket.worst_steps", steps=steps), indent=5)
         terminal.say(finding.advice, indent=5)
     if len(diagnosis.findings) > _MOST_FINDINGS:
         terminal.say(Message("cli.more_findings", count=len(diagnosis.findings) - _MOST_FINDINGS), indent=2)
+    for bottleneck in diagnosis.bottlenecks:
+        terminal.say(Message("cli.bottleneck", kind=bottleneck.kind, title=bottleneck.title), indent=2)
+        terminal.say(bottleneck.evidence, indent=5)
+        terminal.say(bottleneck.advice, indent=5)
     for reason in diagnosis.unjudged:
         terminal.say(reason, indent=2)
 
 
-def _show_costliest(analysis: Analysis) -> None:
-    from mstxan.analysis.statistics import costliest
-    from mstxan.model.run import layer_name
+def _show_times(run: Run, diagnosis: Diagnosis) -> None:
+    from mstxan.analysis.device_health import peak_memory_message
+    from mstxan.write.digest import listings, replay_lines
 
-    rows = [
-        (
-            row["name"],
-            layer_name(row["layer"], analysis._run.platform),
-            duration_text(row["mean"]),
-            f"{row['share']:.1%}" if row["share"] >= 0 else "",
-            duration_text(row["max"]),
-            str(row["max_rank"]),
-        )
-        for row in costliest(analysis._run).head(_MOST_MARKERS).to_dict("records")
-    ]
-    terminal.say()
-    header = [Message(f"cli.column.{key}") for key in ("marker", "layer", "mean", "share", "max", "max_rank")]
-    terminal.show_table(header, rows, right=(2, 3, 4, 5))
+    for listing in listings(run, diagnosis, markers=_MOST_MARKERS, operators=_MOST_OPERATORS):
+        terminal.say()
+        terminal.say(listing.title, bold=True)
+        terminal.show_table(listing.header, listing.rows, right=listing.number_columns)
+    lines = [line for line in (*replay_lines(run, diagnosis), peak_memory_message(run)) if line]
+    if lines:
+        terminal.say()
+    for line in lines:
+        terminal.say(line)

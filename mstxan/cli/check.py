@@ -21,7 +21,7 @@ from mstxan.text import Message, numbers_text
 def command(
     paths: tuple[Path, ...], grouping: str, jobs: int | None, scheduler: str | None, strict: bool, lang: str
 ) -> None:
-    """List each capture under DIR with the layers that it offers, and say how to capture the rest.
+    """List each capture under DIR with its layers and its breakdown's basis, and say how to capture more.
 
     Nothing is written.
 
@@ -43,11 +43,12 @@ def command(
                 for value in (item.rank, item.host, item.format, item.markers, item.spans, item.steps)
             ),
             ", ".join(layer_name(layer, item.platform) for layer in item.layers) or "-",
+            "-" if item.basis is None else item.basis.name.lower(),
             item.path,
         )
         for item in inventory.items
     ]
-    columns = ("rank", "host", "format", "markers", "spans", "steps", "layers", "path")
+    columns = ("rank", "host", "format", "markers", "spans", "steps", "layers", "basis", "path")
     terminal.show_table([Message(f"cli.column.{key}") for key in columns], rows, right=(0, 3, 4, 5))
     for advice, ranks in inventory.advice.items():
         terminal.say()

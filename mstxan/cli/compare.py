@@ -41,6 +41,7 @@ _RUN = click.Path(readable=False, path_type=Path)
 @click.option("--new-steps", metavar="LIST", help="Only these steps of NEW.")
 @click.option("--ranks", metavar="LIST", help="Only these ranks of both, such as 0-7,12.")
 @options.markers
+@options.kernels
 @options.grouping
 @options.show_secrets
 @options.jobs
@@ -85,11 +86,12 @@ def command(
 def _given(filters: dict[str, Any]) -> dict[str, object]:
     """Those that the user typed."""
     source = click.get_current_context().get_parameter_source
-    return {
+    typed = {
         name: list(value) if isinstance(value, tuple) else value
         for name, value in filters.items()
-        if source(name) != click.core.ParameterSource.DEFAULT
+        if source(name) != click.core.ParameterSource.DEFAULT and name != "kernels"
     }
+    return typed | {"no_kernels": not filters["kernels"]}
 
 
 def _show(difference: Difference) -> None:

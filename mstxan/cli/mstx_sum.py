@@ -89,7 +89,14 @@ def _analysed(path: Path, rank_list: str, step_id: int, jobs: int | None) -> Ana
     try:
         with terminal.progress(Message("cli.reading")) as progress:
             return analyze(
-                path, ranks=ranks, steps=steps, spans=True, spans_from="markers", jobs=jobs, progress=progress
+                path,
+                ranks=ranks,
+                steps=steps,
+                spans=True,
+                spans_from="markers",
+                kernels=False,
+                jobs=jobs,
+                progress=progress,
             )
     except MstxanError as error:
         if key := _IN_OWN_TERMS.get(error.message.key):

@@ -63,6 +63,14 @@ grouping = click.option(
     show_default=True,
     help="What captures with the same rank are; auto decides from the captures.",
 )
+kernels = click.option(
+    "--no-kernels",
+    "kernels",
+    is_flag=True,
+    flag_value=False,
+    default=True,
+    help="Do not read kernels. Quicker, but compute and idle time cannot be told apart.",
+)
 strict = click.option("--strict", is_flag=True, help="Exit with status 1 if there is any problem.")
 show_secrets = click.option(
     "--show-secrets", is_flag=True, help="Mask no setting. The results may then hold passwords and tokens."

@@ -5,6 +5,9 @@ from __future__ import annotations
 import json
 import shlex
 
+import numpy as np
+
+from mstxan.model.events import Kind, Recording
 from mstxan.model.run import COMMUNICATION
 from mstxan.model.torch_npu_paths import torch_npu_accepts
 from mstxan.read.captures import Capture
@@ -70,19 +73,47 @@ def _python(code: str) -> str:
     return f"python -c {shlex.quote(code)}"
 
 
-def what_is_lacking(side: SideFiles, platform: str, assembly: Assembly) -> list[Message]:
-    lacking = []
-    if platform == "ascend":
-        spans = assembly.spans
-        streamed = spans.origin == Origin.STREAMED
-        if not assembly.has_own_markers:
-            lacking.append(Message("advice.only_lone_marks") if assembly.lone_marks else why_no_markers(side))
-        elif filtered := domain_filter(side):
-            lacking.append(filtered)
-        if streamed.any() and (spans.framework_start[streamed] < 0).all() and assembly.has_own_markers:
-            lacking.append(Message("advice.no_framework"))
-        if (spans.origin == Origin.HOST_ONLY).all():
-            lacking.append(Message("advice.host_only"))
+def what_is_lacking(
+    side: SideFiles, recording: Recording, assembly: Assembly, has_kernels: bool
+) -> list[Message]:
+    lacking = _for_markers(side, assembly) if recording.platform == "ascend" else []
     if assembly.numbering is Numbering.NONE:
-        lacking.append(Message("advice.no_steps"))
+        lacking.append(
+            Message("advice.no_cpu_no_steps" if _cpu_is_off(side, recording) else "advice.no_steps")
+        )
+    elif has_kernels and _cpu_is_off(side, recording):
+        lacking.append(Message("advice.no_cpu"))
+    return lacking + _for_the_next_basis(side, recording.platform, has_kernels)
+
+
+def _for_markers(side: SideFiles, assembly: Assembly) -> list[Message]:
+    lacking = []
+    spans = assembly.spans
+    streamed = spans.origin == Origin.STREAMED
+    if not assembly.has_own_markers:
+        lacking.append(Message("advice.only_lone_marks") if assembly.lone_marks else why_no_markers(side))
+    elif filtered := domain_filter(side):
+        lacking.append(filtered)
+    if streamed.any() and (spans.framework_start[streamed] < 0).all() and assembly.has_own_markers:
+        lacking.append(Message("advice.no_framework"))
+    if (spans.origin == Origin.HOST_ONLY).all():
+        lacking.append(Message("advice.host_only"))
     return lacking
+
+
+def _for_the_next_basis(side: SideFiles, platform: str, has_kernels: bool) -> list[Message]:
+    if platform == "cpu":
+        return []
+    if not has_kernels:
+        return [Message(f"advice.no_kernels.{platform}")]
+    if side.setting("experimental_config", "_profiler_level") == "Level0":
+        return [Message("advice.level0")]
+    return []
+
+
+def _cpu_is_off(side: SideFiles, recording: Recording) -> bool:
+    activities = side.setting("common_config", "activities")
+    if isinstance(activities, list) and activities:
+        return not any("CPU" in str(activity) for activity in activities)
+    is_from_framework = np.isin(recording.events.kind, (Kind.OPERATOR, Kind.ANNOTATION))
+    return len(recording.kernels) > 0 and not is_from_framework.any()

@@ -13,6 +13,7 @@ from mstxan.collect.placed import Placed
 from mstxan.collect.placement import place
 from mstxan.collect.pool import Progress
 from mstxan.errors import Problem
+from mstxan.model.breakdown import Basis
 from mstxan.model.run import LAYERS, NO_STEP, Run
 from mstxan.spans.steps import Numbering
 from mstxan.text import Message
@@ -30,6 +31,7 @@ class Item:
     steps: int | None = None
     layers: tuple[str, ...] = ()
     platform: str = "ascend"
+    basis: Basis | None = None
 
 
 @dataclass
@@ -75,7 +77,16 @@ def _item(placed: Placed) -> Item:
         steps,
         layers,
         outcome.platform,
+        _basis(placed),
     )
+
+
+def _basis(placed: Placed) -> Basis | None:
+    details = placed.part.details
+    if placed.outcome.has_unread_kernels:
+        return Basis.KERNELS
+    bases = details["breakdown"]["basis"].tolist() if "breakdown" in details else []
+    return Basis(bases[0]) if bases else None
 
 
 def _unread_item(outcome: Outcome) -> Item:
@@ -85,6 +96,7 @@ def _unread_item(outcome: Outcome) -> Item:
 
 def _of_saved(run: Run) -> Inventory:
     items, members = [], run.members.to_dict("index")
+    bases = run.breakdown.groupby("member")["basis"].min().to_dict()
     for member, totals in run.totals.groupby("member"):
         about, calls = members[member], int(totals["calls"].sum())
         steps = len(np.setdiff1d(totals["step"], [NO_STEP]))
@@ -100,6 +112,7 @@ def _of_saved(run: Run) -> Inventory:
                 steps,
                 layers,
                 run.platform,
+                Basis(bases[member]) if member in bases else None,
             )
         )
     return Inventory(items, True, run.problems, run.notes)

@@ -76,6 +76,8 @@ class Outcome:
     numbering: Numbering = Numbering.NONE
     used_step_marker: bool = False
     has_own_markers: bool = False
+    has_unread_kernels: bool = False
+    """The file has kernels, but the request was for a quick look or for none."""
     layers: tuple[str, ...] = ()
     """Those that it measures. A host-only span's Framework time counts only if there is no other kind."""
     nodes: tuple[Node, ...] = ()

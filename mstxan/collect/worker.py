@@ -11,7 +11,7 @@ from mstxan.collect.merged import summarise_merged
 from mstxan.collect.outcome import Outcome, Request
 from mstxan.collect.parallel import json_object, parallel_layout
 from mstxan.collect.parts import add_parts
-from mstxan.collect.settings import capture_entries
+from mstxan.collect.settings import capture_entries, entries
 from mstxan.errors import MstxanError
 from mstxan.model.run import LAYERS
 from mstxan.model.table import encodable
@@ -49,12 +49,23 @@ def summarise(capture: Capture, request: Request) -> Outcome:
             outcome.within = summarise_merged(capture, merged.files, partial(summarise, request=request))
         if reading:
             _describe(outcome, side, reading)
+            _advise(outcome, side, reading, request)
             add_parts(outcome, side, reading, request)
     except MstxanError as error:
         outcome.report(error.message)
     except Exception as error:  # One capture must never cost the others.
         outcome.report(Message("read.unexpected", cause=f"{type(error).__name__}: {error}"))
     return outcome
+
+
+def _advise(outcome: Outcome, side: SideFiles, reading: Reading, request: Request) -> None:
+    recording = reading.recording
+    kernels_were_read = request.kernels and recording.has_operators
+    outcome.has_unread_kernels = recording.has_device_work and not kernels_were_read
+    has_kernels = outcome.has_unread_kernels or len(recording.kernels) > 0
+    outcome.advice = advice.what_is_lacking(side, recording, reading.assembly, has_kernels)
+    if outcome.has_unread_kernels and not request.kernels:
+        outcome.notes.append(Message("breakdown.kernels_skipped"))
 
 
 def _describe(outcome: Outcome, side: SideFiles, reading: Reading) -> None:
@@ -71,9 +82,9 @@ def _describe(outcome: Outcome, side: SideFiles, reading: Reading) -> None:
     if recording.world_size:
         outcome.parallel.sizes.setdefault("world", recording.world_size)
     outcome.settings = tuple(capture_entries(side.info, metadata, recording.versions, outcome.parallel))
+    outcome.settings += tuple(entries("profiler", recording.profiler_options))
     outcome.numbering, outcome.used_step_marker = assembly.numbering, assembly.used_step_marker
     outcome.has_own_markers, outcome.lone_marks = assembly.has_own_markers, assembly.lone_marks
-    outcome.advice = advice.what_is_lacking(side, recording.platform, assembly)
     telling = assembly.spans.origin != Origin.HOST_ONLY
     durations = (assembly.spans.take(telling) if telling.any() else assembly.spans).durations()
     outcome.layers = tuple(

@@ -1,15 +1,13 @@
 """The vocabulary of the breakdown, and the columns of the tables that hold it.
 
 `Run` describes each table. Durations are float64 ns, NaN if unmeasured; moments are int64 ns on the
-member's own clock.
+member's own clock. `mstxan --help` imports this module, so numpy and pandas are loaded late.
 """
 
 from __future__ import annotations
 
 from enum import IntEnum
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,85 +64,86 @@ class HostActivity(IntEnum):
     """The device was copying or setting memory."""
 
 
-_STEP_KEY = {"member": np.int32, "step": np.int64}
-_PART_TIMES = dict.fromkeys(PARTS, np.float64)
-COLUMNS: dict[str, dict[str, type]] = {
+_STEP_KEY = {"member": "int32", "step": "int64"}
+_PART_TIMES = dict.fromkeys(PARTS, "float64")
+COLUMNS: dict[str, dict[str, str]] = {
     "breakdown": {
         **_STEP_KEY,
-        "start": np.int64,
-        "duration": np.float64,
+        "start": "int64",
+        "duration": "float64",
         **_PART_TIMES,
-        "overlapped": np.float64,
-        "waiting": np.float64,
-        "launch_wait": np.float64,
-        "highest_mhz": np.float32,
-        "mean_mhz": np.float32,
-        "lowest_mhz": np.float32,
-        "basis": np.int8,
+        "overlapped": "float64",
+        "waiting": "float64",
+        "launch_wait": "float64",
+        "highest_mhz": "float32",
+        "mean_mhz": "float32",
+        "lowest_mhz": "float32",
+        "basis": "int8",
     },
-    "self_times": {**_STEP_KEY, "marker": np.int32, **_PART_TIMES, "waiting": np.float64},
+    "self_times": {**_STEP_KEY, "marker": "int32", **_PART_TIMES, "waiting": "float64"},
     "segments": {
         **_STEP_KEY,
-        "marker": np.int32,
-        "span": np.int32,
-        "state": np.int8,
-        "start": np.int64,
-        "end": np.int64,
-        "compute": np.float32,
+        "marker": "int32",
+        "span": "int32",
+        "state": "int8",
+        "start": "int64",
+        "end": "int64",
+        "compute": "float32",
     },
     "calls": {
         **_STEP_KEY,
-        "marker": np.int32,
-        "ready": np.int64,
-        "start": np.int64,
-        "end": np.int64,
-        "operation": np.int8,
-        "group": np.int64,
-        "sequence": np.int32,
-        "bytes": np.int64,
-        "peer": np.int32,
-        "transit": np.float32,
-        "late_peer": np.int32,
-        "worker": np.int32,
-        "exposed": np.float64,
-        "blocked": np.float64,
-        "call_group": np.int32,
-        "peer_rank": np.int32,
-        "wait": np.float64,
-        "transfer": np.float64,
-        "waiting": np.float64,
-        "last_rank": np.int32,
+        "marker": "int32",
+        "ready": "int64",
+        "start": "int64",
+        "end": "int64",
+        "operation": "int8",
+        "group": "int64",
+        "sequence": "int32",
+        "bytes": "int64",
+        "peer": "int32",
+        "transit": "float32",
+        "late_peer": "int32",
+        "worker": "int32",
+        "exposed": "float64",
+        "blocked": "float64",
+        "call_group": "int32",
+        "peer_rank": "int32",
+        "wait": "float64",
+        "transfer": "float64",
+        "waiting": "float64",
+        "last_rank": "int32",
     },
-    "matches": {"match": np.int32, "call": np.int32, "waits": np.bool_, "complete": np.bool_},
+    "matches": {"match": "int32", "call": "int32", "waits": "bool", "complete": "bool"},
     "call_groups": {
-        "role": object,
-        "replica": np.int64,
-        "name": object,
-        "label": object,
-        "size": np.int64,
-        "captured": np.int64,
-        "ranks": object,
-        "absent": object,
+        "role": "object",
+        "replica": "int64",
+        "name": "object",
+        "label": "object",
+        "size": "int64",
+        "captured": "int64",
+        "ranks": "object",
+        "absent": "object",
     },
     "operators": {
         **_STEP_KEY,
-        "marker": np.int32,
-        "operator": object,
-        "framework_operator": object,
-        "calls": np.int64,
-        "time": np.float64,
+        "marker": "int32",
+        "operator": "object",
+        "framework_operator": "object",
+        "calls": "int64",
+        "time": "float64",
     },
     "idle_calls": {
         **_STEP_KEY,
-        "activity": np.int8,
-        "call": object,
-        "time": np.float64,
-        "host_time": np.float64,
+        "activity": "int8",
+        "call": "object",
+        "time": "float64",
+        "host_time": "float64",
     },
 }
 
 
 def empty_table(name: str) -> pd.DataFrame:
+    import numpy as np
     import pandas as pd
 
     return pd.DataFrame({column: np.empty(0, dtype) for column, dtype in COLUMNS[name].items()})
@@ -152,10 +151,11 @@ def empty_table(name: str) -> pd.DataFrame:
 
 def completed(name: str, table: pd.DataFrame) -> pd.DataFrame:
     """With every column of that table, in order. One that was absent is unknown: NaN or -1."""
+    import numpy as np
     import pandas as pd
 
     columns = {}
     for column, dtype in COLUMNS[name].items():
-        unknown = np.nan if issubclass(dtype, np.floating) else -1
+        unknown = np.nan if dtype.startswith("float") else -1
         columns[column] = table[column].to_numpy() if column in table else np.full(len(table), unknown, dtype)
     return pd.DataFrame(columns, copy=False)

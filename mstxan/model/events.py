@@ -174,6 +174,8 @@ class Recording:
     process: int | None = None
     metadata: dict[str, object] = field(default_factory=dict)
     """Decoded, and keyed as in `profiler_metadata.json`."""
+    profiler_options: dict[str, object] = field(default_factory=dict)
+    """Such as `with_stack`, where the export holds them and no side file does."""
     versions: dict[str, str] = field(default_factory=dict)
     problems: list[Message] = field(default_factory=list)
     """What was damaged but left something to read."""

@@ -10,6 +10,7 @@ from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
 from mstxan.text import Message
 from mstxan.write import tables
+from mstxan.write.breakdown_tables import breakdown_table, operator_table
 from mstxan.write.collectives_csv import collectives_sheet
 from mstxan.write.csv_file import write_csv
 from mstxan.write.folder import staged
@@ -33,6 +34,8 @@ def write_analysis(out: Path, run: Run, diagnosis: Diagnosis, extras: Extras, la
     with staged(out, inputs=[*run.inputs, *extras.paths]) as folder:
         write_csv(tables.mark_table(run), folder / "mark_stats.csv")
         write_csv(tables.step_table(run), folder / "steps.csv")
+        write_csv(breakdown_table(run), folder / "breakdown.csv")
+        write_csv(operator_table(run), folder / "operators.csv")
         for layer, name in tables.STATISTICS_FILES.items():
             write_csv(tables.statistics_table(run, layer), folder / name)
         write_csv(collectives_sheet(run), folder / "collectives.csv")

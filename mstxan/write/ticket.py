@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from mstxan.analysis.statistics import costliest
+from mstxan.analysis.device_health import peak_memory_message
 from mstxan.analysis.step_times import step_time
-from mstxan.model.diagnosis import Diagnosis, Finding
+from mstxan.model.diagnosis import Bottleneck, Diagnosis, Finding
 from mstxan.model.run import NO_STEP, Run, layer_name
 from mstxan.model.settings import Setting
 from mstxan.text import Message, duration_text, names_text, numbers_text
+from mstxan.write.digest import Cell, Listing, listings, replay_lines
 from mstxan.write.markdown import bullets, code_block, escape, table
 
-_MOST_MARKERS = 10
+_MOST_MARKERS = 15
+_MOST_OPERATORS = 10
 _MOST_PROBLEMS = 10
 _MOST_SETTINGS = 40
 _MOST_VALUES = 4
@@ -45,9 +46,14 @@ class _Ticket:
         for number, finding in enumerate(self.diagnosis.findings, 1):
             yield f"## {self.say('finding', number=number, title=escape(finding.title.render(self.lang)))}"
             yield bullets(self.details(finding))
+        for bottleneck in self.diagnosis.bottlenecks:
+            yield f"## {self.say('bottleneck', title=escape(self.text(bottleneck.title)))}"
+            yield bullets(self.explanation(bottleneck))
+        for listing in listings(self.run, self.diagnosis, markers=_MOST_MARKERS, operators=_MOST_OPERATORS):
+            yield self.listing(listing)
         sections = {
+            "replay": bullets(map(self.text, replay_lines(self.run, self.diagnosis))),
             "unjudged": bullets(message.render(self.lang) for message in self.diagnosis.unjudged),
-            "markers": self.markers(),
             "settings": self.settings(),
             "problems": bullets(self.problems()),
             "notes": bullets(note.render(self.lang) for note in self.run.notes),
@@ -76,6 +82,8 @@ class _Ticket:
             yield self.say("uncovered", percent=self.diagnosis.uncovered_percent)
         if self.diagnosis.waiting:
             yield self.say("waiting", names=names_text(self.diagnosis.waiting, 12))
+        if memory := peak_memory_message(self.run):
+            yield self.text(memory)
 
     def details(self, finding: Finding) -> Iterator[str]:
         yield self.say("kind", kind=finding.kind)
@@ -91,27 +99,25 @@ class _Ticket:
                 "marker", marker=finding.marker, layer=layer_name(finding.layer, self.run.platform)
             )
         yield self.say("persistence", affected=finding.steps_affected, judged=finding.steps_judged)
+        if finding.steps:
+            yield self.say("worst_steps", steps=names_text(map(str, finding.steps), 8))
         if finding.cost_percent is not None:
             yield self.say("cost", cost=finding.cost_percent)
         yield self.say("evidence", text=finding.evidence)
         yield self.say("advice", text=finding.advice)
 
-    def markers(self) -> str:
-        top = costliest(self.run).head(_MOST_MARKERS)
-        columns = ["name", "layer", "mean", "share", "max", "max_rank"]
-        rows = [
-            (
-                name,
-                layer_name(layer, self.run.platform),
-                duration_text(mean),
-                _percent(share),
-                duration_text(most),
-                rank,
-            )
-            for name, layer, mean, share, most, rank in top[columns].itertuples(index=False)
-        ]
-        header = [self.say(f"column.{column}") for column in columns]
-        return table(header, rows, right=range(2, 6)) if rows else ""
+    def explanation(self, bottleneck: Bottleneck) -> Iterator[str]:
+        yield self.say("kind", kind=bottleneck.kind)
+        yield self.say("evidence", text=bottleneck.evidence)
+        yield self.say("advice", text=bottleneck.advice)
+
+    def listing(self, listing: Listing) -> str:
+        header = [self.text(cell) for cell in listing.header]
+        rows = [[self.text(cell) for cell in row] for row in listing.rows]
+        return f"## {self.text(listing.title)}\n\n{table(header, rows, right=listing.number_columns)}"
+
+    def text(self, cell: Cell) -> str:
+        return cell if isinstance(cell, str) else cell.render(self.lang)
 
     def settings(self) -> str:
         """What differs between ranks comes first, as it may be the cause."""
@@ -140,7 +146,3 @@ class _Ticket:
             yield f"{problem.path}: {text}" if problem.path else text
         if len(self.run.problems) > _MOST_PROBLEMS:
             yield self.say("more", count=len(self.run.problems) - _MOST_PROBLEMS)
-
-
-def _percent(share: float) -> str:
-    return "" if math.isnan(share) else f"{share:.1%}"

@@ -21,7 +21,11 @@ from mstxan.text import Message, names_text, numbers_text
 
 
 def diagnose(
-    run: Run, *, work: re.Pattern[str] | None = None, wait: re.Pattern[str] | None = None
+    run: Run,
+    *,
+    work: re.Pattern[str] | None = None,
+    wait: re.Pattern[str] | None = None,
+    what_ifs: object = (),
 ) -> Diagnosis:
     """Who is slow, why, and at what cost. `work` and `wait` override how marker names are classed."""
     loads = []

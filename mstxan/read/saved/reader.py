@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import astuple
 from pathlib import Path
 
@@ -9,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from mstxan.errors import MstxanError, Problem
+from mstxan.model.breakdown import completed, empty_table
 from mstxan.model.run import LAYERS, NO_STEP, Run
 from mstxan.model.table import Ints
+from mstxan.read.saved.breakdown import read_breakdown, read_operators
 from mstxan.read.saved.collectives_csv import saved_collectives
 from mstxan.read.saved.markers import marker_tree
 from mstxan.read.saved.summary import Summary, read_summary
@@ -22,6 +25,7 @@ from mstxan.read.training.logs import read_training
 from mstxan.text import Message
 
 _MEMBER = ["role", "rank"]
+_Reader = Callable[[Path, list[Message]], pd.DataFrame]
 
 
 def recognises(head: bytes) -> bool:
@@ -36,16 +40,21 @@ def read_saved(mark_stats: Path) -> Run:
     if marks.empty:
         raise MstxanError(Message("sheet.no_rows", file=mark_stats.name), problems)
     summary, training, steps = Summary(), None, None
+    breakdown = operators = None
     if is_ours:
         summary = read_summary(mark_stats.with_name("summary.json"), problems)
         notes = [Message("sheet.saved_problems", count=len(summary.problems))] if summary.problems else []
+        breakdown = _read_beside(mark_stats, "breakdown.csv", read_breakdown, problems)
+        operators = _read_beside(mark_stats, "operators.csv", read_operators, problems)
+        if breakdown is not None and len(breakdown):
+            notes.append(Message("breakdown.saved_markers_estimated"))
         if (log := mark_stats.with_name("training.csv")).is_file():
             training, more = read_training([log])
             problems += more
     else:
         marks, steps, notes = from_vendor(marks)
     if steps is None:
-        steps = _steps_beside(mark_stats, problems)
+        steps = _read_beside(mark_stats, "steps.csv", read_steps, problems)
     if steps is None:
         notes.append(Message("sheet.no_step_times"))
         steps = marks.loc[marks["step"] != NO_STEP, [*_MEMBER, "step", "host"]].drop_duplicates()
@@ -53,6 +62,10 @@ def read_saved(mark_stats: Path) -> Run:
 
     members = _members(marks, steps)
     markers, marker = marker_tree(marks)
+    sums = {"operators": operators, "idle": summary.idle_table(), "devices": summary.device_table()}
+    saved = {name: table for name, table in sums.items() if table is not None and len(table)}
+    if is_ours:
+        saved |= saved_collectives(mark_stats, problems)
     return Run(
         members=members,
         markers=markers,
@@ -60,7 +73,8 @@ def read_saved(mark_stats: Path) -> Run:
         steps=_steps(steps.assign(member=_member_of(steps, members))),
         groups=pd.DataFrame({"member": 0, "label": "", "peers": 0}, index=pd.RangeIndex(0)),
         lone_marks=pd.DataFrame(map(astuple, summary.lone_marks), columns=["name", "count", "ranks"]),
-        saved=saved_collectives(mark_stats, problems) if is_ours else {},
+        breakdown=_breakdown(breakdown, members, summary),
+        saved=saved,
         settings=[setting.restored() for setting in summary.settings],
         layout=summary.layout,
         platform=summary.platform,
@@ -72,18 +86,28 @@ def read_saved(mark_stats: Path) -> Run:
     )
 
 
-def _steps_beside(mark_stats: Path, problems: list[Problem]) -> pd.DataFrame | None:
+def _read_beside(mark_stats: Path, name: str, read: _Reader, problems: list[Problem]) -> pd.DataFrame | None:
+    """Another CSV of the same folder, unless it is absent or unreadable."""
     damage: list[Message] = []
-    for path in (mark_stats.with_name("steps.csv"), mark_stats.with_name("steps.csv.gz")):
+    for path in (mark_stats.with_name(name), mark_stats.with_name(f"{name}.gz")):
         if path.is_file():
             try:
-                return read_steps(path, damage)
+                return read(path, damage)
             except MstxanError as error:
                 damage.append(error.message)
                 return None
             finally:
                 problems.extend(Problem(message, str(path)) for message in damage)
     return None
+
+
+def _breakdown(rows: pd.DataFrame | None, members: pd.DataFrame, summary: Summary) -> pd.DataFrame:
+    """The saved rows of these members. The caller estimates any that are missing."""
+    if rows is None:
+        return empty_table("breakdown")
+    launch_wait = np.nan if summary.launch_wait_us is None else summary.launch_wait_us * 1000
+    rows = rows.assign(member=_member_of(rows, members), launch_wait=launch_wait)
+    return completed("breakdown", rows[rows["member"] >= 0].drop_duplicates(["member", "step"]))
 
 
 def _members(marks: pd.DataFrame, steps: pd.DataFrame) -> pd.DataFrame:

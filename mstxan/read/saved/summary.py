@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
+import numpy as np
+import pandas as pd
 
 from mstxan.errors import MstxanError, Problem
+from mstxan.model.breakdown import HostActivity
 from mstxan.model.settings import Setting
 from mstxan.read.text_file import read_text
 from mstxan.text import Message
@@ -37,6 +40,24 @@ class _LoneMark:
     ranks: int
 
 
+class _Idle(msgspec.Struct):
+    activity: str
+    call: str
+    time_us: float
+    percent: float
+    host_time_us: float | None = None
+
+
+class _Device(msgspec.Struct):
+    rank: int
+    role: str = ""
+    peak_allocated_bytes: float | None = None
+    peak_reserved_bytes: float | None = None
+    highest_mhz: float | None = None
+    mean_mhz: float | None = None
+    lowest_mhz: float | None = None
+
+
 class Summary(msgspec.Struct):
     simulated: bool = False
     platform: Literal["ascend", "gpu", "cpu"] = "ascend"
@@ -45,6 +66,31 @@ class Summary(msgspec.Struct):
     settings: list[_SavedSetting] = []
     lone_marks: list[_LoneMark] = []
     problems: list[msgspec.Raw] = []
+    launch_wait_us: float | None = None
+    idle: list[_Idle] = []
+    devices: list[_Device] = []
+
+    def idle_table(self) -> pd.DataFrame:
+        """As `idle_times` returns it."""
+        rows = [
+            {
+                "activity": int(HostActivity[row.activity.upper()]),
+                "call": row.call,
+                "time": row.time_us * 1000,
+                "host_time": np.nan if row.host_time_us is None else row.host_time_us * 1000,
+                "share": row.percent / 100,
+            }
+            for row in self.idle
+            if row.activity.upper() in HostActivity.__members__
+        ]
+        return pd.DataFrame(rows)
+
+    def device_table(self) -> pd.DataFrame:
+        """As `device_health` returns it."""
+        table = pd.DataFrame([msgspec.structs.asdict(row) for row in self.devices])
+        measures = [column for column in table.columns if column not in ("rank", "role")]
+        table = table.astype(dict.fromkeys(measures, float))
+        return table.rename(columns=lambda column: column.removesuffix("_bytes"))
 
 
 def read_summary(path: Path, problems: list[Problem]) -> Summary:

@@ -23,11 +23,11 @@ _LARGEST_WHOLE = 2**53
 def read_marks(path: Path, problems: list[Message]) -> tuple[pd.DataFrame, bool]:
     """The rows, and whether mstxan wrote them."""
     with open_sheet(path, MARK_COLUMNS, problems, least=2) as sheet:
-        durations = {layer: _duration_column(sheet, f"{layer.title()}Duration") for layer in LAYERS}
+        durations = {layer: duration_column(sheet, f"{layer.title()}Duration") for layer in LAYERS}
         present = [name for name, _ in durations.values() if sheet.has(name)]
         sheet.require(*MARK_COLUMNS, *(present or [durations["cann"][0]]))
         texts = {name.lower(): name for name in ("Name", "Parent", "Domain", "Role", "Host")}
-        marks = _table(sheet, texts, {"calls": ("Calls", 1)}, durations)
+        marks = step_rows(sheet, texts, {"calls": ("Calls", 1)}, durations)
     marks = _without_negatives(marks, list(durations), path, problems)
     is_ours = sheet.has("Calls") or sheet.has("Parent")
     # Neither tool writes the same row twice, but pasting files together does.
@@ -39,10 +39,10 @@ def read_marks(path: Path, problems: list[Message]) -> tuple[pd.DataFrame, bool]
 
 def read_steps(path: Path, problems: list[Message]) -> pd.DataFrame:
     with open_sheet(path, ("Rank", "StepId", "Duration(Us)"), problems, least=2) as sheet:
-        duration = _duration_column(sheet, "Duration")
+        duration = duration_column(sheet, "Duration")
         sheet.require("Rank", "StepId", duration[0])
         wholes = {"stage": ("Stage", -1), "device": ("DeviceId", -1)}
-        steps = _table(sheet, {"role": "Role", "host": "Host"}, wholes, {"duration": duration})
+        steps = step_rows(sheet, {"role": "Role", "host": "Host"}, wholes, {"duration": duration})
     return _without_negatives(steps, ["duration"], path, problems)
 
 
@@ -57,7 +57,7 @@ def _without_negatives(
     return table.assign(**{name: table[name].mask(negative[name]) for name in durations})
 
 
-def _duration_column(sheet: Sheet, stem: str) -> tuple[str, float]:
+def duration_column(sheet: Sheet, stem: str) -> tuple[str, float]:
     """The column's full name, and the ns in its unit."""
     unit = next((unit for unit in _NANOSECONDS if sheet.has(f"{stem}({unit})")), "Us")
     return f"{stem}({unit})", _NANOSECONDS[unit]
@@ -67,7 +67,7 @@ def _code(strings: Strings, cell: str) -> int:
     return strings.code(unguarded(cell))
 
 
-def _table(
+def step_rows(
     sheet: Sheet,
     texts: Mapping[str, str],
     wholes: Mapping[str, tuple[str, int]],

@@ -40,10 +40,10 @@ _SIGNS = re.compile(
 _ENCODED = "utf8:"
 _OLD_OPERATOR = re.compile(r"::|Backward\d*$")
 _LARGEST_ID = 1 << 31
+_PROFILER_OPTIONS = ("record_shapes", "profile_memory", "with_stack", "with_modules", "with_flops")
 _BOOKKEEPING = {
     *("schemaVersion", "deviceProperties", "computeProperties", "distributedInfo", "baseTimeNanoseconds"),
     *("displayTimeUnit", "traceName", "trace_id", "host_name", "username", "stackFrames", "samples"),
-    *("record_shapes", "profile_memory", "with_stack", "with_modules", "with_flops"),
     *("INFO", "WARNING", "ERROR"),
 }
 
@@ -182,6 +182,8 @@ def _describe(recording: Recording, members: dict[str, Any]) -> None:
     for key, value in (members | job).items():
         if key.endswith("_version"):
             recording.versions[key.removesuffix("_version")] = str(value)
+        elif key in _PROFILER_OPTIONS:
+            recording.profiler_options[key] = value
         elif key in members and key not in _BOOKKEEPING:
             recording.metadata[key] = members[key]
 

@@ -1,0 +1,63 @@
+"""The rows of a `breakdown.csv` and an `operators.csv`, with durations in ns."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mstxan.model.breakdown import PARTS, Basis
+from mstxan.model.formula_guard import unguarded
+from mstxan.read.saved.tables import duration_column, step_rows
+from mstxan.read.sheet import open_sheet
+from mstxan.text import Message
+
+_ROUNDING_SHARE, _ROUNDING_NS = 0.01, 5_000
+"""A spreadsheet may have saved fewer digits, so the parts need not add up exactly."""
+_LARGEST_COUNT = 2**53
+
+
+def read_breakdown(path: Path, problems: list[Message]) -> pd.DataFrame:
+    """rank, role, step, and the columns of `Run.breakdown` that the file has."""
+    with open_sheet(path, ("Rank", "StepId", "Step(Us)", "Basis"), problems, least=2) as sheet:
+        durations = {name: duration_column(sheet, name.title()) for name in (*PARTS, "overlapped", "waiting")}
+        durations["duration"] = duration_column(sheet, "Step")
+        sheet.require("Rank", "StepId", "Basis", durations["duration"][0])
+        rows = step_rows(sheet, {"role": "Role", "basis": "Basis"}, {}, durations)
+        names = rows["basis"].astype(str).str.strip().str.upper()
+        rows = rows.assign(basis=names.map({basis.name: int(basis) for basis in Basis}))
+
+        parts = rows[list(PARTS)].sum(axis=1, min_count=1)
+        mismatch = (parts - rows["duration"]).abs() > _ROUNDING_NS + _ROUNDING_SHARE * parts
+        is_negative = (rows[list(durations)] < 0).any(axis=1)
+        usable = rows["basis"].notna() & parts.notna() & ~mismatch & ~is_negative
+        sheet.skipped.update(rows.index[~usable].tolist())
+    return rows[usable].astype({"basis": np.int8})
+
+
+def read_operators(path: Path, problems: list[Message]) -> pd.DataFrame:
+    """As `operator_times` returns them."""
+    texts = {
+        "operator": "Operator",
+        "marker": "Marker",
+        "role": "Role",
+        "framework_operator": "FrameworkOperator",
+    }
+    with open_sheet(path, ("Operator", "Marker", "Total(Us)"), problems, least=2) as sheet:
+        stems = {"total": "Total", "mean": "Mean", "slowest": "SlowestMean"}
+        numbers = {key: duration_column(sheet, stem) for key, stem in stems.items()}
+        numbers |= {"calls": ("Calls", 1), "share": ("Share(%)", 0.01), "slowest_rank": ("SlowestRank", 1)}
+        sheet.require("Operator", "Calls", numbers["total"][0])
+        rows = sheet.read(texts=list(texts.values()), numbers=[name for name, _ in numbers.values()])
+        rows = sheet.without_cut_end(rows)
+        table = pd.DataFrame({key: rows.floats(name) * unit for key, (name, unit) in numbers.items()})
+        for key, name in texts.items():
+            table[key] = np.array([unguarded(cell) for cell in rows.texts(name)], object)
+        table["slowest_rank"] = table["slowest_rank"].fillna(-1)
+        usable = table["total"].between(0, _LARGEST_COUNT) & table["calls"].between(0, _LARGEST_COUNT)
+        usable &= table["slowest_rank"].between(-1, _LARGEST_COUNT)
+        sheet.skipped.update(rows.lines[~usable.to_numpy(bool)].tolist())
+    # Pasting files together repeats rows.
+    table = table[usable].drop_duplicates().astype({"calls": np.int64, "slowest_rank": np.int64})
+    return table.sort_values("total", ascending=False, kind="stable", ignore_index=True)

@@ -1,0 +1,149 @@
+"""The short form of the results, which the terminal and the ticket both show."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import pandas as pd
+
+from mstxan.analysis.bottlenecks import listed
+from mstxan.analysis.marker_times import marker_outline
+from mstxan.analysis.time_shares import basis_of, critical_path_shares, mean_step, operator_times
+from mstxan.model.diagnosis import Diagnosis, WhatIf
+from mstxan.model.run import Run
+from mstxan.text import Message, duration_text
+
+Cell = Message | str
+_PART_COLUMNS = ("compute", "communication", "waiting", "input", "idle", "other", "overlapped")
+_MOST_ROLES = 12
+_MOST_ON_PATH = 4
+
+
+@dataclass(frozen=True)
+class Listing:
+    title: Message
+    header: list[Message]
+    rows: list[list[Cell]]
+    text_columns: int = 1
+    """The columns after these hold numbers."""
+
+    @property
+    def number_columns(self) -> range:
+        return range(self.text_columns, len(self.header))
+
+
+def listings(run: Run, diagnosis: Diagnosis, *, markers: int, operators: int) -> list[Listing]:
+    """The split of the step, and at most so many markers and operators. None is empty."""
+    found = [_split(run), _markers(run, diagnosis, markers), _operators(run, operators)]
+    return [listing for listing in found if listing.rows]
+
+
+def replay_lines(run: Run, diagnosis: Diagnosis) -> list[Message]:
+    """What the replay says besides the findings."""
+    lines = [_what_if(what_if) for what_if in diagnosis.what_ifs]
+    shares = critical_path_shares(run, diagnosis).head(_MOST_ON_PATH)
+    on_path = [
+        Message("digest.on_path", name=name or Message("breakdown.no_marker"), percent=100 * share)
+        for name, share in zip(shares["name"], shares["share"], strict=True)
+        if round(100 * share)
+    ]
+    if on_path:
+        lines.append(Message("digest.critical_path", markers=listed(on_path)))
+    if diagnosis.rough and (diagnosis.findings or diagnosis.what_ifs):
+        lines.append(Message("digest.rough"))
+    elif not diagnosis.rough and diagnosis.replay_error_percent is not None:
+        lines.append(Message("digest.replay_error", percent=abs(diagnosis.replay_error_percent)))
+    return lines
+
+
+def _what_if(what_if: WhatIf) -> Message:
+    if what_if.step_time is None or what_if.saving_percent is None:
+        return Message("digest.what_if.unknown", change=what_if.change)
+    key = "digest.what_if.saves" if what_if.saving_percent >= 0 else "digest.what_if.costs"
+    time = duration_text(what_if.step_time)
+    return Message(key, change=what_if.change, time=time, percent=abs(what_if.saving_percent))
+
+
+def _split(run: Run) -> Listing:
+    steps = mean_step(run)
+    steps = steps[steps["duration"] > 0].sort_values("duration", ascending=False).head(_MOST_ROLES)
+    parts = [part for part in _PART_COLUMNS if steps[part].notna().any()]
+    has_roles = any(steps.index)
+    rows: list[list[Cell]] = []
+    for role, step in steps.iterrows():
+        cells = [
+            duration_text(step["duration"]),
+            *(_with_share(step[part], step["duration"]) for part in parts),
+        ]
+        rows.append([str(role), *cells] if has_roles else [*cells])
+    is_timed = run.breakdown["duration"].notna().any()
+    header = _columns(*["role"] * has_roles, "step" if is_timed else "marked")
+    header += [Message("digest.column.waiting" if p == "waiting" else f"breakdown.part.{p}") for p in parts]
+    title = Message("digest.split", basis=Message(f"breakdown.basis.{basis_of(run).name.lower()}"))
+    return Listing(title, header, rows, text_columns=int(has_roles))
+
+
+def _markers(run: Run, diagnosis: Diagnosis, most: int) -> Listing:
+    outline = marker_outline(run, most, diagnosis.waiting)
+    rows: list[list[Cell]] = [
+        [
+            _indented(row),
+            duration_text(row["total"]),
+            _percent(row["share"]),
+            duration_text(row["self"]),
+            _slowest(run, row),
+        ]
+        for _, row in outline.iterrows()
+    ]
+    header = _columns("marker", "mean", "share", "self", "slowest_worker")
+    return _without_blank_end(Listing(Message("digest.markers"), header, rows))
+
+
+def _indented(marker: pd.Series) -> Cell:
+    if not marker["name"]:
+        role = f"{marker['role']}/" if marker["role"] else ""
+        return Message("digest.unmarked", role=role, name=Message("breakdown.no_marker"))
+    depth = int(marker["depth"])
+    return ("│ " * (depth - 1) + "└ " if depth else "") + str(marker["name"])
+
+
+def _operators(run: Run, most: int) -> Listing:
+    rows: list[list[Cell]] = [
+        [
+            f"{row['role']}/{row['operator']}" if row["role"] else row["operator"],
+            duration_text(row["mean"]),
+            _percent(row["share"]),
+            _slowest(run, row),
+        ]
+        for _, row in operator_times(run, False).nlargest(most, "mean").iterrows()
+        if row["mean"] > 0
+    ]
+    header = _columns("operator", "mean", "share", "slowest")
+    return _without_blank_end(Listing(Message("digest.operators"), header, rows))
+
+
+def _slowest(run: Run, row: pd.Series) -> Cell:
+    if row["slowest_rank"] < 0 or len(run.members) < 2:
+        return ""
+    return Message("breakdown.time", name=int(row["slowest_rank"]), time=duration_text(row["slowest"]))
+
+
+def _without_blank_end(listing: Listing) -> Listing:
+    if any(row[-1] for row in listing.rows):
+        return listing
+    return Listing(listing.title, listing.header[:-1], [row[:-1] for row in listing.rows])
+
+
+def _columns(*keys: str) -> list[Message]:
+    return [Message(f"digest.column.{key}") for key in keys]
+
+
+def _with_share(time: float, step: float) -> str:
+    if math.isnan(time):
+        return ""
+    return f"{duration_text(time)} ({time / step:.0%})" if time else "0"
+
+
+def _percent(share: float) -> str:
+    return "" if math.isnan(share) else f"{share:.1%}"
