@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mstxan.collect.outcome import Outcome
 from mstxan.model.events import Recording
-from mstxan.read.captures import Capture
+from mstxan.read.captures import Capture, Export
 from mstxan.read.formats import Format, Reader
 
 
@@ -29,6 +29,11 @@ class _AlreadyRead(Format):
         return False
 
 
+def already_read(export: Export, recording: Recording) -> Export:
+    """An export with nothing left to read."""
+    return replace(export, format=_AlreadyRead(**vars(export.format), recording=recording), size=0)
+
+
 def summarise_merged(
     merged: Capture, files: tuple[Path, ...], summarise: Callable[[Capture], Outcome]
 ) -> list[Outcome]:
@@ -40,8 +45,7 @@ def summarise_merged(
     outcomes = []
     for recording in split(files):
         capture = replace(merged, rank=recording.rank, alone=False, merged=True)
-        already_read = replace(export, format=_AlreadyRead(**vars(export.format), recording=recording))
-        outcome = summarise(replace(capture, exports=(already_read,)))
+        outcome = summarise(replace(capture, exports=(already_read(export, recording),)))
         # The recording stays behind in the worker.
         outcomes.append(replace(outcome, capture=capture))
     return outcomes

@@ -16,7 +16,7 @@ from mstxan.model.table import MISSING, Ints
 from mstxan.read.side_files import SideFiles
 from mstxan.spans.calls import find_calls
 from mstxan.spans.everything import everything
-from mstxan.spans.steps import Numbering, Steps
+from mstxan.spans.steps import CONTEXT_STEP, Numbering, Steps, outside_context
 from mstxan.spans.table import Origin, Spans
 from mstxan.spans.totals import single_calls, span_totals, step_totals
 
@@ -62,7 +62,7 @@ def add_parts(outcome: Outcome, side: SideFiles, reading: Reading, request: Requ
     peak_memory = (recording.peak_allocated, recording.peak_reserved)
 
     def part(rank: int | None, device: int | None, rows: Ints, evidence: Evidence) -> Part:
-        counted = rows[~repeat[rows]]
+        counted = rows[~repeat[rows] & (step[rows] != CONTEXT_STEP)]
         spans = listed.take(rows)
         return Part(
             rank=rank,
@@ -98,6 +98,7 @@ def _extent(recording: Recording, spans: Spans) -> tuple[int, int]:
 
 
 def _fingerprint(spans: Spans, steps: Steps) -> tuple[int, ...]:
+    spans, steps = outside_context(spans, steps), steps.take(steps.number != CONTEXT_STEP)
     moments = np.where(spans.cann_start >= 0, spans.cann_start, spans.start)
     return len(spans), int(moments.min()), int(moments.sum()), int(steps.number.sum())
 

@@ -7,6 +7,7 @@ from functools import partial
 
 from mstxan.collect import advice
 from mstxan.collect.exports import Reading, best_reading
+from mstxan.collect.long_captures import summarise_long
 from mstxan.collect.merged import summarise_merged
 from mstxan.collect.outcome import Outcome, Request
 from mstxan.collect.parallel import json_object, parallel_layout
@@ -37,6 +38,8 @@ def summarise(capture: Capture, request: Request) -> Outcome:
             outcome.skipped = side.rank not in request.ranks
         if outcome.skipped:
             return outcome
+        if long := summarise_long(capture, side, request, partial(summarise, request=request)):
+            return long
         for problem in side.problems:
             outcome.report(problem, capture.root.shown)
         outcome.parallel = parallel_layout(side.metadata)

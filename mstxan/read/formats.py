@@ -1,6 +1,7 @@
 """The export formats, best first. To add one, write its module and give it a line in FORMATS.
 
-A module offers `read(files, operators, kernels) -> Recording` and `recognises(head) -> bool`.
+A module offers `read(files, operators, kernels) -> Recording` and `recognises(head) -> bool`. One
+whose files can be very large also offers `open_long(files, kernels)`.
 """
 
 from __future__ import annotations
@@ -8,12 +9,14 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Protocol, cast
 
 from mstxan.model.events import Recording
+from mstxan.read.spool import LongExport
 
 _HEAD_SIZE = 65_536
 
@@ -48,6 +51,11 @@ class Format:
     @property
     def reader(self) -> Reader:
         return cast(Reader, import_module(f"mstxan.read.{self.module}"))
+
+    def open_long(self, files: Sequence[Path], kernels: bool) -> AbstractContextManager[LongExport | None]:
+        """The export, to be read in full a stretch of time at once; None if that cannot be done."""
+        opener = getattr(self.reader, "open_long", None)
+        return opener(files, kernels) if opener else nullcontext()
 
 
 _RANK = r"(?:_(?P<rank>\d{1,9})|_-1)?"

@@ -17,7 +17,7 @@ from mstxan.spans.framework import Queue
 from mstxan.spans.markers import collective_spans, marker_spans
 from mstxan.spans.naming import Namer
 from mstxan.spans.stand_ins import StandIns
-from mstxan.spans.steps import Numbering, Steps, find_steps
+from mstxan.spans.steps import Numbering, Steps, find_steps, outside_context
 from mstxan.spans.table import Origin, SpanOptions, Spans, per_text
 from mstxan.spans.threads import Threads, find_threads
 from mstxan.text import Message, names_text
@@ -77,6 +77,7 @@ def assemble(recording: Recording, group_labels: Mapping[str, str], options: Spa
             unlisted = found
         unlisted = Spans.concat([unlisted, repeated_names])
 
+    marks = outside_context(marks, stepped.steps)
     return Assembly(
         spans=listed,
         unlisted=unlisted,
@@ -88,7 +89,7 @@ def assemble(recording: Recording, group_labels: Mapping[str, str], options: Spa
         used_step_marker=stepped.used_marker,
         has_own_markers=has_own,
         lone_marks=dict(Counter(strings.texts[code] for code in marks.name.tolist())),
-        problems=_losses(strings, listed, queue),
+        problems=_losses(strings, outside_context(listed, stepped.steps), queue),
     )
 
 

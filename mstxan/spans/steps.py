@@ -14,6 +14,8 @@ from mstxan.model.messages import parse_message, plugin_step, profiler_step
 from mstxan.model.table import MISSING, Ints, Mask, Strings, Table
 from mstxan.spans.table import Spans, per_text
 
+CONTEXT_STEP = -2
+"""The number of the steps around a stretch of a long capture, which are read only as its context."""
 _NUMBER = re.compile(r"\d{1,18}")
 
 
@@ -71,6 +73,12 @@ def find_steps(recording: Recording, spans: Spans, marks: Spans, marker: re.Patt
     if marker:
         return _marked_steps(strings, spans, marks, marker)
     return Stepped(steps, Numbering.NONE, spans, marks)
+
+
+def outside_context(spans: Spans, steps: Steps) -> Spans:
+    if CONTEXT_STEP not in steps.number:
+        return spans
+    return spans.take(steps.numbers_at(spans.placed) != CONTEXT_STEP)
 
 
 def _marked_steps(strings: Strings, spans: Spans, marks: Spans, marker: re.Pattern[str]) -> Stepped:

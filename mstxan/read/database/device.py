@@ -74,6 +74,12 @@ class Device:
         self._replays = Replays(names.strings, self.calls, replays.start, replays.connection)
         self._piece_ids = np.empty(0, np.int64)
 
+    def stamps(self, marker_ids: Ints) -> Tasks:
+        """The tasks that have these markers' connection ids."""
+        tasks = self._tasks
+        event = lookup(marker_ids, tasks.connection)
+        return Tasks(event, tasks.start, tasks.end, tasks.device).take(event != MISSING)
+
     def launches(self) -> Launches:
         links, tasks, calls = self._links, self._tasks, self.calls.take(self._is_launch)
         cann_start, cann_end = _extents_by_id(calls.connection, calls.start, calls.end, links.connection)
@@ -132,7 +138,7 @@ class Device:
         """
         tasks, names = self._tasks, self._names
         ids, name, op_type = self._database.optional(
-            "COMPUTE_TASK_INFO", ["globalTaskId"], ["name", "opType"]
+            "COMPUTE_TASK_INFO", ["globalTaskId"], ["name", "opType"], keys=tasks.global_id
         )
         operator = names.converted(op_type, self._known_code)
         unknown = np.flatnonzero(operator == MISSING)
@@ -174,10 +180,11 @@ class Device:
         return self._replays.corrected(origins, start, model, task)
 
     def _pieces(self, op_ids: Ints, op_ends: Ints) -> hccl.Pieces:
-        self._piece_ids, op_id, task_type, plane, own_rank, peer, size, link = self._database.optional(
+        op_id, self._piece_ids, task_type, plane, own_rank, peer, size, link = self._database.optional(
             "COMMUNICATION_TASK_INFO",
-            ["globalTaskId", "opId"],
+            ["opId", "globalTaskId"],
             ["taskType", "planeId", "srcRank", "dstRank", "size", "linkType"],
+            keys=op_ids,
         )
         transfer = lookup(op_ids, op_id)
         task = _run_before(self._tasks, self._piece_ids, pick(op_ends, transfer))

@@ -39,7 +39,7 @@ def read_framework(database: Database, names: Names) -> tuple[Framework, Links]:
     usable = (rows.name >= 0) & (rows.start >= 0)
     if not has_types:
         usable &= ~named(names.strings, rows.name, _PYTHON_FRAME.match)
-    keys, ids = database.integers("CONNECTION_IDS", ["id", "connectionId"])
+    keys, ids = database.integers("CONNECTION_IDS", ["id", "connectionId"], keys=rows.value)
     enqueues, dequeues = (
         _with_real_ids(rows.take(usable & (rows.kind == kind)), keys, ids)
         for kind in (Kind.ENQUEUE, Kind.DEQUEUE)

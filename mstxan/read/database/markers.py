@@ -50,12 +50,14 @@ def read_markers(database: Database, names: Names) -> tuple[Events, Ints]:
 
 
 def marker_stamps(database: Database, ids: Ints) -> Tasks:
+    """Reads only the tasks that have these markers' connection ids."""
     real_ids = ids[ids >= 0]
     if not len(real_ids):
         return Tasks.of()
-    start, end, device, task_ids = database.integers(
+    start, end, task_ids, device = database.optional(
         "TASK",
-        ["startNs", "endNs", "deviceId", "connectionId"],
+        ["startNs", "endNs", "connectionId"],
+        ["deviceId"],
         f"connectionId BETWEEN {real_ids.min()} AND {real_ids.max()}",
     )
     event = lookup(ids, task_ids)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +12,22 @@ import numpy as np
 from mstxan.errors import MstxanError
 from mstxan.model.events import Events, Kind, Recording, Tasks
 from mstxan.model.messages import profiler_step
+from mstxan.model.table import Ints, Strings
 from mstxan.read.database.device import Device
 from mstxan.read.database.framework import marker_calls, read_framework
 from mstxan.read.database.markers import marker_stamps, read_markers
 from mstxan.read.database.names import Names
+from mstxan.read.database.spooled import SpooledDatabase
 from mstxan.read.database.sqlite_file import MAGIC, Database, open_database
 from mstxan.read.host_side import converted
+from mstxan.read.spool import LongExport, open_spool
 from mstxan.text import Message
 
 _PROFILE_TABLES = (
     *("MSTX_EVENTS", "PYTORCH_API", "COMMUNICATION_OP", "COMPUTE_TASK_INFO"),
     *("CANN_API", "STEP_TIME", "STRING_IDS"),
 )
+_LONGEST_TABLES = ("PYTORCH_API", "TASK", "MSTX_EVENTS")
 _TORCH_ALLOCATOR = "component IN (SELECT id FROM STRING_IDS WHERE value = 'PTA')"
 """The other components are CANN's graph engine, and the sum of the two."""
 
@@ -33,35 +38,62 @@ def recognises(head: bytes) -> bool:
 
 def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Recording:
     with open_database(files[0]) as database:
-        if not database.has("STRING_IDS"):
-            unfinished = any(map(database.has, _PROFILE_TABLES))
-            raise MstxanError(Message("read.no_strings" if unfinished else "read.no_tables"))
-        recording = Recording(has_operators=operators, problems=database.problems)
-        recording.has_device_work = database.has("COMPUTE_TASK_INFO") or database.has("COMMUNICATION_OP")
-        names = Names(database, recording.strings)
-        markers, ids = read_markers(database, names)
+        return _recording(database, Strings(), operators, kernels)
+
+
+@contextmanager
+def open_long(files: Sequence[Path], kernels: bool) -> Iterator[LongExport | None]:
+    """None if it has no kernels to take up memory, or no steps to be cut at."""
+    with open_database(files[0]) as whole, open_spool() as spool:
+        if not _has_device_work(whole) or not whole.has("STEP_TIME"):
+            yield None
+            return
+        database, strings = SpooledDatabase(whole, spool), Strings()
+
+        def between(start: int, end: int) -> Recording:
+            database.stretch, database.problems = (start, end), []
+            return _recording(database, strings, True, kernels)
+
+        rows = sum(map(whole.last_row, _LONGEST_TABLES))
+        yield LongExport(
+            _steps(whole, Names(whole, strings), []), rows, between, whole.problems, spares_parsing=False
+        )
+
+
+def _recording(database: Database, strings: Strings, operators: bool, kernels: bool) -> Recording:
+    if not database.has("STRING_IDS"):
+        unfinished = any(map(database.has, _PROFILE_TABLES))
+        raise MstxanError(Message("read.no_strings" if unfinished else "read.no_tables"))
+    recording = Recording(strings=strings, has_operators=operators, problems=database.problems)
+    recording.has_device_work = _has_device_work(database)
+    names = Names(database, strings)
+    markers, ids = read_markers(database, names)
+    if operators:
+        events = [markers, *_read_work(database, names, recording, ids, kernels)]
+    else:
         recording.tasks = marker_stamps(database, ids)
-        if operators:
-            events = [markers, *_read_work(database, names, recording, len(markers), kernels)]
-        else:
-            events = [markers, marker_calls(database, names)]
-        events += [_steps(database, names, events[1:]), _collections(database)]
-        recording.events = Events.concat(events)
-        _describe(database, recording)
-        if operators:
-            _read_gauges(database, recording)
-        return recording
+        events = [markers, marker_calls(database, names)]
+    events += [_steps(database, names, events[1:]), _collections(database)]
+    recording.events = Events.concat(events)
+    _describe(database, recording)
+    if operators:
+        _read_gauges(database, recording)
+    return recording
+
+
+def _has_device_work(database: Database) -> bool:
+    return database.has("COMPUTE_TASK_INFO") or database.has("COMMUNICATION_OP")
 
 
 def _read_work(
-    database: Database, names: Names, recording: Recording, first_event: int, kernels: bool
+    database: Database, names: Names, recording: Recording, marker_ids: Ints, kernels: bool
 ) -> list[Events]:
-    """Fills in what the host launched and the device ran. Returns its events, the collectives first."""
+    """Fills in what the host launched and the device ran. Returns the events that follow the markers."""
     framework, links = read_framework(database, names)
     device = Device(database, names, framework, links, kernels)
     recording.launches = device.launches()
-    collectives = device.collectives(first_event)
-    recording.tasks = Tasks.concat([recording.tasks, collectives.tasks])
+    collectives = device.collectives(first_event=len(marker_ids))
+    recording.tasks = Tasks.concat([device.stamps(marker_ids), collectives.tasks])
     recording.transfers, recording.groups = collectives.transfers, collectives.groups
     host_calls = Events.of()
     if kernels:

@@ -31,7 +31,7 @@ class Database:
     """Table and column names come from this package; values enter SQL only as whole numbers."""
 
     def __init__(self, connection: AdbcConnection) -> None:
-        self._connection = connection
+        self.connection = connection
         self.problems: list[Message] = []
         tables = self.texts("sqlite_master", ["name", "sql"], "type = 'table'")
         self._words = {name: set(_WORD.findall(definition)) for name, definition in tables}
@@ -42,28 +42,52 @@ class Database:
     def absent(self, table: str, columns: Sequence[str]) -> list[str]:
         return [column for column in columns if not self.has(table, column)]
 
-    def integers(self, table: str, columns: Sequence[str], where: str = "1") -> list[Ints]:
-        """The columns as int64, with MISSING for NULL or an absent column. An absent table has no rows."""
+    def integers(
+        self, table: str, columns: Sequence[str], where: str = "1", keys: Ints | None = None
+    ) -> list[Ints]:
+        """The columns as int64, with MISSING for NULL or an absent column. An absent table has no rows.
+
+        With `keys`, rows whose first column is not among them may be left out.
+        """
         if not self.has(table):
             return _no_rows(columns)
-        return self._integers(table, [self._as_integer(table, column) for column in columns], where)
+        # Each batch is copied out at once, so that the table is never in memory twice.
+        gathered = [bytearray() for _ in columns]
+        for batch in self.integer_batches(table, columns, where):
+            for column, values in zip(gathered, batch, strict=True):
+                column.extend(values.data)
+        return [np.frombuffer(column, np.int64) for column in gathered]
+
+    def integer_batches(self, table: str, columns: Sequence[str], where: str) -> Iterator[list[Ints]]:
+        for batch in self._batches(table, [self._as_integer(table, column) for column in columns], where):
+            yield [_as_numpy(values) for values in batch.columns]
+
+    def last_row(self, table: str) -> int:
+        """About how many rows a table without a key has, which is known without reading them."""
+        return max((int(last or 0) for (last,) in self.texts(table, ["max(rowid)"])), default=0)
 
     def optional(
-        self, table: str, needed: Sequence[str], others: Sequence[str], where: str = "1"
+        self,
+        table: str,
+        needed: Sequence[str],
+        others: Sequence[str],
+        where: str = "1",
+        keys: Ints | None = None,
     ) -> list[Ints]:
         """As `integers`, for a table that markers do not need. If it is damaged, it only counts as empty."""
         if self.has(table) and (absent := self.absent(table, needed)):
             self.problems.append(Message("device_rows.damaged", table=table, cause=f"{absent[0]}?"))
         else:
             with self._sparing_the_rest(table):
-                return self.integers(table, [*needed, *others], where)
+                return self.integers(table, [*needed, *others], where, keys)
         return _no_rows([*needed, *others])
 
     def maxima(self, table: str, columns: Sequence[str], where: str) -> list[int | None]:
         """The largest value in each column of an optional table, or None where none is positive."""
         with self._sparing_the_rest(table):
-            selected = [f"ifnull(max(CAST({column} AS INTEGER)), 0)" for column in columns]
-            return [max(int(value), 0) or None for (value,) in self._integers(table, selected, where)]
+            selected = [f"max(CAST({column} AS INTEGER))" for column in columns]
+            (row,) = self.texts(table, selected, where)
+            return [max(int(value or 0), 0) or None for value in row]
         return [None for _ in columns]
 
     def texts(self, table: str, columns: Sequence[str], where: str = "1") -> list[tuple[str, ...]]:
@@ -87,22 +111,12 @@ class Database:
         # The driver infers each type from the first rows, so every value must already have it.
         return f"ifnull(CAST({column} AS INTEGER), {MISSING})" if self.has(table, column) else str(MISSING)
 
-    def _integers(self, table: str, selected: Sequence[str], where: str) -> list[Ints]:
-        # Each batch is copied out at once, so that the table is never in memory twice.
-        # Arrow's own to_numpy would import pandas into every worker.
-        columns = [bytearray() for _ in selected]
-        for batch in self._batches(table, selected, where):
-            for column, values in zip(columns, batch.columns, strict=True):
-                if len(values):
-                    column += memoryview(values.buffers()[1].slice(values.offset * 8, len(values) * 8))
-        return [np.frombuffer(column, np.int64) for column in columns]
-
     def _batches(self, table: str, selected: Sequence[str], where: str) -> Iterator[pa.RecordBatch]:
-        with AdbcStatement(self._connection) as statement:
+        with AdbcStatement(self.connection) as statement:
             statement.set_options(**{"adbc.sqlite.query.batch_rows": str(_BATCH_ROWS)})
             statement.set_sql_query(f"SELECT {', '.join(selected)} FROM {table} WHERE {where}")
             with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as reader:
-                yield from reader
+                yield from (batch for batch in reader if batch.num_rows)
 
 
 def among(column: str, values: Ints | Sequence[int]) -> str:
@@ -169,6 +183,11 @@ def _cause(error: Exception) -> str:
 
 def _no_rows(columns: Sequence[str]) -> list[Ints]:
     return [np.empty(0, np.int64) for _ in columns]
+
+
+def _as_numpy(values: pa.Array) -> Ints:
+    # Arrow's own to_numpy would import pandas into every worker.
+    return np.frombuffer(values.buffers()[1], np.int64, len(values), values.offset * 8)
 
 
 def _as_texts(values: pa.Array) -> list[str]:

@@ -67,8 +67,8 @@ class AscendSorter:
     Without `operators`, it keeps only what markers need.
     """
 
-    def __init__(self, operators: bool, kernels: bool) -> None:
-        self.columns = Columns()
+    def __init__(self, operators: bool, kernels: bool, columns: Columns | None = None) -> None:
+        self.columns = columns or Columns()
         self.device_pids: list[int] = []
         self.groups: dict[tuple[int, int], str] = {}
         """The HCCL group of each track of collectives, by pid and tid."""

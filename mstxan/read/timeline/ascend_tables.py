@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
+
+import numpy as np
 
 from mstxan.errors import MstxanError
 from mstxan.model.table import encodable
-from mstxan.read.sheet import open_sheet
+from mstxan.read.sheet import Rows, open_sheet
 from mstxan.text import Message
 
 _KERNEL_TABLES = (
@@ -24,43 +26,51 @@ _MEGABYTE = 1 << 20
 _DECIMALS = 6
 
 
-def op_types(timeline: Path, problems: list[Message]) -> dict[str, str]:
-    """Each kernel name's op type. At Level0 the tables have none."""
-    types: dict[str, str] = {}
-    for pattern, name_column, type_column in _KERNEL_TABLES:
-        for path in _beside(timeline, pattern):
-            columns = [name_column, type_column]
-            with _sparing_the_rest(path, problems), open_sheet(path, columns, problems, least=2) as sheet:
-                for rows in sheet.batches(texts=columns):
-                    types.update(zip(rows.texts(name_column), rows.texts(type_column), strict=True))
-    return {name: encodable(op_type) for name, op_type in types.items() if op_type not in ("", "N/A")}
+class TablesBeside:
+    """Each table is read when it is first asked for. One that cannot be read only adds to `problems`."""
 
+    def __init__(self, timeline: Path) -> None:
+        self.problems: list[Message] = []
+        self._timeline = timeline
 
-def peak_memory(timeline: Path, problems: list[Message]) -> list[int | None]:
-    """The most bytes that torch's allocator had allocated, and reserved."""
-    peaks = dict.fromkeys(_MEMORY_COLUMNS, 0)
-    # A timeline with any other name was taken out of its capture, so the table beside it may be another's.
-    for path in _beside(timeline, _MEMORY_TABLE) if timeline.name.startswith("trace_view.json") else ():
-        with _sparing_the_rest(path, problems), open_sheet(path, _MEMORY_COLUMNS, problems) as sheet:
-            for rows in sheet.batches(texts=["Component"], numbers=_MEMORY_COLUMNS):
-                own = rows.coded("Component", _TORCH_ALLOCATOR.__eq__) == 1
+    @cached_property
+    def op_types(self) -> dict[str, str]:
+        """Each kernel name's op type. At Level0 the tables have none."""
+        types: dict[str, str] = {}
+        for pattern, name_column, type_column in _KERNEL_TABLES:
+            for rows in self._batches(pattern, texts=[name_column, type_column]):
+                types.update(zip(rows.texts(name_column), rows.texts(type_column), strict=True))
+        return {name: encodable(op_type) for name, op_type in types.items() if op_type not in ("", "N/A")}
+
+    @cached_property
+    def peak_memory(self) -> list[int | None]:
+        """The most bytes that torch's allocator had allocated, and reserved."""
+        peaks = dict.fromkeys(_MEMORY_COLUMNS, 0)
+        # A timeline with another name was taken out of its capture, so the table may be another rank's.
+        if self._timeline.name.startswith("trace_view.json"):
+            for rows in self._batches(_MEMORY_TABLE, texts=["Component"], numbers=_MEMORY_COLUMNS):
+                own = np.array([component == _TORCH_ALLOCATOR for component in rows.texts("Component")], bool)
                 for column, peak in peaks.items():
                     peaks[column] = int(rows.integers(column, places=_DECIMALS)[own].max(initial=peak))
-    return [round(peak * _MEGABYTE / 10**_DECIMALS) or None for peak in peaks.values()]
+        return [round(peak * _MEGABYTE / 10**_DECIMALS) or None for peak in peaks.values()]
 
+    def _batches(
+        self, name: re.Pattern[str], texts: Sequence[str], numbers: Sequence[str] = ()
+    ) -> Iterator[Rows]:
+        columns = [*texts, *numbers]
+        for path in self._files(name):
+            try:
+                with open_sheet(path, columns, self.problems, least=len(columns)) as sheet:
+                    yield from sheet.batches(texts=texts, numbers=numbers)
+            except MstxanError as error:
+                self.problems.append(Message("device_rows.side_table", file=path.name, reason=error.message))
 
-def _beside(timeline: Path, pattern: re.Pattern[str]) -> list[Path]:
-    try:
-        return sorted(
-            path for path in timeline.parent.iterdir() if pattern.fullmatch(path.name) and path.is_file()
-        )
-    except OSError:
-        return []
-
-
-@contextmanager
-def _sparing_the_rest(path: Path, problems: list[Message]) -> Iterator[None]:
-    try:
-        yield
-    except MstxanError as error:
-        problems.append(Message("device_rows.side_table", file=path.name, reason=error.message))
+    def _files(self, name: re.Pattern[str]) -> list[Path]:
+        try:
+            return sorted(
+                path
+                for path in self._timeline.parent.iterdir()
+                if name.fullmatch(path.name) and path.is_file()
+            )
+        except OSError:
+            return []

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +15,14 @@ from mstxan.model.table import MISSING, Ints
 from mstxan.read.ascend.launching import Framework
 from mstxan.read.formats import MergedTrace
 from mstxan.read.host_side import with_annotations
+from mstxan.read.spool import LongExport, open_spool
 from mstxan.read.text_file import decode_head
-from mstxan.read.timeline import ascend_search, ascend_tables, kineto
+from mstxan.read.timeline import ascend_search, kineto
 from mstxan.read.timeline.ascend_device import DeviceSlices, device_of, process_of
 from mstxan.read.timeline.ascend_events import AscendArgs, AscendSorter
 from mstxan.read.timeline.ascend_markers import marker_tasks
-from mstxan.read.timeline.columns import Columns, Slices
+from mstxan.read.timeline.ascend_tables import TablesBeside
+from mstxan.read.timeline.columns import Columns, Slices, SpooledColumns
 from mstxan.read.timeline.json_stream import EventStream, read_slices
 from mstxan.text import Message
 
@@ -42,14 +44,39 @@ def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Record
         return ascend_search.marker_events(data, sample_tasks=not sorter.has_device_work)
 
     _, problems = read_slices(files, AscendArgs, sorter.take, None if operators else find_markers)
-    device_owners = set(process_of(np.array(sorter.device_pids, np.int64)).tolist())
-    if len(device_owners) > 1 or sorter.columns.in_several_processes(("step",)):
-        raise MergedTrace(files)
+    _refuse_merged(files, sorter)
     return to_recording(files, sorter, problems, operators, kernels)
 
 
+@contextmanager
+def open_long(files: Sequence[Path], kernels: bool) -> Iterator[LongExport]:
+    with open_spool() as spool:
+        spooled, tables = SpooledColumns(spool), TablesBeside(files[0])
+        sorter = AscendSorter(True, kernels, spooled)
+        _, problems = read_slices(files, AscendArgs, sorter.take)
+
+        def between(start: int, end: int) -> Recording:
+            sorter.columns = spooled.between(start, end)
+            _refuse_merged(files, sorter)
+            return to_recording(files, sorter, [], True, kernels, tables)
+
+        problems.extend(spooled.problems())
+        yield LongExport(spooled.steps(), spool.rows, between, problems, spares_parsing=True)
+
+
+def _refuse_merged(files: Sequence[Path], sorter: AscendSorter) -> None:
+    device_owners = set(process_of(np.array(sorter.device_pids, np.int64)).tolist())
+    if len(device_owners) > 1 or sorter.columns.in_several_processes(("step",)):
+        raise MergedTrace(files)
+
+
 def to_recording(
-    files: Sequence[Path], sorter: AscendSorter, problems: list[Message], operators: bool, kernels: bool
+    files: Sequence[Path],
+    sorter: AscendSorter,
+    problems: list[Message],
+    operators: bool,
+    kernels: bool,
+    tables: TablesBeside | None = None,
 ) -> Recording:
     """One process's sorted events."""
     columns = sorter.columns
@@ -62,7 +89,7 @@ def to_recording(
     )
     events = [markers.events(markers.value)]
     if operators:
-        events += _read_work(files[0], sorter, recording, len(markers), kernels)
+        events += _read_work(tables or TablesBeside(files[0]), sorter, recording, len(markers), kernels)
     else:
         events += _marker_calls(files if len(markers) else (), columns)
     events += [steps.events(Kind.STEP, steps.value), columns.pop("gc").events(Kind.GC)]
@@ -76,7 +103,7 @@ def to_recording(
 
 
 def _read_work(
-    timeline: Path, sorter: AscendSorter, recording: Recording, first_event: int, kernels: bool
+    tables: TablesBeside, sorter: AscendSorter, recording: Recording, first_event: int, kernels: bool
 ) -> list[Events]:
     """Fills in what the host launched and the device ran. Returns its events, the collectives first."""
     columns, problems = sorter.columns, recording.problems
@@ -94,11 +121,12 @@ def _read_work(
     recording.transfers, recording.groups = collectives.transfers, collectives.groups
     host_calls = Events.of()
     if kernels:
-        op_types = ascend_tables.op_types(timeline, problems) if sorter.has_device_work else {}
+        op_types = tables.op_types if sorter.has_device_work else {}
         recording.kernels = device.kernels(op_types)
         host_calls = device.calls.host_calls()
 
-    recording.peak_allocated, recording.peak_reserved = ascend_tables.peak_memory(timeline, problems)
+    recording.peak_allocated, recording.peak_reserved = tables.peak_memory
+    problems.extend(tables.problems)
     readings = columns.pop("frequency")
     readings = readings.take(readings.value > 0)
     recording.frequencies = sorted(zip(readings.start.tolist(), readings.value.tolist(), strict=True))

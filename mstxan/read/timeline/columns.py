@@ -17,6 +17,7 @@ from mstxan.model.events import Events, Kind
 from mstxan.model.intervals import lookup
 from mstxan.model.messages import profiler_step
 from mstxan.model.table import MISSING, Ints, Strings, Table
+from mstxan.read.spool import EARLIEST, LATEST, Spool
 from mstxan.read.text_file import decode_head
 from mstxan.read.timeline.event import ArgsT, Event
 from mstxan.text import Message
@@ -57,8 +58,8 @@ class Slices(Table):
 class Columns:
     """Gathers events by sort, in file order. An event whose name or times make no sense is left out."""
 
-    def __init__(self) -> None:
-        self.strings = Strings()
+    def __init__(self, strings: Strings | None = None) -> None:
+        self.strings = strings or Strings()
         self.invalid = 0
         self._known: dict[str | None, int] = {}
         self._garbled: dict[str, str] = {}
@@ -97,9 +98,13 @@ class Columns:
         )
         if not repeated:
             self.invalid += len(events) - int(valid.sum())
-        self._parts.setdefault(sort, []).append(slices if valid.all() else slices.take(valid))
-        for name, numbers in (extras or {}).items():
-            self._extras.setdefault((sort, name), []).append(_identifiers(numbers)[valid])
+        numbers = {name: _identifiers(values)[valid] for name, values in (extras or {}).items()}
+        self.keep(sort, slices if valid.all() else slices.take(valid), numbers)
+
+    def keep(self, sort: str, slices: Slices, extras: Mapping[str, Ints]) -> None:
+        self._parts.setdefault(sort, []).append(slices)
+        for name, numbers in extras.items():
+            self._extras.setdefault((sort, name), []).append(numbers)
 
     def add_steps(self, events: list[Event[ArgsT]]) -> list[Event[ArgsT]]:
         """Adds those named `ProfilerStep#N` as the sort "step", with N as `value`. Returns the others."""
@@ -159,6 +164,34 @@ class Columns:
             raw = re.sub("[\ud800-\udc7f\udd00-\udfff]", "?", text).encode(errors="surrogateescape")
             text = self._garbled[text] = decode_head(raw + b" ")[:-1]
         return self.strings.code(text)
+
+
+class SpooledColumns(Columns):
+    """Keeps its events in a spool, from which those of any stretch of time can be had."""
+
+    _TIMELESS = ("step", "gc", "frequency")
+    """Every stretch gets all events of these sorts, which are few."""
+
+    def __init__(self, spool: Spool) -> None:
+        super().__init__()
+        self._spool = spool
+
+    def keep(self, sort: str, slices: Slices, extras: Mapping[str, Ints]) -> None:
+        self._spool.add(sort, "start", {**vars(slices), **extras})
+
+    def between(self, start: int, end: int) -> Columns:
+        columns = Columns(self.strings)
+        for sort in map(str, self._spool.tables()):
+            rows = self._spool.between(
+                sort, *((EARLIEST, LATEST) if sort in self._TIMELESS else (start, end))
+            )
+            slices = Slices(**{name: rows.pop(name) for name in Slices.__dataclass_fields__})
+            columns.keep(sort, slices, extras=rows)
+        return columns
+
+    def steps(self, base: int = 0) -> Events:
+        steps = self.between(LATEST, EARLIEST).pop("step", base)
+        return steps.events(Kind.STEP, steps.value)
 
 
 def whole_number(value: Any, limit: int = 1 << 58) -> int | None:

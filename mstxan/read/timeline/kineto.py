@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,9 @@ from mstxan.model.table import MISSING, Ints, Mask, Strings, encodable
 from mstxan.read.formats import MergedTrace
 from mstxan.read.host_side import framework_operators, named, notable_calls, renamed, without_inner_operators
 from mstxan.read.kernel_names import gpu_operator
+from mstxan.read.spool import EARLIEST, LongExport, open_spool
 from mstxan.read.text_file import decode_head
-from mstxan.read.timeline.columns import LATEST_NS, Slices, whole_number
+from mstxan.read.timeline.columns import LATEST_NS, Slices, SpooledColumns, whole_number
 from mstxan.read.timeline.json_stream import read_slices
 from mstxan.read.timeline.kineto_events import (
     COMMUNICATION_PREFIXES,
@@ -64,9 +66,34 @@ def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Record
     """Such a trace has no markers to read alone, so `operators` changes nothing."""
     sorter = KinetoSorter()
     members, problems = read_slices(files, KinetoArgs, sorter.take)
+    _refuse_merged(files, sorter)
+    return to_recording(sorter, members, problems, kernels)
+
+
+@contextmanager
+def open_long(files: Sequence[Path], kernels: bool) -> Iterator[LongExport]:
+    with open_spool() as spool:
+        spooled = SpooledColumns(spool)
+        sorter = KinetoSorter(spooled)
+        members, problems = read_slices(files, KinetoArgs, sorter.take)
+        base = _base_time(members)
+
+        def between(start: int, end: int) -> Recording:
+            sorter.columns = spooled.between(max(start - base, EARLIEST), end - base)
+            _refuse_merged(files, sorter)
+            return to_recording(sorter, members, [], kernels)
+
+        problems.extend(spooled.problems())
+        yield LongExport(spooled.steps(base), spool.rows, between, problems, spares_parsing=True)
+
+
+def _refuse_merged(files: Sequence[Path], sorter: KinetoSorter) -> None:
     if sorter.columns.in_several_processes(("step", "annotation", "operator")):
         raise MergedTrace(files)
-    return to_recording(sorter, members, problems, kernels)
+
+
+def _base_time(members: dict[str, Any]) -> int:
+    return whole_number(members.get("baseTimeNanoseconds"), LATEST_NS) or 0
 
 
 def to_recording(
@@ -75,7 +102,7 @@ def to_recording(
     """One process's sorted events, with the keys that lay beside them."""
     columns, strings = sorter.columns, sorter.columns.strings
     recording = Recording(strings=strings, has_operators=True, problems=problems)
-    base = whole_number(members.get("baseTimeNanoseconds"), LATEST_NS) or 0
+    base = _base_time(members)
 
     steps, annotations, ops = (columns.pop(sort, base) for sort in ("step", "annotation", "operator"))
     if not len(annotations) and "baseTimeNanoseconds" not in members:

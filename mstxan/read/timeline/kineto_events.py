@@ -87,8 +87,8 @@ class KinetoSorter:
     those that have a collective's args.
     """
 
-    def __init__(self) -> None:
-        self.columns = Columns()
+    def __init__(self, columns: Columns | None = None) -> None:
+        self.columns = columns or Columns()
         self.groups: dict[str, Group] = {}
         self.peak_allocated: int | None = None
         self.peak_reserved: int | None = None

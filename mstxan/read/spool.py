@@ -1,0 +1,112 @@
+"""Keeping a long export's columns in a temporary file, so that it can be read a stretch of time at once."""
+
+from __future__ import annotations
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from mstxan.model.events import Events, Recording
+from mstxan.model.table import Ints, Mask
+from mstxan.text import Message
+
+EARLIEST, LATEST = int(np.iinfo(np.int64).min), int(np.iinfo(np.int64).max)
+"""Between these lies every row, even one whose time is absurd."""
+
+
+@dataclass(frozen=True)
+class LongExport:
+    """An export that a reader has opened to be read in parts. All parts share their `strings`."""
+
+    steps: Events
+    rows: int
+    """About how many rows reading all of it would hold."""
+    between: Callable[[int, int], Recording]
+    """The rows that start between two moments, as if the capture held no others. It has all the steps."""
+    problems: Sequence[Message]
+    """Those of the file as a whole. A part has only the problems of its own rows."""
+    spares_parsing: bool
+    """Whether one part with all the rows is to be had much sooner than by reading the export afresh."""
+
+
+class _Block(NamedTuple):
+    offset: int
+    rows: int
+    lowest: int
+    highest: int
+    """With `lowest`, the range of its keys. Files are roughly in order, so most blocks can be skipped."""
+
+
+class Spool:
+    """Tables of int64 columns, added a block at a time and selected by one column, their key."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.rows = 0
+        self._file = file
+        self._size = 0
+        self._blocks: dict[Hashable, list[_Block]] = defaultdict(list)
+        self._names: dict[Hashable, list[str]] = {}
+        """Each table's columns, the key first."""
+
+    def add(self, table: Hashable, key: str, columns: Mapping[str, Ints]) -> None:
+        names = self._names.setdefault(table, [key, *(name for name in columns if name != key)])
+        keys = columns[key]
+        if not len(keys):
+            return
+        values = np.stack([columns[name] for name in names])
+        self._file.seek(self._size)
+        self._file.write(values.data)
+        self._blocks[table].append(_Block(self._size, len(keys), int(keys.min()), int(keys.max())))
+        self._size += values.nbytes
+        self.rows += len(keys)
+
+    def clear(self, table: Hashable) -> None:
+        self._blocks.pop(table, None)
+
+    def tables(self) -> list[Hashable]:
+        return list(self._names)
+
+    def between(self, table: Hashable, lowest: int, highest: int) -> dict[str, Ints]:
+        """The rows whose keys lie in this range, in the order in which they were added."""
+        blocks = [
+            block for block in self._blocks[table] if block.lowest <= highest and block.highest >= lowest
+        ]
+        return self._rows(table, blocks, lambda keys: (keys >= lowest) & (keys <= highest))
+
+    def among(self, table: Hashable, wanted: Ints) -> dict[str, Ints]:
+        """The rows that have one of these keys."""
+        wanted = np.sort(wanted)
+        blocks = [
+            block
+            for block in self._blocks[table]
+            if wanted.searchsorted(block.lowest) < wanted.searchsorted(block.highest, "right")
+        ]
+        return self._rows(
+            table, blocks, lambda keys: wanted.take(wanted.searchsorted(keys), mode="clip") == keys
+        )
+
+    def _rows(
+        self, table: Hashable, blocks: list[_Block], is_wanted: Callable[[Ints], Mask]
+    ) -> dict[str, Ints]:
+        columns = {name: bytearray() for name in self._names.get(table, ())}
+        for block in blocks:
+            self._file.seek(block.offset)
+            data = self._file.read(8 * block.rows * len(columns))
+            values = np.frombuffer(data, np.int64).reshape(len(columns), block.rows)
+            wanted = is_wanted(values[0])
+            kept = slice(None) if wanted.all() else wanted
+            for column, block_values in zip(columns.values(), values, strict=True):
+                column.extend(block_values[kept].data)
+        return {name: np.frombuffer(column, np.int64) for name, column in columns.items()}
+
+
+@contextmanager
+def open_spool() -> Iterator[Spool]:
+    # The file has no name, so it is gone even if the process is killed.
+    with tempfile.TemporaryFile(prefix="mstxan-") as file:
+        yield Spool(file)
