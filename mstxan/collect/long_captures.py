@@ -152,11 +152,13 @@ def _longest_lag(recording: Recording, start: int, end: int) -> int:
 
 def _with_context_steps(recording: Recording, steps: Events, start: int, end: int) -> Recording:
     """The recording with only its own steps numbered, and no moment of its margins outside a step."""
-    events = recording.events
+    events, transfers = recording.events, recording.transfers
+    # Earlier kernels change nothing, and those cut off from their launches would pass for a backlog.
+    kernels = recording.kernels.take(recording.kernels.end >= start)
     is_step = events.kind == Kind.STEP
-    others = (events.start[~is_step], events.end[~is_step], recording.kernels.start, recording.transfers.end)
-    first = min(int(times[times > 0].min(initial=LATEST)) for times in others)
-    last = max(int(times.max(initial=0)) for times in (*others, recording.kernels.end)) + 1
+    beginnings = (events.start[~is_step], kernels.called, kernels.launched, transfers.start)
+    first = min(int(times[times > 0].min(initial=LATEST)) for times in beginnings)
+    last = max(int(times.max(initial=0)) for times in (events.end[~is_step], kernels.end, transfers.end)) + 1
 
     before = np.append(first, steps.start[(steps.start > first) & (steps.start <= start)])
     after = np.append(steps.start[(steps.start >= end) & (steps.start < last)], last)
@@ -167,11 +169,11 @@ def _with_context_steps(recording: Recording, steps: Events, start: int, end: in
         )
         for edges in (before, after)
     ]
-    # Other tables refer to events by their rows, so these keep their places.
     new_rows = np.cumsum(~is_step) - 1
     return replace(
         recording,
         events=Events.concat([events.take(~is_step), own, *context]),
         tasks=replace(recording.tasks, event=pick(new_rows, recording.tasks.event)),
-        transfers=replace(recording.transfers, event=pick(new_rows, recording.transfers.event)),
+        kernels=kernels,
+        transfers=replace(transfers, event=pick(new_rows, transfers.event)),
     )
