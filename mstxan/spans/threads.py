@@ -36,9 +36,7 @@ def autograd_work(recording: Recording) -> Events:
 def find_threads(recording: Recording) -> Threads:
     events = recording.events
     with_steps = events.thread[(events.kind == Kind.STEP) & (events.thread != MISSING)]
-    if not recording.has_operators:
-        return Threads(_commonest(with_steps), np.empty(0, np.int64))
-    autograd = np.unique(autograd_work(recording).thread)
+    autograd = np.unique(autograd_work(recording).thread) if recording.has_operators else with_steps[:0]
     if len(with_steps):
         return Threads(_commonest(with_steps), autograd)
 
