@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from mstxan.model.events import Events, Recording
-from mstxan.model.table import Ints, Mask
+from mstxan.model.table import MISSING, Ints
 from mstxan.text import Message
 
 EARLIEST, LATEST = int(np.iinfo(np.int64).min), int(np.iinfo(np.int64).max)
@@ -58,11 +58,10 @@ class Spool:
         keys = columns[key]
         if not len(keys):
             return
-        values = np.stack([columns[name] for name in names])
         self._file.seek(self._size)
-        self._file.write(values.data)
+        self._file.writelines(np.ascontiguousarray(columns[name]).data for name in names)
         self._blocks[table].append(_Block(self._size, len(keys), int(keys.min()), int(keys.max())))
-        self._size += values.nbytes
+        self._size = self._file.tell()
         self.rows += len(keys)
 
     def clear(self, table: Hashable) -> None:
@@ -76,30 +75,26 @@ class Spool:
         blocks = [
             block for block in self._blocks[table] if block.lowest <= highest and block.highest >= lowest
         ]
-        return self._rows(table, blocks, lambda keys: (keys >= lowest) & (keys <= highest))
+        return self._rows(table, blocks, lowest, highest)
 
     def among(self, table: Hashable, wanted: Ints) -> dict[str, Ints]:
-        """The rows that have one of these keys."""
-        wanted = np.sort(wanted)
+        """At least the rows that have one of these keys. A MISSING key is not wanted."""
+        wanted = np.sort(wanted[wanted != MISSING])
         blocks = [
             block
             for block in self._blocks[table]
             if wanted.searchsorted(block.lowest) < wanted.searchsorted(block.highest, "right")
         ]
-        return self._rows(
-            table, blocks, lambda keys: wanted.take(wanted.searchsorted(keys), mode="clip") == keys
-        )
+        return self._rows(table, blocks, wanted.min(initial=LATEST), wanted.max(initial=EARLIEST))
 
-    def _rows(
-        self, table: Hashable, blocks: list[_Block], is_wanted: Callable[[Ints], Mask]
-    ) -> dict[str, Ints]:
+    def _rows(self, table: Hashable, blocks: list[_Block], lowest: int, highest: int) -> dict[str, Ints]:
         columns = {name: bytearray() for name in self._names.get(table, ())}
         for block in blocks:
             self._file.seek(block.offset)
             data = self._file.read(8 * block.rows * len(columns))
             values = np.frombuffer(data, np.int64).reshape(len(columns), block.rows)
-            wanted = is_wanted(values[0])
-            kept = slice(None) if wanted.all() else wanted
+            is_all_wanted = lowest <= block.lowest and block.highest <= highest
+            kept = slice(None) if is_all_wanted else (values[0] >= lowest) & (values[0] <= highest)
             for column, block_values in zip(columns.values(), values, strict=True):
                 column.extend(block_values[kept].data)
         return {name: np.frombuffer(column, np.int64) for name, column in columns.items()}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from mstxan.read.ascend.launching import REPLAY_TASK, CannCalls, Framework, Orig
 from mstxan.read.database.framework import Links
 from mstxan.read.database.names import Names
 from mstxan.read.database.sqlite_file import Database
-from mstxan.read.host_side import SHORTEST_HOST_CALL_NS
+from mstxan.read.host_side import SHORTEST_HOST_CALL_NS, named
 from mstxan.read.kernel_names import ASCEND_COPIES, ascend_operator, is_ascend_communication
 from mstxan.text import Message
 
@@ -58,7 +58,8 @@ class Device:
         self._framework = framework
         self._links = links
         self._with_kernels = kernels
-        self._tasks = _TaskRows(*database.optional("TASK", ["startNs", "endNs"], _TASK_COLUMNS))
+        tasks = _TaskRows(*database.optional("TASK", ["startNs", "endNs"], _TASK_COLUMNS))
+        self._tasks = replace(tasks, type=names.codes(tasks.type))
 
         # Most of AscendCL's calls launch nothing, and are over at once.
         wanted = f"endNs - startNs >= {SHORTEST_HOST_CALL_NS} OR type IS NOT {_ACL_CALL_TYPE}"
@@ -69,8 +70,7 @@ class Device:
         self.calls = CannCalls(names.codes(name), thread, start, end, connection)
         self._is_launch = call_type == _NODE_LAUNCH_TYPE
 
-        self._is_copy = names.converted(self._tasks.type, ASCEND_COPIES.__contains__) == 1
-        replays = self._tasks.take(names.converted(self._tasks.type, REPLAY_TASK.__eq__) == 1)
+        replays = self._tasks.take(np.flatnonzero(named(names.strings, self._tasks.type, REPLAY_TASK.__eq__)))
         self._replays = Replays(names.strings, self.calls, replays.start, replays.connection)
         self._piece_ids = np.empty(0, np.int64)
 
@@ -146,13 +146,12 @@ class Device:
         computes = names.converted(name, is_ascend_communication) != 1
 
         info = lookup(ids[computes], tasks.global_id)
-        is_copy = self._is_copy & (info == MISSING)
-        is_copy[is_copy] = ~np.isin(tasks.global_id[is_copy], self._piece_ids)
+        is_copy = named(names.strings, tasks.type, ASCEND_COPIES.__contains__) & (info == MISSING)
+        is_copy[is_copy] = lookup(self._piece_ids, tasks.global_id[is_copy]) == MISSING
         rows = np.flatnonzero((info != MISSING) | is_copy)
         rows = rows[self._timed("TASK", tasks.start[rows], tasks.end[rows])]
         tasks, operator = tasks.take(rows), pick(operator[computes], info[rows])
-        nameless = operator == MISSING
-        operator[nameless] = names.codes(tasks.type[nameless]).clip(min=0)
+        operator = np.where(operator != MISSING, operator, tasks.type.clip(min=0))
         return self._framework.kernels(
             self._origins(tasks.connection, tasks.start, tasks.model, tasks.global_id),
             operator=operator,

@@ -9,6 +9,8 @@ import numpy as np
 from mstxan.model.table import MISSING, Ints, Strings, encodable
 from mstxan.read.database.sqlite_file import Database, at_least
 
+_SAMPLED_IDS = 4_096
+
 
 class Names:
     """Loads texts as they are asked for, since the table also holds every call stack and tensor shape."""
@@ -24,7 +26,7 @@ class Names:
 
     def converted(self, ids: Ints, convert: Callable[[str], int]) -> Ints:
         """`convert(text)` for each id, worked out once per distinct one."""
-        distinct, place = np.unique(ids, return_inverse=True)
+        distinct, place = _distinct(ids)
         numbers = distinct.tolist()
         if absent := [number for number in numbers if number not in self._texts and number != MISSING]:
             self._load(at_least("id", np.array(absent)))
@@ -45,3 +47,16 @@ class Names:
         found = {int(number): text for number, text in rows if number.removeprefix("-").isdecimal()}
         self._texts |= found
         return found
+
+
+def _distinct(ids: Ints) -> tuple[Ints, Ints]:
+    """The distinct ids, and each id's place among them."""
+    if not len(ids):
+        return ids, ids
+    # A long column repeats a few hundred ids, so a sample finds most of them without sorting it all.
+    common = np.unique(ids[:: 1 + len(ids) // _SAMPLED_IDS])
+    place = np.searchsorted(common, ids)
+    unseen = np.flatnonzero(common.take(place, mode="clip") != ids)
+    rare, place_among_rare = np.unique(ids[unseen], return_inverse=True)
+    place[unseen] = len(common) + place_among_rare
+    return np.concatenate([common, rare]), place
