@@ -107,9 +107,10 @@ def _analyze(trial, form, what_ifs, folder):
 def _what_if_errors(simulation, what_ifs, summary):
     """By change: how far the predicted step time is from a rerun's, in percent."""
     errors = {}
-    for index, (pattern, factor) in enumerate(what_ifs):
+    predictions = iter(summary.get("what_if", []))
+    for pattern, factor in what_ifs:
         rerun_us = simulation.what_if(pattern, factor).step_times.mean() / 1000
-        predicted_us = summary["what_if"][index]["step_time_us"]
+        predicted_us = next(predictions, {}).get("step_time_us")
         # No prediction is as wrong as can be.
         errors[f"{pattern}={factor}"] = 100 * ((predicted_us or 0) / rerun_us - 1)
     return errors
