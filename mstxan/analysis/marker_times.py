@@ -22,7 +22,8 @@ def marker_times(run: Run, waiting: Collection[str] = ()) -> pd.DataFrame:
     """A row per marker, in the order of `run.markers`, then one per role for its time in no marker.
 
     name ("" for no marker), parent, role, depth; shown (false if a name filter hides it); `self` and
-    `self_<part>`; `total` and `<part>`, which include all that it encloses; share (`total` of the step);
+    `self_<part>`; `total` and `<part>`, which include all that it encloses; `waiting`, a part of
+    `communication`; share (`total` of the step);
     slowest_rank, which has the most total time outside communication and `waiting` markers, and `slowest`,
     that time. A marker that only waits has none (-1 and NaN): the rank that waits longest is a victim.
     """
@@ -35,7 +36,7 @@ def name_times(run: Run, waiting: Collection[str] = ()) -> pd.DataFrame:
     A name under several parents has the slowest rank of its costliest place.
     """
     markers = marker_times(run, waiting).iloc[: len(run.markers)]
-    inclusive = ["total", "share", *PARTS]
+    inclusive = ["total", "share", *PARTS, "waiting"]
     markers = markers.assign(**{name: markers[name].mask(_is_recursive(run)) for name in inclusive})
     markers = markers[markers["shown"]].sort_values("total", ascending=False, kind="stable")
     own = ["self", *(f"self_{part}" for part in PARTS)]
@@ -91,8 +92,8 @@ def _marker_times(run: Run, waiting: tuple[str, ...]) -> pd.DataFrame:
     row = np.where(marker == NO_MARKER, count + member_role[member], marker)
     only_waits = waiting_markers(run, waiting)[marker]
     own_time = np.zeros(len(row))
-    for part in PARTS:
-        is_measured = step[part].notna().to_numpy()
+    for part in (*PARTS, "waiting"):
+        is_measured = step[part].notna().to_numpy() & (part in run.self_times)
         if not is_measured.any():
             table[f"self_{part}"] = table[part] = np.nan
             continue
@@ -100,7 +101,7 @@ def _marker_times(run: Run, waiting: tuple[str, ...]) -> pd.DataFrame:
         means = np.bincount(row, times, len(table)) / step["steps"].to_numpy(float)
         table[f"self_{part}"] = np.where(is_measured, means, np.nan)
         table[part] = np.where(is_measured, _rolled_up(means, parent, depth), np.nan)
-        if part != "communication":
+        if part not in ("communication", "waiting"):
             own_time += np.where(only_waits, 0, times)
 
     table["depth"] = depth

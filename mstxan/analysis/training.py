@@ -92,7 +92,7 @@ def _token_rows(steps: pd.DataFrame) -> pd.DataFrame:
 def _with_all_ranks(rows: pd.DataFrame) -> pd.DataFrame:
     """The steps that the most ranks logged."""
     ranks_in_step = rows.groupby("step")["rank"].transform("size")
-    return rows[ranks_in_step == ranks_in_step.max()]
+    return rows[(ranks_in_step == ranks_in_step.max()).to_numpy(bool)]
 
 
 def _ratio(amount: float, whole: float) -> float:

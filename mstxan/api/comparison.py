@@ -20,9 +20,10 @@ from mstxan.api.results import Analysis
 from mstxan.errors import MstxanError
 from mstxan.model.comparison import MIN_EFFECT, SIDES, Difference
 from mstxan.model.table import encodable
-from mstxan.text import LANGUAGES, Message
+from mstxan.text import LANGUAGES, Message, default_language
 from mstxan.write.compare import tables
 from mstxan.write.compare.folder import write_comparison
+from mstxan.write.notebook import comparison_html
 
 
 class Comparison:
@@ -66,6 +67,10 @@ class Comparison:
         """Write every output file into the folder `out`, and return the page's path."""
         lang = arguments.one_of(lang, LANGUAGES, "--lang")
         return write_comparison(arguments.as_paths(out)[0], self._difference, self._command, lang)
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the verdict and the main chart, in the locale's language."""
+        return comparison_html(self._difference, default_language())
 
     def __repr__(self) -> str:
         return f"<Comparison: {self.headline}>"

@@ -12,11 +12,12 @@ from mstxan.api import arguments
 from mstxan.api.arguments import PathLike
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
-from mstxan.text import LANGUAGES
+from mstxan.text import LANGUAGES, default_language
 from mstxan.write import tables
 from mstxan.write.analysis_folder import Extras, write_analysis
 from mstxan.write.breakdown_tables import breakdown_table, operator_table
 from mstxan.write.collectives_csv import collectives_sheet
+from mstxan.write.notebook import analysis_html
 from mstxan.write.summary import summary
 
 
@@ -97,6 +98,10 @@ class Analysis:
         """Write every output file into the folder `out`, and return the report's path."""
         lang = arguments.one_of(lang, LANGUAGES, "--lang")
         return write_analysis(arguments.as_paths(out)[0], self._run, self._diagnosis, self._extras, lang)
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the verdict and the main chart, in the locale's language."""
+        return analysis_html(self._run, self._diagnosis, default_language())
 
     def __repr__(self) -> str:
         return f"<Analysis of {len(self.summary['ranks'])} ranks: {self._diagnosis.verdict}>"

@@ -11,20 +11,21 @@ let scheduled = false;
 const PATIENCE_MS = 120;
 const MOST_TICKS = 16;
 
+/** A colour of page/theme.css. */
+export const themeColor = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+
 /** The theme's colours. `series` stay apart under the common kinds of colour blindness. */
 export function colors() {
-  const style = getComputedStyle(document.documentElement);
-  const read = (name) => style.getPropertyValue(`--${name}`).trim();
   return {
-    text: read("text"),
-    muted: read("muted"),
-    line: read("line"),
-    surface: read("surface"),
-    accent: read("accent"),
-    suspect: read("suspect"),
-    quiet: read("quiet"),
-    series: read("series").split(/\s+/),
-    heat: read("heat").split(/\s+/),
+    text: themeColor("text"),
+    muted: themeColor("muted"),
+    line: themeColor("line"),
+    surface: themeColor("surface"),
+    accent: themeColor("accent"),
+    suspect: themeColor("suspect"),
+    quiet: themeColor("quiet"),
+    series: themeColor("series").split(/\s+/),
+    heat: themeColor("heat").split(/\s+/),
   };
 }
 

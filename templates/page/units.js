@@ -27,6 +27,15 @@ export const percent = (share) => (measured(share) ? `${(share * 100).toFixed(1)
 
 export const integer = (value) => (measured(value) ? Math.round(value).toLocaleString("en-US") : "");
 
+const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
+
+export function byteSize(bytes) {
+  if (!measured(bytes)) return "";
+  const power = Math.min(BYTE_UNITS.length - 1, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  const value = bytes / 1024 ** power;
+  return `${Number(value.toFixed(value < 10 ? 2 : 1))} ${BYTE_UNITS[power]}`;
+}
+
 /** Ascending whole numbers as "0-7, 12", cut after `most` runs. */
 export function ranges(numbers, most = 12) {
   const runs = [];

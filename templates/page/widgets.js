@@ -34,6 +34,7 @@ export const controls = (...pickers) => el("div", { class: "controls" }, pickers
  * @property {string} label
  * @property {Array<{ value: any, label: string } & Record<string, any>>} options
  * @property {any} [fallback] The value where the fragment names none of them; else the first is taken.
+ * @property {string[]} [clears] The keys whose options depend on this choice, which start afresh when it changes.
  * @property {boolean} [lenient] The options vary with other choices, so a stale value needs no remark.
  */
 
@@ -69,13 +70,13 @@ const menus = new Map();
  * @param {Choice} choice
  */
 export function picker(choice) {
-  const { key, label, options } = choice;
+  const { key, label, options, clears = [] } = choice;
   const chosen = choose(choice);
   const id = `pick-${key}`;
-  if (!menus.has(key)) {
-    menus.set(key, el("select", { id, onchange: (event) => select({ [key]: event.target.value }) }));
-  }
+  if (!menus.has(key)) menus.set(key, el("select", { id }));
   const menu = menus.get(key);
+  const cleared = Object.fromEntries(clears.map((dependent) => [dependent, null]));
+  menu.onchange = () => select({ ...cleared, [key]: menu.value });
   fill(menu, options.map((option) => el("option", { value: String(option.value) }, option.label)));
   menu.selectedIndex = options.indexOf(chosen);
   return { node: el("div", { class: "picker" }, el("label", { for: id }, label), menu), value: chosen?.value };

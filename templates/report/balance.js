@@ -1,105 +1,106 @@
-// Work against waiting for each rank, and step time over the steps.
+// Each rank's step in parts, and step time over the steps.
 
-import { chart, colors, plain, spacing, timeScale, wholeAxis } from "../page/chart.js";
+import { chart, colors, timeScale, wholeAxis } from "../page/chart.js";
 import { data } from "../page/data.js";
+import { partMarker, partName, partsIn } from "../page/parts.js";
 import { durationColumn, table } from "../page/table.js";
 import { t } from "../page/text.js";
 import { measured } from "../page/units.js";
-import { card, controls, hint, notice } from "../page/widgets.js";
+import { card, controls, hint, notice, optionalPicker } from "../page/widgets.js";
 import { rowsOf } from "./columns.js";
 import { rankRangePicker, rolePicker } from "./pickers.js";
-import { rankLayout } from "./rank_axis.js";
-import { lineTraces, overRanks } from "./rank_lines.js";
-import { membersOf } from "./run.js";
-import { memberColumns, memberName, thinning } from "./wording.js";
+import { rankBars, tooManyForBars } from "./rank_bars.js";
+import { STEP_MEASURES, isCut, membersOf, stepsOf, timesOf } from "./run.js";
+import { memberColumns, stepLabel, thinning } from "./wording.js";
 
-const MOST_BARS = 128;
+const MEAN = "mean";
 const MOST_WAITING_NAMES = 12;
+const MOST_TREND_SYMBOLS = 200;
 
 export function balance() {
-  const role = rolePicker();
-  const members = membersOf(role.value);
+  const { node: roleNode, value: role } = rolePicker();
+  const members = membersOf(role);
+  const during = duringPicker(role);
   const ranks = rankRangePicker(members);
-  const parts = ["work", "wait", "uncovered"].filter((key) => members.some((member) => measured(member[key])));
-  const trend = rowsOf("trend", ["role", "step", "min", "median", "max", "cut"]).filter(
-    (row) => data.roles[row.role] === role.value,
-  );
+  const times = during.value === MEAN ? new Map(members.map((member) => [member, member])) : inStep(role, during.value);
+  const parts = partsIn([...times.values()]);
+  const title = during.value === MEAN ? t("report.rank_means") : t("report.rank_parts", { step: during.value });
+  const trend = rowsOf("trend", ["role", "step", "min", "median", "max"]).filter((row) => data.roles[row.role] === role);
   return [
-    (role.node || ranks.node) && controls(role.node, ranks.node),
-    data.thinned.members > 0 && thinning(),
+    (roleNode || during.node || ranks.node) && controls(roleNode, during.node, ranks.node),
+    thinning(during.value === MEAN || data.thinned.whole_names >= 0),
+    isCut(role, during.value) && notice(t("report.cut_step"), "warning"),
     card(
-      t("report.balance"),
-      hint(t("report.balance.meaning"), " ", t("report.balance.hint")),
-      parts.includes("work")
-        ? [ranks.caveat, shares(ranks.value, parts), waitingNames(role.value)]
-        : notice(t("report.no_balance")),
+      title,
+      hint(t("report.balance.hint"), " ", waitingMeaning(role)),
+      ranks.caveat,
+      parts.length ? partsChart(ranks.value, times, parts) : notice(t("report.no_balance")),
     ),
     card(
       t("report.step_time"),
       hint(t("report.step_time.meaning"), " ", data.thinned.trend && t("report.thinned_chart")),
-      trend.length ? stepTimes(trend) : notice(t("report.no_step_time")),
+      trend.length ? stepTimes(role, trend) : notice(t("report.no_step_time")),
     ),
-    rankTable(members),
+    rankTable(title, times, parts),
   ];
 }
 
-function shares(members, parts) {
-  const { accent, quiet, series } = colors();
-  const color = { work: accent, wait: quiet, uncovered: series[1] };
-  const time = timeScale(parts.flatMap((key) => members.map((member) => member[key])));
-  const crowded = spacing(members.map(({ rank }) => rank)).places > MOST_BARS;
-  const traces = parts.flatMap((key) => {
-    const name = t(`report.measure_${key}`);
-    const values = time.scale(members.map((member) => member[key]));
-    if (crowded) {
-      let next = 0;
-      const hovertemplate = `${t("report.rank")} %{x}: ${time.hover("y")}`;
-      const line = { color: color[key], width: 1.2 };
-      const style = { name, hovertemplate, line, marker: { color: color[key], size: 4 } };
-      return lineTraces(overRanks(members, () => values[next++]), style, members.length * parts.length);
-    }
-    return {
-      type: "bar",
-      name,
-      x: members.map(({ rank }) => rank),
-      y: values,
-      hovertext: members.map((member) => plain(memberName(member))),
-      hovertemplate: `%{hovertext}: ${time.hover("y")}`,
-      marker: { color: color[key] },
-    };
-  });
-  const yaxis = { ...time.axis, rangemode: "tozero" };
-  const layout = { ...rankLayout(members), yaxis, barmode: "stack", bargap: 0.3, showlegend: true };
-  return chart({ name: t("report.balance"), traces, layout });
+function duringPicker(role) {
+  const steps = stepsOf(role).map((step) => ({ value: step, label: stepLabel(role, step) }));
+  const mean = { value: MEAN, label: t("report.mean_of_steps") };
+  const { node, value } = optionalPicker({ key: "during", label: t("report.step"), options: [mean, ...steps] });
+  return { node: steps.length > 1 ? node : null, value };
 }
 
-function waitingNames(role) {
-  const names = data.names.filter((marker) => marker.waiting && marker.role === role).map(({ name }) => name);
+/** Each member's times in one step. */
+function inStep(role, step) {
+  const { rows, value } = timesOf(role);
+  const readers = STEP_MEASURES.map((field) => ({ field, read: value(field) }));
+  const timesIn = (row) => Object.fromEntries(readers.map(({ field, read }) => [field, read(row)]));
+  return new Map(rows.filter((row) => row.step === step).map((row) => [row.member, timesIn(row)]));
+}
+
+function partsChart(members, times, parts) {
+  // A member that the report left out has no times, which is no gap in the data.
+  const absent = data.thinned.whole_names >= 0 ? null : undefined;
+  const series = (field, name, marker) => ({ name, marker, value: (member) => times.get(member)?.[field] ?? absent });
+  const partSeries = (part) => series(part, partName(part, data.split), partMarker(part));
+  // Lines are not stacked, so a rank's own parts are added up for them.
+  const lines = [
+    series("work", t("report.measure_work"), partMarker("compute")),
+    ...parts.filter((part) => part !== "compute" && part !== "other").map(partSeries),
+  ];
+  return rankBars({ name: t("report.balance"), members, series: tooManyForBars(members) ? lines : parts.map(partSeries) });
+}
+
+function waitingMeaning(role) {
+  const names = data.names.filter((marker) => marker.presumed && marker.role === role).map(({ name }) => name);
+  if (!names.length) return null;
   const shown = names.slice(0, MOST_WAITING_NAMES).join(", ") + (names.length > MOST_WAITING_NAMES ? ", …" : "");
-  return hint(names.length ? t("report.waiting_names", { names: shown }) : t("report.no_waiting_names"));
+  return t("report.waiting_names", { names: shown });
 }
 
-function stepTimes(trend) {
+function stepTimes(role, trend) {
   const { accent, quiet, suspect } = colors();
   const time = timeScale(trend.map(({ max }) => max));
-  const trace = (name, rows, key, style) => ({
+  const trace = (name, rows, field, style) => ({
     type: "scatter",
-    mode: trend.length > 200 ? "lines" : "lines+markers",
+    mode: trend.length > MOST_TREND_SYMBOLS ? "lines" : "lines+markers",
     name: t(name),
     x: rows.map(({ step }) => step),
-    y: time.scale(rows.map((row) => row[key])),
+    y: time.scale(rows.map((row) => row[field])),
     hovertemplate: time.hover("y"),
     ...style,
   });
   const bound = (dash) => ({ line: { color: quiet, width: 1.5, dash }, marker: { size: 4 } });
-  const cut = trend.filter((row) => row.cut);
   const cross = { mode: "markers", marker: { color: suspect, symbol: "x", size: 11 } };
   const traces = [
     trace("report.slowest_rank", trend, "max", bound("solid")),
     trace("report.fastest_rank", trend, "min", bound("dot")),
     trace("report.median", trend, "median", { line: { color: accent } }),
-    ...(cut.length ? [trace("report.cut_short", cut, "min", cross)] : []),
   ];
+  const cut = trend.filter(({ step }) => isCut(role, step));
+  if (cut.length) traces.push(trace("report.cut_short", cut, "min", cross));
   const layout = {
     xaxis: wholeAxis(t("report.step"), traces[0].x),
     yaxis: { ...time.axis, rangemode: "tozero" },
@@ -108,12 +109,14 @@ function stepTimes(trend) {
   return chart({ name: t("report.step_time"), traces, layout, height: 280 });
 }
 
-function rankTable(rows) {
-  const label = t("report.rank_means");
-  const timeColumn = (key) => durationColumn(t(`report.measure_${key}`), (member) => member[key]);
+function rankTable(label, times, parts) {
+  const rows = [...times.keys()];
+  const column = (field, name) => durationColumn(name, (member) => times.get(member)[field]);
+  const totals = ["duration", "work"].filter((field) => rows.some((member) => measured(times.get(member)[field])));
   const columns = [
     ...memberColumns(rows, (member) => member),
-    ...["duration", "work", "wait", "uncovered"].map(timeColumn),
+    ...totals.map((field) => column(field, t(`report.measure_${field}`))),
+    ...parts.map((part) => column(part, partName(part, data.split))),
   ];
-  return card(label, table({ id: "ranks", label, columns, rows }));
+  return card(label, hint(t("report.measure_work.meaning")), table({ id: "ranks", label, columns, rows }));
 }

@@ -29,7 +29,7 @@ const byStage = ({ kind }) => kind === "stage_imbalance" && data.figures.stages 
 function heatSubject({ kind, marker, layer, role, focus }) {
   const wholeStep = (measure) => ({ measure, role: role || null });
   if (kind === "step_change") return wholeStep("duration");
-  if (kind === "slow_collective") return wholeStep("transfer");
+  if (kind === "slow_collective") return wholeStep(data.measures.includes("transfer") ? "transfer" : "wait");
   // A pause may fall in another marker each time, or in none.
   if (focus.passing || !isListed(marker)) return wholeStep("work");
   return { measure: "marker", marker, layer: layer || null };

@@ -8,13 +8,17 @@ import { MOST_COLUMNS, groupName, heatCells, labelGroups, rankGroups } from "./h
 import { heatPicture } from "./heat_picture.js";
 import { layerAbsence, layerMeaning, layerName } from "./layers.js";
 import { layerPicker, markerPicker, rolePicker, stepRangePicker, stretchPicker, wordPicker } from "./pickers.js";
-import { STEP_MEASURES, isWholeStep, timesOf, totalsOf } from "./run.js";
+import { isWholeStep, timesOf, totalsOf } from "./run.js";
 import { thinning } from "./wording.js";
 
 const MOST_ROWS = 250;
+const STEP_MEASURES = ["duration", "work", "wait", "compute", "input", "idle", "transfer", "waiting"];
+// The others are offered only where the run has any such time.
+const ALWAYS_OFFERED = ["duration", "work", "wait"];
 
 export function heatMap() {
-  const measure = wordPicker("measure", data.names.length ? ["marker", ...STEP_MEASURES] : STEP_MEASURES);
+  const offered = STEP_MEASURES.filter((name) => ALWAYS_OFFERED.includes(name) || data.measures.includes(name));
+  const measure = wordPicker("measure", data.names.length ? ["marker", ...offered] : offered);
   const subject = measure.value === "marker" ? markerSubject() : stepSubject(measure.value);
   const { role, source } = subject;
   const varies = (field) => source.members.some((member) => member[field] !== source.members[0][field]);
@@ -58,7 +62,7 @@ function groupsOf({ members, rows, whole }, field) {
 
 function markerSubject() {
   const marker = markerPicker();
-  const layer = layerPicker(marker.value.layer);
+  const layer = layerPicker(marker.value.layers[0]);
   return {
     pickers: [marker.node, layer.node],
     role: marker.value.role,
@@ -78,7 +82,7 @@ function stepSubject(field) {
     source: timesOf(role.value),
     field,
     title: t(`report.measure_${field}`),
-    meaning: t(`report.measure_${field}.meaning`),
+    meaning: t(ALWAYS_OFFERED.includes(field) ? `report.measure_${field}.meaning` : `page.part_${field}.meaning`),
     absence: t(field === "duration" ? "report.no_step_time" : "report.no_measure"),
   };
 }

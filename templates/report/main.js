@@ -5,9 +5,11 @@ import { start } from "../page/shell.js";
 import { balance } from "./balance.js";
 import { byMarker } from "./by_marker.js";
 import { byStep } from "./by_step.js";
+import { communication } from "./communication.js";
 import { configuration } from "./configuration.js";
 import { followedNotice } from "./evidence.js";
 import { heatMap } from "./heat_map.js";
+import { operators } from "./operators.js";
 import { overview } from "./overview.js";
 import { training } from "./training.js";
 import { tree } from "./tree.js";
@@ -19,7 +21,9 @@ const hasRanks = data.roles.length > 0;
 const QUESTIONS = {
   "report.question_verdict": [{ id: "overview", label: "overview", render: () => overview(offered) }],
   "report.question_time": [
-    hasMarkers && { id: "tree", label: "tree", render: tree },
+    data.trees && { id: "tree", label: "tree", render: tree },
+    data.operators && { id: "operators", label: "operators", render: operators, needsBlocks: true },
+    data.communication && { id: "communication", label: "communication", render: communication },
     hasMarkers && { id: "step", label: "by_step", render: byStep, needsBlocks: true },
   ],
   "report.question_ranks": [

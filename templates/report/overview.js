@@ -1,63 +1,68 @@
-// The opening view: the verdict, the findings, and where the time goes. It needs none of the bulk data.
+// The opening view: the verdict, where the step's time goes, and why. It needs none of the bulk data.
 
-import { chart, colors, nameAxis, plain, shorten, timeScale } from "../page/chart.js";
 import { data } from "../page/data.js";
 import { el } from "../page/dom.js";
-import { findingCard } from "../page/finding.js";
-import { select } from "../page/state.js";
 import { durationColumn, table } from "../page/table.js";
 import { say, t } from "../page/text.js";
 import { duration, integer, measured, percent } from "../page/units.js";
-import { card, columns, hint, tiles, verdict } from "../page/widgets.js";
+import { card, hint, tiles, verdict } from "../page/widgets.js";
+import { causeCards } from "./causes.js";
+import { idleTime, markerCosts } from "./costs.js";
+import { devices } from "./devices.js";
 import { loneMarks, notes, problemAlert, problems } from "./problems.js";
-import { evidenceLinks } from "./evidence.js";
-import { layerName } from "./layers.js";
-import { markerLink, omission, thinning } from "./wording.js";
+import { stepBars } from "./step_bar.js";
+import { omission, thinning } from "./wording.js";
 
-const MOST_BARS = 12;
-const MOST_RESERVATIONS = 3;
+const MOST_RESERVATIONS = 2;
+const PARALLEL_SIZES = ["tp", "pp", "dp", "cp", "ep"];
 
+/** @param {string[]} offered The ids of this report's views. */
 export function overview(offered) {
-  const { findings, unjudged, names, thinned } = data;
-  const tone = findings.rows.length ? "warning" : unjudged.rows.length ? "info" : "good";
-  const costs = names.filter(({ mean }) => measured(mean));
+  const rough = data.rough && el("span", { class: "badge", title: t("report.rough.meaning") }, t("report.rough"));
   return [
-    verdict(say(data.verdict), tone, reservations(unjudged)),
+    verdict([say(data.verdict), rough], data.tone, stepBars(), reservations(data.unjudged)),
     figures(data.figures),
     problemAlert(),
-    findings.rows.map((finding) => findingCard(finding, evidenceLinks(finding, offered))),
-    omission(findings.omitted, "report.omitted_findings"),
-    costs.length > 0 && columns(costChart(costs.slice(0, MOST_BARS)), costTable(costs)),
-    thinning(thinned.whole_names >= names.length),
+    causeCards(offered),
+    whatIfs(data.what_ifs),
+    markerCosts(),
+    idleTime(),
+    devices(),
+    thinning(data.thinned.whole_names >= data.names.length),
     problems(),
     notes(),
     loneMarks(),
   ];
 }
 
+/** What could not be judged. */
 function reservations({ rows, omitted }) {
   const reasons = rows.map((reason) => hint(say(reason)));
-  const rest = reasons.splice(MOST_RESERVATIONS);
-  const more = el("summary", t("report.more", { count: integer(rest.length + omitted) }));
-  return [reasons, rest.length + omitted > 0 && el("details", more, rest, omission(omitted))];
+  const folded = reasons.splice(MOST_RESERVATIONS);
+  const count = folded.length + omitted;
+  const more = count > 0 && el("details", el("summary", t("report.more", { count: integer(count) })), folded, omission(omitted));
+  return reasons.length > 0 && el("div", { class: "reservations" }, reasons, more);
 }
 
 function figures(run) {
-  const layout = ["tp", "pp", "dp", "cp", "ep"].filter((key) => run.layout[key] > 1);
+  const sizes = PARALLEL_SIZES.filter((key) => run.layout[key] > 1);
   const shape = [
     run.roles > 1 && t("report.role_count", { count: run.roles }),
-    run.layout.world > run.ranks && t("report.of_world", { count: integer(run.layout.world) }),
-    ...layout.map((key) => `${key.toUpperCase()} ${run.layout[key]}`),
+    run.job_ranks > run.ranks && t("report.of_job", { count: integer(run.job_ranks) }),
+    ...sizes.map((key) => `${key.toUpperCase()} ${run.layout[key]}`),
+  ];
+  const steps = [
+    t("report.step_numbers", run),
+    run.warm_up_steps && t("report.warm_up_steps", run),
+    run.cut_steps && t("report.cut_steps", run),
   ];
   const count = (value) => integer(value || null);
+  const listed = (remarks) => remarks.filter(Boolean).join(" · ");
+  const replayError = measured(run.replay_error_percent) ? percent(Math.abs(run.replay_error_percent) / 100) : "";
   return tiles([
-    { label: t("page.ranks"), value: count(run.ranks), hint: shape.filter(Boolean).join(" · ") },
+    { label: t("page.ranks"), value: count(run.ranks), hint: listed(shape) },
     { label: t("page.hosts"), value: count(run.hosts) },
-    {
-      label: t("report.steps"),
-      value: count(run.steps),
-      hint: [t("report.step_numbers", run), run.cut_steps && ` · ${t("report.cut_steps", run)}`],
-    },
+    { label: t("report.steps"), value: count(run.steps), hint: listed(steps) },
     {
       label: t("report.step_time"),
       value: duration(run.step_time),
@@ -66,55 +71,21 @@ function figures(run) {
     {
       label: t("report.slowdown"),
       value: measured(run.slowdown) ? `${run.slowdown.toFixed(2)}×` : "",
-      hint: t("report.slowdown.hint"),
+      hint: t(data.rough ? "report.slowdown.rough_hint" : "report.slowdown.hint"),
     },
-    {
-      label: t("report.uncovered"),
-      value: measured(run.uncovered_percent) ? percent(run.uncovered_percent / 100) : "",
-      hint: t("report.uncovered.hint"),
-    },
+    { label: t("report.replay_error"), value: replayError, hint: t("report.replay_error.hint") },
     { label: t("report.problems"), value: integer(run.problems) },
   ]);
 }
 
-function costChart(costs) {
-  const { accent, quiet } = colors();
-  const time = timeScale(costs.map(({ mean }) => mean));
-  const bars = (waiting) => {
-    const own = costs.filter((cost) => cost.waiting === waiting);
-    return {
-      type: "bar",
-      orientation: "h",
-      name: t(waiting ? "report.measure_wait" : "report.measure_work"),
-      x: time.scale(own.map(({ mean }) => mean)),
-      y: own.map((cost) => costs.indexOf(cost)),
-      hovertext: own.map(({ name, layer }) => `${plain(shorten(name, 80))} (${layerName(layer)})`),
-      hovertemplate: `%{hovertext}<br>${time.hover("x")}<extra></extra>`,
-      marker: { color: waiting ? quiet : accent },
-      width: 0.65,
-    };
-  };
-  const traces = [false, true].map(bars).filter((trace) => trace.x.length);
-  const layout = {
-    xaxis: time.axis,
-    yaxis: { ...nameAxis(costs.map(({ name }) => name), 32), autorange: "reversed" },
-    barmode: "overlay",
-  };
-  const onClick = ({ y }) => select({ view: "marker", marker: costs[y].name });
-  const name = t("report.costliest");
-  const height = 90 + 28 * costs.length;
-  return card(name, hint(t("report.costliest.hint")), chart({ name, traces, layout, height, onClick }));
-}
-
-function costTable(rows) {
-  const label = t("report.all_markers");
+function whatIfs({ rows, omitted }) {
+  if (!rows.length) return null;
+  const label = t("report.what_ifs");
+  const saving = (value) => percent(value / 100);
   const columns = [
-    { label: t("report.name"), value: ({ name }) => name, format: (name) => markerLink(name) },
-    { label: t("report.layer"), value: ({ layer }) => layerName(layer) },
-    durationColumn(t("report.per_step"), ({ mean }) => mean),
-    { label: t("report.share"), value: ({ share }) => share, format: percent, numeric: true },
-    durationColumn(t("report.longest"), ({ max }) => max),
-    { label: t("report.on_rank"), value: ({ max_rank }) => max_rank, numeric: true },
+    { label: t("report.change"), value: ({ change }) => change, format: (change) => el("code", change) },
+    durationColumn(t("report.step_time"), ({ step_time }) => step_time),
+    { label: t("report.saving"), value: ({ saving_percent }) => saving_percent, format: saving, numeric: true },
   ];
-  return card(label, table({ id: "costs", label, columns, rows, pageSize: 10 }));
+  return card(label, hint(t("report.what_ifs.hint")), table({ id: "what-ifs", label, columns, rows }), omission(omitted));
 }

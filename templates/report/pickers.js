@@ -27,9 +27,10 @@ export const layerOptions = () => LAYERS.map((layer) => ({ value: layer, label: 
 export const layerPicker = (fallback) =>
   picker({ key: "layer", label: t("report.layer"), options: layerOptions(), fallback });
 
-export function rolePicker() {
+export function rolePicker(clears = ["during"]) {
   const options = data.roles.map((role) => ({ value: role, label: role || t("report.all") }));
-  return optionalPicker({ key: "role", label: t("page.role"), options, fallback: data.findings.rows[0]?.role });
+  const fallback = data.findings.rows[0]?.role;
+  return optionalPicker({ key: "role", label: t("page.role"), options, fallback, clears });
 }
 
 /** A choice among text keys `report.<key>_<value>`, labelled `report.<key>`. */

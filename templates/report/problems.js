@@ -2,19 +2,18 @@
 
 import { data } from "../page/data.js";
 import { el } from "../page/dom.js";
-import { table } from "../page/table.js";
+import { countColumn, table } from "../page/table.js";
 import { say, t } from "../page/text.js";
 import { integer, measured } from "../page/units.js";
 import { card, hint, notice } from "../page/widgets.js";
-import { omission } from "./wording.js";
+import { jumpButton, omission } from "./wording.js";
 
 // A longer run of like problems is folded away behind its first.
 const MOST_UNFOLDED = 4;
 
 export function problemAlert() {
   const count = data.figures.problems;
-  const onclick = () => document.getElementById("problems").scrollIntoView();
-  const button = el("button", { type: "button", class: "link", onclick }, t("report.see_problems"));
+  const button = jumpButton("problems", t("report.see_problems"));
   return count > 0 && notice([t("report.problem_alert", { count: integer(count) }), " ", button], "warning");
 }
 
@@ -49,9 +48,9 @@ export function loneMarks() {
   const { rows, omitted } = data.lone_marks;
   const label = t("report.lone_marks");
   const columns = [
-    { label: t("report.name"), value: ([name]) => name },
-    { label: t("report.count"), value: ([, count]) => count, format: integer, numeric: true },
-    { label: t("report.rank_count"), value: ([, , ranks]) => ranks, format: integer, numeric: true },
+    { label: t("report.name"), value: ({ name }) => name },
+    countColumn(t("report.count"), ({ count }) => count),
+    countColumn(t("report.rank_count"), ({ ranks }) => ranks),
   ];
   return (
     rows.length > 0 &&

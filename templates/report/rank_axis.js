@@ -26,7 +26,7 @@ export function rankLayout(members) {
   const margin = Math.max(0.2 * halfPlace, (right - left) / 100);
   const labels = suspects.length <= MOST_LABELS ? suspects.map((run) => suspectLabel(run, members[0].role)) : [];
   return {
-    xaxis: { ...wholeAxis(t("report.rank"), ranks), range: [left - margin, right + margin] },
+    xaxis: { ...wholeAxis(t("report.rank"), [...ranks, ...gaps.flatMap((gap) => gap.ranks)]), range: [left - margin, right + margin] },
     shapes: [...suspectBands(suspects, halfPlace, members.length > CROWD), ...gapBands(gaps)],
     annotations: labels,
     legend: { y: labels.length ? 1.12 : 1.02 },

@@ -1,16 +1,17 @@
 // The run's tables, as the views ask for them. A cell is one name in one step.
 
 import { data } from "../page/data.js";
+import { PARTS } from "../page/parts.js";
 import { column, rowsOf } from "./columns.js";
 
 export const LAYERS = ["framework", "cann", "device"];
 export const NO_STEP = -1;
 const STATISTICS = ["count", "mean", "std", "min", "q1", "median", "q3", "max", "sum", "min_rank", "max_rank"];
 /** What is known of each member's step as a whole. */
-export const STEP_MEASURES = ["duration", "work", "wait"];
+export const STEP_MEASURES = ["duration", "work", "wait", ...PARTS];
 let everyMember = null;
 
-/** A role's members in rank order, with their mean step time, work and waiting. */
+/** A role's members in rank order, with the mean of each of STEP_MEASURES. */
 export const membersOf = (role) => members().filter((member) => member.role === role);
 
 /** Whether the capture stopped during this step, on any of the role's ranks. */
@@ -35,7 +36,7 @@ export function missingEnds(shown) {
 
 function members() {
   const labels = ["rank", "role", "host", "device", "stage", "suspect", "sampled"];
-  everyMember ??= rowsOf("members", [...labels, "duration", "work", "wait", "uncovered"]).map((member) =>
+  everyMember ??= rowsOf("members", [...labels, ...STEP_MEASURES]).map((member) =>
     Object.assign(member, { role: data.roles[member.role], host: data.hosts[member.host] }),
   );
   return everyMember;
@@ -43,7 +44,8 @@ function members() {
 
 /** The statistics of each name that a layer measured in a step, costliest first. */
 export function statistics(layer, step) {
-  const [names, counts] = [column("totals.name"), column(`${layer}.count`)];
+  const names = column("totals.name");
+  const counts = column(`${layer}.count`);
   /** @type {Record<string, any>[]} */
   const rows = cellsWhere("totals.step", step)
     .filter((cell) => counts.at(cell) > 0)
@@ -60,16 +62,27 @@ export function totalsOf(marker) {
   return gather("totals", position, marker.role, position < data.thinned.whole_names);
 }
 
-/** The same for a role's steps, whose fields are duration, work, wait and cut. */
+/** The same for a role's steps, whose fields are STEP_MEASURES. */
 export const timesOf = (role) => gather("times", 0, role, data.thinned.whole_names >= 0);
 
+/** The steps in which any of a role's ranks was timed. */
+export function stepsOf(role) {
+  if (data.roles.length > 1) return timesOf(role).steps;
+  return rowsOf("times", ["step"]).map(({ step }) => step);
+}
+
 function gather(table, name, role, whole) {
-  const [starts, skipped, stepOf] = ["start", "skipped", "step"].map((key) => column(`${table}.${key}`));
+  const starts = column(`${table}.start`);
+  const stepOf = column(`${table}.step`);
+  // How many members before a row's own have no row in its cell.
+  const skipped = column(`${table}.skipped`);
   const all = members();
   const rows = [];
   const steps = new Set();
   for (const cell of cellsWhere(`${table}.name`, name)) {
-    const [first, end, step] = [starts.at(cell), starts.at(cell + 1), stepOf.at(cell)];
+    const first = starts.at(cell);
+    const end = starts.at(cell + 1);
+    const step = stepOf.at(cell);
     for (let row = first; row < end; row++) {
       const member = all[row - first + skipped.at(row)];
       if (member.role !== role) continue;

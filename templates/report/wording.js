@@ -41,11 +41,15 @@ export function markerNamed(name) {
 }
 
 /** The selection that shows a marker on every rank, with its most telling layer first. */
-export const markerSelection = (name, layer = markerNamed(name).layer) => ({ view: "marker", marker: name, layer });
+export const markerSelection = (name, layer = markerNamed(name).layers[0]) => ({ view: "marker", marker: name, layer });
 
 /** A marker's name, as a link if the marker is listed. */
 export const markerLink = (name, layer) =>
   markerNamed(name) ? el("a", { href: link(markerSelection(name, layer)) }, name) : name;
+
+/** Scrolls to an element of the view. A link to it would replace the selection in the address. */
+export const jumpButton = (id, text) =>
+  el("button", { type: "button", class: "link", onclick: () => document.getElementById(id).scrollIntoView() }, text);
 
 export const omission = (count, key = "report.omitted") => count > 0 && hint(t(key, { count: integer(count) }));
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from mstxan.analysis.findings.diagnosis import diagnose
+from mstxan.breakdown.from_totals import with_breakdown_of_totals
 from mstxan.model.run import Run
 from mstxan.write.report.page import write_report
 
@@ -57,5 +58,6 @@ def made_run(
 
 def report_of(run, folder, lang="en"):
     path = folder / "report.html"
+    run = with_breakdown_of_totals(run)
     write_report(path, run, diagnose(run), lang)
     return path

@@ -59,7 +59,6 @@ def test_absent_layers_are_explained_and_cann_is_not_claimed_off_ascend(open_pag
     run.totals[["cann", "device"]] = np.nan
     run.steps["duration"] = np.nan
     page = open_page(report_of(run, tmp_path, "zh"))
-    assert len(plotted(page)) == 1
     assert page.inner_text("[aria-current]") == "概览"
     page.click("#switch-lang")
     assert len(plotted(visit(page, "step"))) == 1

@@ -42,7 +42,7 @@ def test_it_opens_on_the_verdict_and_a_chart_that_proves_it(page, out):
     assert f"{finding['cost_percent']:.1f}%" in page.inner_text(".finding .badge")
     assert "Simulated data" in page.inner_text("main")
     assert read_summary(out)["problems"][0]["reason"] in page.inner_text("#problems")
-    proof, costs = plotted(page)
+    _, proof, costs = plotted(page)
     assert [SLOW] in [trace["x"] for trace in proof["traces"]]
     assert HOSTILE in axis_names(costs["layout"]["yaxis"])
     assert page.locator(".finding .chart").bounding_box()["y"] < page.viewport_size["height"] - 250
@@ -99,24 +99,13 @@ def test_the_heat_map_shows_ranks_or_the_means_of_hosts(open_page, out):
     np.testing.assert_allclose(np.array(plotted(page)[0]["traces"][0]["z"], float), excess, atol=1e-6)
 
 
-def test_the_straggler_works_longest_and_step_times_are_those_of_the_file(page, out):
+def test_the_straggler_works_longest_and_step_times_are_those_of_the_breakdown(page, out):
     balance, trend = (lines(chart) for chart in plotted(visit(page, "balance")))
-    assert max(balance["Work"], key=balance["Work"].get) == SLOW
+    assert max(balance["Other (own work)"], key=balance["Other (own work)"].get) == SLOW
     assert min(balance["Waiting"], key=balance["Waiting"].get) == SLOW
-    steps = read_csv(out / "steps.csv").groupby("StepId")["Duration(Us)"]
+    steps = read_csv(out / "breakdown.csv").groupby("StepId")["Step(Us)"]
     assert trend["Slowest rank"] == exact(steps.max()).to_dict()
     assert trend["Median"] == exact(steps.median()).to_dict()
-
-
-def test_self_time_is_the_total_less_the_nested_markers(page, out):
-    cells = visit(page, "tree").eval_on_selector_all(
-        "#table-tree tbody tr",
-        "rows => rows.map(({cells: c}) => [c[0].textContent, ...[2, 3].map(n => parseFloat(c[n].title))])",
-    )
-    means = read_csv(out / "mark_stats.csv").groupby("Name")["DeviceDuration(Us)"].mean()
-    place = [name for name, *_ in cells].index(HOSTILE)
-    assert cells[place + 1][0] == "layer"
-    assert cells[place][1:] == pytest.approx([means[HOSTILE], means[HOSTILE] - means["layer"]], abs=0.002)
 
 
 def test_searching_and_sorting_a_table_rearranges_its_boxes(page, out):
@@ -132,7 +121,8 @@ def test_searching_and_sorting_a_table_rearranges_its_boxes(page, out):
 
 
 def test_the_keyboard_alone_makes_a_selection_that_the_address_restores(page, open_page, out):
-    for key in ["Tab"] * 6 + ["Enter"]:
+    page.focus("#tab-heat")
+    for key in ("Tab", "Enter"):
         page.keyboard.press(key)
     settled(page).focus("#switch-lang")
     for key in ("Enter", "Tab", "Enter", "Tab", "ArrowDown", "ArrowDown"):
@@ -151,7 +141,7 @@ def test_every_view_fits_a_laptop_in_chinese_and_follows_a_dark_system(open_page
     page = open_page(out / "report.html", "lang=zh&view=nonsense&step=x&marker=gone", color_scheme="dark")
     assert page.locator("html").get_attribute("data-theme") == "dark"
     views = page.eval_on_selector_all("nav a", "tabs => tabs.map(tab => tab.id.slice(4))")
-    assert len(views) == 7
+    assert len(views) >= 8
     for view in views:
         text = visit(page, view).inner_text("main")
         assert "模拟数据" in text

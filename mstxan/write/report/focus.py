@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mstxan.model.diagnosis import Finding
+from mstxan.model.diagnosis import Diagnosis, Finding
 from mstxan.model.run import Run
+from mstxan.write.report.steps import member_steps
 
 _PASSING_KINDS = ("gc_pause", "stall", "data_imbalance", "load_imbalance")
 """These strike other ranks in other steps, so that means over the steps hide them."""
@@ -27,8 +28,7 @@ class Focus:
     """The cause shows in some steps alone."""
 
 
-def finding_focus(finding: Finding, run: Run, member_steps: pd.DataFrame) -> Focus:
-    """`member_steps` has a row per member and step: member, step, cut, work."""
+def finding_focus(finding: Finding, run: Run, diagnosis: Diagnosis) -> Focus:
     step = finding.steps[0] if finding.steps else None
     if finding.kind == "step_change":
         return Focus([], min(finding.steps, default=None), passing=False)
@@ -39,7 +39,7 @@ def finding_focus(finding: Finding, run: Run, member_steps: pd.DataFrame) -> Foc
     if finding.kind not in _PASSING_KINDS and not in_few_steps:
         return lasting
 
-    excess = _excess_work(finding, run, member_steps)
+    excess = _excess_work(finding, run, member_steps(run, diagnosis))
     if step is None and len(excess):
         step = int(excess["step"].to_numpy()[excess["excess"].argmax()])
     in_step = excess[excess["step"] == step]
@@ -52,14 +52,14 @@ def finding_focus(finding: Finding, run: Run, member_steps: pd.DataFrame) -> Foc
     return Focus(_runs(in_step["rank"][hit].tolist()) or lasting.ranks, step, passing=True)
 
 
-def _excess_work(finding: Finding, run: Run, member_steps: pd.DataFrame) -> pd.DataFrame:
+def _excess_work(finding: Finding, run: Run, steps: pd.DataFrame) -> pd.DataFrame:
     """For the finding's ranks: rank, step, and the work in excess of that rank's median."""
     members = run.members
     named = members["role"] == finding.role
     if finding.ranks:
         named &= members["rank"].isin(finding.ranks)
-    member = member_steps["member"].to_numpy()
-    rows = member_steps[named.to_numpy()[member] & ~member_steps["cut"] & member_steps["work"].notna()]
+    member = steps["member"].to_numpy()
+    rows = steps[named.to_numpy()[member] & steps["judged"] & steps["work"].notna()]
     usual = rows.groupby("member")["work"].transform("median")
     rank = members["rank"].to_numpy()[rows["member"].to_numpy()]
     return pd.DataFrame({"rank": rank, "step": rows["step"], "excess": rows["work"] - usual})

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from mstxan.analysis.statistics import costliest, name_totals, statistics
+from mstxan.analysis.marker_times import name_times
+from mstxan.analysis.statistics import name_totals, statistics
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import LAYERS, Run
 from mstxan.model.table import Floats, Ints
@@ -18,10 +19,12 @@ _FEW_SUSPECTS = 16
 
 class Interest:
     def __init__(self, run: Run, diagnosis: Diagnosis, member_means: pd.DataFrame) -> None:
-        self._run, self._findings, self._member_means = run, diagnosis.findings, member_means
+        self._run = run
+        self._findings = diagnosis.findings
+        self._member_means = member_means
+        self._costs = name_times(run, diagnosis.waiting)
         totals = name_totals(run)
-        every_name = totals["name"].cat.categories[np.unique(totals["name"].cat.codes.to_numpy())]
-        self.all_names: list[str] = list(dict.fromkeys([*costliest(run)["name"].tolist(), *every_name]))
+        self.all_names = _names_by_cost(totals, self._costs)
         self.all_steps: Ints = np.union1d(totals["step"].unique(), run.steps["step"]).astype(np.int64)
 
     @cached_property
@@ -65,7 +68,7 @@ class Interest:
         """Suspects and extremes, then an even spread. A crowd of suspects leaves room for their peers."""
         ranks = self._run.members["rank"].to_numpy()
         turn = _spread(len(ranks))
-        turn[np.isin(ranks, costliest(self._run)["max_rank"].to_numpy()[:_FEW_SUSPECTS])] = -1
+        turn[np.isin(ranks, self._costs["slowest_rank"].to_numpy()[:_FEW_SUSPECTS])] = -1
         for measure in self._member_means:
             turn[_extremes(self._member_means[measure])] = -2
         for place, suspects in enumerate(self.suspects):
@@ -73,6 +76,14 @@ class Interest:
             first = suspects[:_FEW_SUSPECTS]
             turn[first] = np.minimum(turn[first], -3 - 1 / (place + 1))
         return np.argsort(turn, kind="stable")
+
+
+def _names_by_cost(totals: pd.DataFrame, costs: pd.DataFrame) -> list[str]:
+    """The listed names by their part of the step. Those that have none follow, by their own length."""
+    lengths = totals.groupby("name", observed=True)[list(LAYERS)].sum().max(axis=1)
+    listed = lengths.sort_values(ascending=False, kind="stable").index.tolist()
+    in_step = costs["name"][costs["name"].isin(listed)].tolist()
+    return list(dict.fromkeys([*in_step, *listed]))
 
 
 def _spread(count: int) -> Floats:

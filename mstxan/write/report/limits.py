@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from mstxan.model.table import Ints
@@ -39,6 +40,13 @@ def brief(text: str, longest: int = 2000) -> str:
 
 def brief_message(message: Message) -> dict[str, str]:
     return {lang: brief(text) for lang, text in message.translations().items()}
+
+
+def records(table: pd.DataFrame) -> list[dict[str, object]]:
+    """The rows as objects, with None for a blank."""
+    values = table.astype(object).where(table.notna(), None)
+    names = [str(name) for name in table.columns]
+    return [dict(zip(names, row, strict=True)) for row in values.itertuples(index=False, name=None)]
 
 
 def json_size(data: object) -> int:

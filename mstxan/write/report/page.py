@@ -8,7 +8,11 @@ from pathlib import Path
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
 from mstxan.write.page import plotly_script, write_page
+from mstxan.write.report.communication import communication_section
+from mstxan.write.report.devices import devices_section
 from mstxan.write.report.limits import Section
+from mstxan.write.report.operators import operators_section
+from mstxan.write.report.shares import shares_section
 from mstxan.write.report.summary import summary
 from mstxan.write.report.tables import report_tables
 from mstxan.write.report.training import training_section
@@ -19,11 +23,15 @@ _SHELL_BYTES = 400_000
 """The page's own scripts, styles and sentences."""
 
 SECTIONS: dict[str, Callable[[Run, Diagnosis], Section | None]] = {
+    "shares": shares_section,
+    "devices": devices_section,
     "trees": tree_section,
+    "operators": operators_section,
+    "communication": communication_section,
     "training": training_section,
 }
 """Each becomes `data.<key>` in the page, and keeps to a size of its own. The ranks' rows get what is left."""
-TEXT_TOPICS = ("settings",)
+TEXT_TOPICS = ("breakdown", "settings")
 """The files of `templates/text/` that the views use, besides `page` and `report`."""
 
 

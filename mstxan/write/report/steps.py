@@ -1,59 +1,75 @@
-"""Step time, work and waiting, as the report draws them."""
+"""Each rank's steps, as the report draws them."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from mstxan.analysis.step_times import whole_steps
+from mstxan.analysis.memo import once_per_run
+from mstxan.analysis.step_times import timed_steps
+from mstxan.analysis.time_shares import work_and_wait
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
+from mstxan.model.table import Floats
 from mstxan.write.report.limits import peaks
 
-MEASURES = ("duration", "work", "wait")
+DRAWN_PARTS = ("compute", "other", "input", "idle", "presumed", "transfer", "waiting")
+"""As in `templates/page/parts.js`."""
+MEASURES = ("duration", "work", "wait", *DRAWN_PARTS)
 _MOST_TREND_POINTS = 10_000
 
 
-def member_steps(run: Run, diagnosis: Diagnosis) -> pd.DataFrame:
-    """A row per member and step: member, step, cut, duration, work, wait, uncovered."""
-    table = {name: run.steps[name].to_numpy() for name in ("member", "step", "cut", "duration")}
-    own, judged = (
-        pd.Index(rows["step"].to_numpy(np.int64) * len(run.members) + rows["member"].to_numpy(np.int64))
-        for rows in (run.steps, diagnosis.activity)
+def drawn_parts(times: pd.DataFrame) -> pd.DataFrame:
+    """The breakdown's parts in DRAWN_PARTS, which add up to the same.
+
+    Communication is cut into `transfer` and `waiting` where the table tells them apart. So is `other`, into
+    what is left of it and `presumed`, where the table has a `marked_wait`.
+    """
+    known = times.reindex(columns=["waiting", "marked_wait"]).astype(float)
+    parts = times[["compute", "input", "idle"]].assign(
+        other=times["other"] - known["marked_wait"].fillna(0),
+        presumed=known["marked_wait"].where(known["marked_wait"] > 0),
+        transfer=times["communication"] - known["waiting"].fillna(0),
+        waiting=known["waiting"],
     )
-    # A step that was not judged gets row -1, which is the blank appended here.
-    rows = judged.get_indexer(own)
-    for name in ("work", "wait", "uncovered"):
-        table[name] = np.append(diagnosis.activity[name].to_numpy(float), np.nan)[rows]
-    return pd.DataFrame(table)
+    return parts[list(DRAWN_PARTS)]
 
 
-def member_means(run: Run, table: pd.DataFrame) -> pd.DataFrame:
-    """A row per member: the means over its whole steps of duration, work, wait and uncovered."""
-    means = whole_steps(table).groupby("member")[[*MEASURES, "uncovered"]].mean()
+def member_steps(run: Run, diagnosis: Diagnosis) -> pd.DataFrame:
+    """A row per member and step: member, step, cut, judged, and MEASURES."""
+    return _member_steps(run, tuple(diagnosis.waiting))
+
+
+@once_per_run
+def _member_steps(run: Run, waiting: tuple[str, ...]) -> pd.DataFrame:
+    steps = work_and_wait(run, waiting)
+    kept = steps[["member", "step", "cut", "judged", "duration", "work", "wait"]]
+    return kept.join(drawn_parts(steps))
+
+
+def member_means(run: Run, steps: pd.DataFrame) -> pd.DataFrame:
+    """A row per member: the means of MEASURES over its judged steps."""
+    judged = steps[steps["judged"]]
+    by_member = judged.groupby("member")
+    # A part that is blank in some steps counts as none there, so that the means still add up.
+    means = by_member[list(MEASURES)].sum(min_count=1).div(by_member.size(), axis=0)
+    means["duration"] = by_member["duration"].mean()
     return means.reindex(range(len(run.members)))
 
 
-def step_trend(run: Run, roles: list[str]) -> tuple[dict[str, NDArray[Any]], bool]:
+def step_trend(run: Run, roles: list[str]) -> tuple[dict[str, Floats], bool]:
     """Each role's least, median and greatest time in each step; and whether steps were left out."""
-    steps = run.steps[run.steps["duration"].notna()]
-    role = pd.Index(roles, dtype=object).get_indexer(pd.Index(run.members["role"]))[
-        steps["member"].to_numpy(int)
-    ]
-    groups = steps.groupby([role, steps["step"].to_numpy()])
-    longest = groups["duration"].max()
+    steps = timed_steps(run).dropna(subset="duration")
+    role = pd.Index(roles, dtype=object).get_indexer(pd.Index(steps["role"], dtype=object))
+    durations = steps["duration"].groupby([role, steps["step"].to_numpy()])
+    longest = durations.max()
     columns = {
         "role": longest.index.get_level_values(0),
         "step": longest.index.get_level_values(1),
-        "min": groups["duration"].min(),
-        "median": groups["duration"].median(),
+        "min": durations.min(),
+        "median": durations.median(),
         "max": longest,
-        "cut": groups["cut"].any(),
     }
     kept = peaks(longest, _MOST_TREND_POINTS)
-    return {name: np.asarray(values, float)[kept] for name, values in columns.items()}, len(kept) < len(
-        longest
-    )
+    trend = {name: np.asarray(values, float)[kept] for name, values in columns.items()}
+    return trend, len(kept) < len(longest)

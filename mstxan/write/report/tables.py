@@ -11,19 +11,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mstxan.analysis.statistics import costliest, name_totals, statistics
+from mstxan.analysis.statistics import name_totals, statistics
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import LAYERS, Run
 from mstxan.model.table import Ints
 from mstxan.write.report.columns import pack, packed_size
 from mstxan.write.report.grid import Columns, Grid
 from mstxan.write.report.interest import Interest
-from mstxan.write.report.limits import Section, brief, json_size, most_that_fit
+from mstxan.write.report.labels import name_labels, role_facts
+from mstxan.write.report.limits import Section, json_size, most_that_fit
 from mstxan.write.report.sampling import Sample, largest_sample
 from mstxan.write.report.steps import MEASURES, member_means, member_steps, step_trend
 
 _STATISTICS = ("count", "mean", "std", "min", "q1", "median", "q3", "max", "sum", "min_rank", "max_rank")
-_MOST_NAMES, _MOST_STEPS, _MOST_MEMBERS = 5000, 20_000, 50_000
+_MOST_NAMES = 5000
+_MOST_STEPS = 20_000
+_MOST_MEMBERS = 50_000
 _MOST_CELLS = 200_000
 _LABEL_BYTES = 1_000_000
 
@@ -35,7 +38,8 @@ def report_tables(run: Run, diagnosis: Diagnosis, budget: int) -> Section:
 
 class _Builder:
     def __init__(self, run: Run, diagnosis: Diagnosis) -> None:
-        self.run, self.waiting = run, set(diagnosis.waiting)
+        self.run = run
+        self.diagnosis = diagnosis
         self.member_steps = member_steps(run, diagnosis)
         self.means = member_means(run, self.member_steps)
         self.interest = Interest(run, diagnosis, self.means)
@@ -53,9 +57,10 @@ class _Builder:
             names, steps = interest.names(name_count), interest.steps(step_count)
             index = {
                 **self.labels,
-                "role_facts": [self._role_facts(role) for role in self.labels["roles"]],
+                "role_facts": [role_facts(self.run, role) for role in self.labels["roles"]],
                 "names": self._names(names),
                 "steps": steps,
+                "measures": [name for name in MEASURES if (self.means[name] > 0).any()],
             }
             attempt = self._attempt(index, names, steps, (budget - json_size(index)) * 3 // 4)
             if isinstance(attempt, Section):
@@ -71,7 +76,7 @@ class _Builder:
         if len(totals) > _MOST_CELLS:
             return 0.9 * _MOST_CELLS / len(totals)
         one_name = np.zeros(len(self.member_steps), np.int8)
-        times = Grid(self.member_steps, one_name, steps, self.members, (*MEASURES, "cut"))
+        times = Grid(self.member_steps, one_name, steps, self.members, MEASURES)
         summaries = chain(
             self._member_columns(), self._statistics(totals, names), _prefixed("trend", self.trend.items())
         )
@@ -108,33 +113,8 @@ class _Builder:
         kept = self.run.members.iloc[members]
         return {"roles": kept["role"].unique().tolist(), "hosts": kept["host"].unique().tolist()}
 
-    def _role_facts(self, role: str) -> dict[str, object]:
-        run = self.run
-        own = (run.members["role"] == role).to_numpy()
-        ranks = run.members["rank"][own]
-        cut = run.steps["cut"] & own[run.steps["member"].to_numpy(int)]
-        all_ranks = [ranks.min(), ranks.max(), *run.missing_ranks.get(role, [])]
-        extent = [min(all_ranks), max(all_ranks)]
-        return {"rank_extent": extent, "cut_steps": run.steps["step"][cut].unique()}
-
     def _names(self, names: list[str]) -> list[dict[str, object]]:
-        costs, markers = costliest(self.run), self.run.markers
-        columns = ("layer", "mean", "share", "max", "max_rank")
-        figures = dict(
-            zip(costs["name"].tolist(), zip(*(costs[c].tolist() for c in columns), strict=True), strict=True)
-        )
-        measured = {layer: set(statistics(self.run, layer)["name"].unique()) for layer in LAYERS}
-        roles = dict(zip(markers["name"].tolist(), markers["role"].tolist(), strict=True))
-        return [
-            {
-                "name": brief(name),
-                "role": roles[name],
-                "waiting": name in self.waiting,
-                "layers": [layer for layer in LAYERS if name in measured[layer]],
-            }
-            | dict(zip(columns, figures.get(name, ()), strict=False))
-            for name in names
-        ]
+        return name_labels(self.run, self.diagnosis, names)
 
     def _member_columns(self) -> Columns:
         members = self.run.members.iloc[self.members]

@@ -1,75 +1,68 @@
-"""The tree of nested markers, with each one's total and self time."""
+"""The tree of nested markers. Within steps it shows the breakdown; outside them, each layer's totals."""
 
 from __future__ import annotations
 
-from collections import Counter
-
 import numpy as np
+import pandas as pd
 
+from mstxan.analysis.marker_times import marker_outline
+from mstxan.analysis.step_times import in_judged_steps
+from mstxan.analysis.time_shares import mean_step
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import LAYERS, NO_STEP, Run
-from mstxan.model.table import Floats, Ints, Mask
 from mstxan.write.report.limits import Section, brief, most_that_fit
+from mstxan.write.report.steps import drawn_parts
 
-_MOST_NODES, _BYTES = 5000, 400_000
-
-
-def tree_section(run: Run, diagnosis: Diagnosis) -> Section:
-    """Time within steps per rank and step, and time outside them per rank. A rank counts within its role."""
-    outside = run.totals["step"].to_numpy() == NO_STEP
-    roles, member_roles = run.markers["role"].tolist(), run.members["role"].to_numpy(object)
-    ranks = Counter(member_roles.tolist())
-    steps = Counter(member_roles[run.steps["member"].to_numpy(int)].tolist())
-    return Section(
-        {
-            scope: _tree(run, rows, np.array([counts.get(role, 1) for role in roles], float))
-            for scope, rows, counts in (("within", ~outside, steps), ("outside", outside, ranks))
-            if rows.any()
-        }
-    )
+_MOST_NODES = 5000
+_MOST_BYTES = 400_000
 
 
-def _tree(run: Run, rows: Mask, divisors: Floats) -> dict[str, object]:
-    """Columns with a row per node, parents first."""
-    count = len(run.markers)
-    marker = run.totals["marker"].to_numpy()[rows]
-    present = np.bincount(marker, minlength=count)
-    parent = _nearest_shown(run.markers["parent"].to_numpy(), present > 0)
-    columns = {
-        "calls": np.round(np.bincount(marker, run.totals["calls"].to_numpy()[rows], count) / divisors, 2)
-    }
-    for layer in LAYERS:
-        values = run.totals[layer].to_numpy()[rows]
-        blank = np.isnan(values)
-        values[blank] = 0
-        measured = present - np.bincount(marker[blank], minlength=count)
-        # Rows that lack the layer count at the others' mean, as zero would make the marker look cheap.
-        total = np.bincount(marker, values, count) / np.where(measured, measured, np.nan) * present / divisors
-        nested = np.bincount(parent + 1, np.nan_to_num(total), count + 1)[1:]
-        columns[layer], columns[f"{layer}_self"] = np.rint(total), np.rint(np.maximum(total - nested, 0))
-
-    cost = np.nan_to_num(np.fmax.reduce([columns[layer] for layer in LAYERS]))
-    ranked = np.argsort(-cost, kind="stable")
-    ranked = ranked[present[ranked] > 0]
-    names = run.markers["name"].to_numpy()
-
-    def costliest(most: int) -> dict[str, object]:
-        kept = np.sort(ranked[:most])
-        position = np.full(count + 1, -1)
-        position[kept] = np.arange(len(kept))
-        return {
-            "name": [brief(name) for name in names[kept]],
-            "parent": position[_nearest_shown(parent, position[:-1] >= 0)[kept]],
-            "omitted": len(ranked) - len(kept),
-            **{name: values[kept] for name, values in columns.items()},
-        }
-
-    return costliest(most_that_fit(min(len(ranked), _MOST_NODES), costliest, _BYTES))
+def tree_section(run: Run, diagnosis: Diagnosis) -> Section | None:
+    """For each scope, columns with a row per node. `parent` is an earlier row, or -1."""
+    trees = {"within": _within_steps(run, diagnosis), "outside": _outside_steps(run)}
+    trees = {scope: nodes for scope, nodes in trees.items() if len(nodes)}
+    return Section({scope: _columns(run, nodes) for scope, nodes in trees.items()}) if trees else None
 
 
-def _nearest_shown(parents: Ints, shown: Mask) -> Ints:
-    """Each marker's closest ancestor that is shown, or -1."""
-    parents = parents.astype(np.int64)
-    while (hidden := (parents >= 0) & ~shown[parents]).any():
-        parents[hidden] = parents[parents[hidden]]
-    return parents
+def _within_steps(run: Run, diagnosis: Diagnosis) -> pd.DataFrame:
+    """Per rank and judged step. The index is the marker; rows beyond the markers are time in none."""
+    nodes = marker_outline(run, len(run.markers) + len(run.members), diagnosis.waiting)
+    totals = run.totals[["marker", "calls"]][in_judged_steps(run, run.totals)]
+    calls = totals.groupby("marker")["calls"].sum().reindex(nodes.index)
+    steps = mean_step(run)["steps"].reindex(nodes["role"]).to_numpy(float)
+    parts = drawn_parts(nodes).dropna(axis="columns", how="all")
+    times = nodes[["total", "self"]].join(parts).round()
+    return nodes[["name", "role"]].join(times).assign(calls=(calls / steps).round(2), cost=nodes["total"])
+
+
+def _outside_steps(run: Run) -> pd.DataFrame:
+    """The mean over the ranks that have the marker."""
+    outside = run.totals[run.totals["step"] == NO_STEP]
+    by_member = outside.groupby(["marker", "member"])[["calls", *LAYERS]].sum(min_count=1)
+    means = by_member.groupby("marker").mean().round({"calls": 2} | dict.fromkeys(LAYERS, 0))
+    nodes = run.markers[["name", "role"]].join(means, how="inner")
+    return nodes.assign(cost=nodes[list(LAYERS)].max(axis=1).fillna(0))
+
+
+def _columns(run: Run, nodes: pd.DataFrame) -> dict[str, object]:
+    """The costliest nodes, as many as fit."""
+    by_cost = nodes.sort_values("cost", ascending=False, kind="stable").drop(columns="cost")
+    parents = run.markers["parent"].tolist()
+
+    def costliest(count: int) -> dict[str, object]:
+        kept = by_cost.head(count).sort_index()
+        position = {marker: row for row, marker in enumerate(kept.index)}
+        columns = {name: values.to_numpy() for name, values in kept.items()}
+        columns["name"] = np.array([brief(name) or None for name in kept["name"]], object)
+        columns["parent"] = np.array([_nearest_kept(marker, parents, position) for marker in kept.index])
+        return {"columns": columns, "omitted": len(nodes) - len(kept)}
+
+    return costliest(most_that_fit(min(len(nodes), _MOST_NODES), costliest, _MOST_BYTES))
+
+
+def _nearest_kept(marker: int, parents: list[int], position: dict[int, int]) -> int:
+    """The row of the closest ancestor that has one, or -1."""
+    ancestor = parents[marker] if marker < len(parents) else -1
+    while ancestor >= 0 and ancestor not in position:
+        ancestor = parents[ancestor]
+    return position.get(ancestor, -1)
