@@ -97,6 +97,28 @@ def test_gloos_work_is_paired_with_the_call_that_queued_it(trace, lost):
     assert recording.platform == "cpu"
 
 
+def test_an_early_trace_has_its_collectives_among_its_operators(tmp_path):
+    trace_events = [
+        event("Operator", "AddmmBackward", 1, 20),
+        event("Operator", "nccl:all_to_all", 2, 9, **{"Input Dims": [[6]], "Input type": ["half"]}),
+        event("Runtime", "cudaLaunchKernel", 3, 1, correlation=1),
+        event("Kernel", "ncclKernel_SendRecv(x)", 50, 2, "stream 7", 0, correlation=1),
+    ]
+    path = tmp_path / "old.pt.trace.json"
+    path.write_text(json.dumps({"schemaVersion": 1, "traceEvents": trace_events}))
+    recording = read(path)
+    assert listed(recording, recording.transfers, "operation", "bytes", "called") == [
+        ("nccl:all_to_all", 12, 3000)
+    ]
+
+
+def test_a_coalesced_call_is_named_by_its_kernel(trace):
+    recording = trace(
+        [event("user_annotation", "nccl:coalesced", 1, 9), *launched("ncclDevKernel_SendRecv(x)", 2, 50)]
+    )
+    assert listed(recording, recording.transfers, "operation", "event") == [("ncclDevKernel_SendRecv", 0)]
+
+
 def test_a_gpu_job_is_known_without_its_gpu_events(trace):
     assert trace([event("user_annotation", "nccl:all_reduce", 1, 1)]).platform == "gpu"
 

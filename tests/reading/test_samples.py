@@ -1,15 +1,19 @@
 """The raw rows of real captures against the vendor's own figures, whole and damaged."""
 
+import random
 import shutil
 import sqlite3
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mstxan.errors import MstxanError
+from mstxan.read import formats
 from mstxan.read.kernel_names import ascend_operator
+from mstxan.read.timestamps import without_impossible_times
 from tests.reading.support import compute, listed, read, union_us
 from tests.reading.test_npu import one_of_each
 from tests.support import read_csv
@@ -186,3 +190,17 @@ def test_no_odd_field_of_a_timeline_causes_a_traceback(tmp_path_factory, data):
         fields[key] = data.draw(ODD_VALUES | st.sampled_from([[1], {"a": 1}, True, 10**30]))
     recording = read(npu.write(tmp_path_factory.mktemp("odd"), "trace"))
     assert (recording.kernels.end >= recording.kernels.start).all()
+
+
+@pytest.mark.parametrize("export", ["ddp-db/rank1*/*/ascend*.db", "single-card/*/*/trace_view.json"])
+@given(seed=st.integers(0, 10**6))
+def test_no_scribble_on_a_real_export_causes_a_traceback(shared, tmp_path_factory, export, seed):
+    original = sample(shared, export)
+    data, choices = bytearray(original.read_bytes()), random.Random(seed)
+    for _ in range(choices.choice([3, 300])):
+        data[choices.randrange(100, len(data))] = choices.choice([*b"0123456789-", choices.randrange(256)])
+    path = tmp_path_factory.getbasetemp() / original.name
+    path.write_bytes(data)
+    with suppress(MstxanError, formats.MergedTrace):
+        kernels = without_impossible_times(read(path)).kernels
+        assert (kernels.end >= kernels.start).all()

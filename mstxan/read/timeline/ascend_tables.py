@@ -6,13 +6,16 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mstxan.errors import MstxanError
 from mstxan.model.table import encodable
-from mstxan.read.sheet import Rows, open_sheet
 from mstxan.text import Message
+
+if TYPE_CHECKING:
+    from mstxan.read.sheet import Rows
 
 _KERNEL_TABLES = (
     (re.compile(r"kernel_details\.csv(\.gz)?", re.IGNORECASE), "Name", "Type"),
@@ -59,6 +62,9 @@ class TablesBeside:
     ) -> Iterator[Rows]:
         columns = [*texts, *numbers]
         for path in self._files(name):
+            # Arrow's CSV reader takes longer to import than most timelines take to read.
+            from mstxan.read.sheet import open_sheet
+
             try:
                 with open_sheet(path, columns, self.problems, least=len(columns)) as sheet:
                     yield from sheet.batches(texts=texts, numbers=numbers)

@@ -21,7 +21,7 @@ from mstxan.read.host_side import framework_operators, named, notable_calls, ren
 from mstxan.read.kernel_names import gpu_operator
 from mstxan.read.spool import EARLIEST, LongExport, open_spool
 from mstxan.read.text_file import decode_head
-from mstxan.read.timeline.columns import LATEST_NS, Slices, SpooledColumns, whole_number
+from mstxan.read.timeline.columns import LATEST_NS, Columns, Slices, SpooledColumns, whole_number
 from mstxan.read.timeline.json_stream import read_slices
 from mstxan.read.timeline.kineto_events import (
     COMMUNICATION_PREFIXES,
@@ -29,7 +29,7 @@ from mstxan.read.timeline.kineto_events import (
     KinetoSorter,
     described_group,
 )
-from mstxan.read.timeline.kineto_transfers import Collectives
+from mstxan.read.timeline.kineto_transfers import Collectives, GpuWork
 from mstxan.text import Message
 
 _HEADER = re.compile(
@@ -100,83 +100,95 @@ def to_recording(
     sorter: KinetoSorter, members: dict[str, Any], problems: list[Message], kernels: bool = True
 ) -> Recording:
     """One process's sorted events, with the keys that lay beside them."""
-    columns, strings = sorter.columns, sorter.columns.strings
-    recording = Recording(strings=strings, has_operators=True, problems=problems)
-    base = _base_time(members)
-
-    steps, annotations, ops = (columns.pop(sort, base) for sort in ("step", "annotation", "operator"))
-    if not len(annotations) and "baseTimeNanoseconds" not in members:
-        annotated = _old_annotations(strings, ops)
-        annotations, ops = ops.take(annotated), ops.take(~annotated)
-    annotations = _with_restored_names(annotations, strings, problems)
-    communicates = named(strings, annotations.name, lambda name: name.startswith(COMMUNICATION_PREFIXES))
-    annotations = replace(annotations, domain=np.where(communicates, strings.code(COMMUNICATION), MISSING))
-    operator_events = ops.events(Kind.OPERATOR)
-    del ops  # The largest table is not needed twice.
-    backend_events = len(steps) + np.flatnonzero(communicates)
-    collectives = Collectives(strings, sorter.details(), annotations.take(communicates), backend_events)
-
-    calls = columns.pop("call", base)
-    work, is_copy = _device_work(columns.pop("kernel", base), columns.pop("copy", base), base)
-    call = lookup(calls.value, work.value)
-    thread, launched = pick(calls.tid, call), pick(calls.start, call)
-    kernel_count = int((~is_copy).sum())
-    communicating, on_device = collectives.on_device(
-        work.take(slice(kernel_count)),
-        thread[:kernel_count],
-        launched[:kernel_count],
-        columns.pop("described kernel", base),
-        columns.pop("described operator", base),
+    columns, strings, base = sorter.columns, sorter.columns.strings, _base_time(members)
+    recording = Recording(
+        strings=strings,
+        groups=sorter.groups,
+        peak_allocated=sorter.peak_allocated,
+        peak_reserved=sorter.peak_reserved,
+        has_operators=True,
+        problems=problems,
     )
-    recording.transfers = Transfers.concat([on_device, collectives.on_host(operator_events)])
+    steps, backend_calls = columns.pop("step", base), columns.pop("backend call", base)
+    annotations, operators = _framework_rows(columns, members, problems)
+    calls = columns.pop("call", base)
+    work = _device_work(columns, calls, base)
+
+    collectives = Collectives(strings, sorter.details(), backend_calls, annotations)
+    described = columns.pop("described kernel", base), columns.pop("described operator", base)
+    communicating, on_device = collectives.on_device(work, *described)
+    recording.transfers = Transfers.concat([on_device, collectives.on_host(operators)])
     recording.launches = _launches(calls, work)
-    recording.has_device_work = len(work) > 0
-    backends = {strings.texts[code].partition(":")[0] for code in np.unique(annotations.name[communicates])}
+
+    host_calls = Events.of()
+    if kernels:
+        recording.kernels = _kernels(strings, work.take(~communicating), operators)
+        host_calls = calls.take(notable_calls(calls.tid, calls.start, calls.end)).events(Kind.HOST_CALL)
+    if recording.kernels.any_compute:
+        operators = without_inner_operators(strings, operators)
+    # The annotations come first, as the transfers refer to them by their rows.
+    events = [
+        annotations.events(Kind.ANNOTATION),
+        steps.events(Kind.STEP, steps.value),
+        host_calls,
+        operators,
+    ]
+    recording.events = Events.concat(events)
+
+    backends = {strings.texts[code].partition(":")[0] for code in np.unique(backend_calls.name)}
     recording.platform = "gpu" if len(work) or len(calls) or _had_gpus(members, backends) else "cpu"
+    recording.has_device_work = len(work) > 0
     recording.device = _only(work.pid)
     recording.process = _only(np.concatenate([steps.pid, annotations.pid]))
-
-    events = [steps.events(Kind.STEP, steps.value), annotations.events(Kind.ANNOTATION)]
-    if kernels:
-        rows = np.delete(np.arange(len(work)), communicating)
-        launch = thread[rows], launched[rows]
-        recording.kernels = _kernels(strings, work.take(rows), is_copy[rows], operator_events, *launch)
-        events.append(calls.take(notable_calls(calls.tid, calls.start, calls.end)).events(Kind.HOST_CALL))
-    if recording.kernels.any_compute:
-        operator_events = without_inner_operators(strings, operator_events)
-    recording.events = Events.concat([*events, operator_events])
-    recording.groups = sorter.groups
-    recording.peak_allocated, recording.peak_reserved = sorter.peak_allocated, sorter.peak_reserved
     _describe(recording, members)
     problems.extend(columns.problems())
     return recording
 
 
-def _device_work(kernels: Slices, copies: Slices, base: int) -> tuple[Slices, Mask]:
-    """The kernels and then the copies, and which is which."""
-    work = Slices.concat([kernels, copies])
-    is_copy = np.arange(len(work)) >= len(kernels)
+def _framework_rows(
+    columns: Columns, members: dict[str, Any], problems: list[Message]
+) -> tuple[Slices, Events]:
+    """The annotations and the operators."""
+    strings, base = columns.strings, _base_time(members)
+    annotations, operators = columns.pop("annotation", base), columns.pop("operator", base)
+    if not len(annotations) and "baseTimeNanoseconds" not in members:
+        annotated = _old_annotations(strings, operators)
+        annotations, operators = operators.take(annotated), operators.take(~annotated)
+    annotations = _with_restored_names(annotations, strings, problems)
+    communicates = named(strings, annotations.name, lambda name: name.startswith(COMMUNICATION_PREFIXES))
+    domain = np.where(communicates, strings.code(COMMUNICATION), MISSING)
+    return replace(annotations, domain=domain), operators.events(Kind.OPERATOR)
+
+
+def _device_work(columns: Columns, calls: Slices, base: int) -> GpuWork:
+    kernels = columns.pop("kernel", base)
+    slices = Slices.concat([kernels, columns.pop("copy", base)])
+    call = lookup(calls.value, slices.value)
+    work = GpuWork(
+        **vars(slices),
+        is_copy=(np.arange(len(slices)) >= len(kernels)).astype(np.int64),
+        thread=pick(calls.tid, call),
+        launched=pick(calls.start, call),
+    )
     # Kineto writes 0 for a time that the driver did not deliver.
     timed = work.start != base
-    return (work, is_copy) if timed.all() else (work.take(timed), is_copy[timed])
+    return work if timed.all() else work.take(timed)
 
 
-def _kernels(
-    strings: Strings, work: Slices, is_copy: Mask, operators: Events, thread: Ints, launched: Ints
-) -> Kernels:
+def _kernels(strings: Strings, work: GpuWork, operators: Events) -> Kernels:
     """The framework calls the runtime itself, so a kernel's call and its launch are one."""
     return Kernels(
         operator=renamed(strings, work.name, gpu_operator),
-        framework_operator=framework_operators(strings, operators, thread, launched),
-        is_copy=is_copy.astype(np.int64),
+        framework_operator=framework_operators(strings, operators, work.thread, work.launched),
+        is_copy=work.is_copy,
         device=work.pid,
         stream=work.tid,
         start=work.start,
         end=work.end,
-        thread=thread,
-        called=launched,
-        launch_thread=thread,
-        launched=launched,
+        thread=work.thread,
+        called=work.launched,
+        launch_thread=work.thread,
+        launched=work.launched,
     )
 
 

@@ -82,9 +82,9 @@ class CallDetails(Table):
 class KinetoSorter:
     """Fills `columns` with these sorts, whose `value` is given in brackets:
 
-    step (its number), annotation (a row of `details`, for a backend's), operator, call, kernel and copy
-    (the correlation id), and "described operator" and "described kernel" (a row of `details`), which repeat
-    those that have a collective's args.
+    step (its number), annotation, operator, and call, kernel and copy (the correlation id). Three more sorts
+    repeat the events that tell of a collective (a row of `details`): "backend call" those named like
+    `nccl:all_reduce`, and "described operator" and "described kernel" those with a collective's args.
     """
 
     def __init__(self, columns: Columns | None = None) -> None:
@@ -107,30 +107,28 @@ class KinetoSorter:
                 self._note_memory(event.args or _NO_ARGS)
         for category, events in by_category.items():
             sort = sort_of(category)
-            if sort == "annotation":
-                self._add_annotations(self.columns.add_steps(events))
-            elif sort == "operator":
+            if sort in ("annotation", "operator"):
                 self.columns.add(sort, self.columns.add_steps(events))
+                self._add_backend_calls(events)
             elif sort:
                 self.columns.add(sort, events, [(event.args or _NO_ARGS).correlation for event in events])
             if sort in ("operator", "kernel"):
                 self._add_described(sort, events)
 
-    def _add_annotations(self, events: list[KinetoEvent]) -> None:
-        details = [
-            self._annotation_details(event)
-            if (event.name or "").startswith(COMMUNICATION_PREFIXES)
-            else MISSING
-            for event in events
-        ]
-        self.columns.add("annotation", events, details)
+    def _add_backend_calls(self, events: list[KinetoEvent]) -> None:
+        """Early releases file these among the operators."""
+        names = {event.name for event in events}
+        backend_names = {name for name in names if name and name.startswith(COMMUNICATION_PREFIXES)}
+        if backend_names:
+            calls = [event for event in events if event.name in backend_names]
+            self.columns.add("backend call", calls, list(map(self._call_details, calls)), repeated=True)
 
     def _add_described(self, sort: str, events: list[KinetoEvent]) -> None:
         described = [event for event in events if event.args is not None and event.args.collective]
         details = [self._collective_details(event.args or _NO_ARGS) for event in described]
         self.columns.add(f"described {sort}", described, details, named=False, repeated=True)
 
-    def _annotation_details(self, event: KinetoEvent) -> int:
+    def _call_details(self, event: KinetoEvent) -> int:
         args = event.args or _NO_ARGS
         elements, size = _tensor_sizes(bytes(args.input_dims), bytes(args.input_types))
         peer = _PEER_IN_NAME.match(event.name or "")

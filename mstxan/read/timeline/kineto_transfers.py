@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mstxan.model.events import Events, Transfers
 from mstxan.model.intervals import innermost, pick
-from mstxan.model.table import MISSING, Ints, Strings
+from mstxan.model.table import MISSING, Ints, Mask, Strings
 from mstxan.read.host_side import converted, named, renamed
 from mstxan.read.kernel_names import gpu_operator, is_gpu_communication
 from mstxan.read.timeline.columns import Slices, match_rows
@@ -18,45 +18,51 @@ from mstxan.read.timeline.kineto_events import CallDetails
 _HOST_BACKENDS = ("gloo:", "mpi:")
 _FAMILIES = ("reduce", "gather", "scatter", "broadcast", "alltoall", "barrier", "send", "recv")
 """A call and its work have the same first of these in their names: gloo all-reduces to reduce-scatter."""
+_BATCH_OF_ANY_KIND = re.compile(r"\w+:coalesced")
 _QUEUEING_OPERATOR = re.compile(r"c10d::(?!monitored_barrier)")
 
 
-class Collectives:
-    """`annotations` are the backends' own, such as `nccl:all_reduce`, and `events` their rows as events."""
+@dataclass
+class GpuWork(Slices):
+    """Kernels and copies. Their `value` is the correlation id, `pid` the device and `tid` the stream."""
 
-    def __init__(self, strings: Strings, details: CallDetails, annotations: Slices, events: Ints) -> None:
+    is_copy: Ints
+    thread: Ints
+    """With `launched`, the runtime call that launched it."""
+    launched: Ints
+
+
+class Collectives:
+    def __init__(self, strings: Strings, details: CallDetails, backend_calls: Slices, events: Slices) -> None:
+        """`backend_calls` are named like `nccl:all_reduce`. `events` are the first of the recording's."""
         self._strings = strings
         self._details = details
-        self._annotations = annotations
-        self._events = events
+        self._backend_calls = backend_calls
+        self._events = match_rows([*backend_calls.place, backend_calls.name], [*events.place, events.name])
 
     def on_device(
-        self, kernels: Slices, thread: Ints, launched: Ints, described_kernels: Slices, described_ops: Slices
-    ) -> tuple[Ints, Transfers]:
-        """The rows of `kernels` that communicate, and their transfers. Each was launched by `thread`."""
-        annotations = self._annotations
-        own_details = np.full(len(kernels), MISSING)
+        self, work: GpuWork, described_kernels: Slices, described_ops: Slices
+    ) -> tuple[Mask, Transfers]:
+        """Which of the work communicates, and its transfers."""
+        own_details = np.full(len(work), MISSING)
         if len(described_kernels):
-            described = match_rows(described_kernels.place, kernels.place)
-            own_details[described[described != MISSING]] = described_kernels.value[described != MISSING]
-        communicates = named(self._strings, kernels.name, is_gpu_communication) | (own_details != MISSING)
-        rows = np.flatnonzero(communicates)
-        kernels, thread, launched = kernels.take(rows), thread[rows], launched[rows]
+            own_details = pick(described_kernels.value, match_rows(work.place, described_kernels.place))
+        communicates = named(self._strings, work.name, is_gpu_communication) | (own_details != MISSING)
+        kernels, calls = work.take(communicates), self._backend_calls
+        thread, launched = kernels.thread, kernels.launched
 
-        annotation = innermost(annotations.tid, annotations.start, annotations.end, thread, launched)
+        call = innermost(calls.tid, calls.start, calls.end, thread, launched)
         operator = innermost(described_ops.tid, described_ops.start, described_ops.end, thread, launched)
         details = self._best_details(
-            own_details[rows], pick(described_ops.value, operator), pick(annotations.value, annotation)
+            own_details[communicates], pick(described_ops.value, operator), pick(calls.value, call)
         )
         # The kernel's name comes last, as NCCL runs many operations as `SendRecv`.
-        operation = _first_known(
-            pick(annotations.name, annotation),
-            details.operation,
-            renamed(self._strings, kernels.name, gpu_operator),
-        )
-        return rows, Transfers.of(
+        operation = _first_known(pick(calls.name, call), details.operation)
+        is_vague = (operation == MISSING) | named(self._strings, operation, _BATCH_OF_ANY_KIND.fullmatch)
+        operation = np.where(is_vague, renamed(self._strings, kernels.name, gpu_operator), operation)
+        return communicates, Transfers.of(
             **vars(replace(details, operation=operation)),
-            event=pick(self._events, annotation),
+            event=pick(self._events, call),
             device=kernels.pid,
             start=kernels.start,
             end=kernels.end,
@@ -68,10 +74,10 @@ class Collectives:
 
     def on_host(self, operators: Events) -> Transfers:
         """gloo's annotations span the work itself, mostly on a worker thread of the call's group."""
-        runs_on_host = named(self._strings, self._annotations.name, lambda n: n.startswith(_HOST_BACKENDS))
+        runs_on_host = named(self._strings, self._backend_calls.name, lambda n: n.startswith(_HOST_BACKENDS))
         rows = np.flatnonzero(runs_on_host)
-        rows = rows[np.argsort(self._annotations.start[rows], kind="stable")]
-        work = self._annotations.take(rows)
+        rows = rows[np.argsort(self._backend_calls.start[rows], kind="stable")]
+        work = self._backend_calls.take(rows)
         calls = operators.take(named(self._strings, operators.name, _QUEUEING_OPERATOR.match))
         calls = calls.take(np.argsort(calls.start, kind="stable"))
 
