@@ -17,10 +17,11 @@ def test_the_default_demo_finds_its_slow_card_and_says_that_it_is_simulated(tmp_
     assert '"simulated":true' in (out / "report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("kind", [*FAULT_KINDS[1:8], "none"])
+@pytest.mark.parametrize("kind", [*FAULT_KINDS[1:], "none"])
 def test_each_fault_is_the_only_finding(tmp_path, kind):
     mstxan("demo", "-o", tmp_path, "--fault", kind)
-    assert [finding["kind"] for finding in read_summary(tmp_path)["findings"]] == [kind] * (kind != "none")
+    planted = {"none": [], "slow_link": ["slow_collective"]}.get(kind, [kind])
+    assert [finding["kind"] for finding in read_summary(tmp_path)["findings"]] == planted
 
 
 def test_a_rerun_replaces_only_its_own_captures(tmp_path):

@@ -88,7 +88,6 @@ class Diagnosis:
     unjudged: list[Message]
     """What could not be judged, and why."""
     activity: pd.DataFrame
-    """A row per member and step: member, step, work, wait, and uncovered (ns, NaN if unknown)."""
     waiting: list[str]
     """The names that were taken for waiting."""
     uncovered_percent: float | None = None

@@ -35,7 +35,7 @@ def demo_job(fault: str | None, ranks: int, seed: int) -> Job:
         ranks_per_host=min(8, max(1, ranks // 4)),
         tp=2 if ranks >= _FEWEST_FOR_TENSOR_GROUPS and ranks % 4 == 0 else 1,
         pp=2 if has_stages else 1,
-        microbatches=4,
+        microbatches=6,
         layers=2,
         noise=0.015,
         spread=0.02,

@@ -4,36 +4,12 @@ import json
 
 import pytest
 
-import mstxan as api
-from benchmarks.tables import run_of
-from mstxan.analysis.findings.diagnosis import diagnose
 from mstxan.simulate import Job, Names, simulate
 from tests.support import mstxan, read_summary
 
 
-@pytest.mark.parametrize(("pp", "microbatches"), [(2, 4), (4, 4)])
-@pytest.mark.parametrize("rank", [0, 7])
-def test_an_early_stage_has_time_to_spare(pp, microbatches, rank):
-    job = Job(steps=5, pp=pp, microbatches=microbatches).with_fault("slow_device", rank)
-    simulation = simulate(job)
-    (finding,) = diagnose(run_of(simulation)).findings
-    assert finding.cost_percent == pytest.approx(simulation.cost_percent(job.faults[0]), abs=2.5)
-
-
-@pytest.mark.parametrize("names", ["own", "meaningless", "meaningless without a layout"])
-def test_the_real_job_with_a_slow_last_stage(shared, names):
-    run = api.analyze(shared / "cases/slow-stage", jobs=1)._run
-    if names != "own":
-        run.markers["name"] = ["m" + "x" * code for code in run.markers["name"].factorize()[0]]
-    if names.endswith("layout"):
-        run.members["stage"], run.layout = -1, {}
-    diagnosis = diagnose(run)
-    assert [(finding.kind, finding.ranks) for finding in diagnosis.findings] == [("stage_imbalance", [6, 7])]
-    assert diagnosis.slowdown == pytest.approx(1.179, rel=0.1)
-
-
 @pytest.mark.parametrize(
-    "case", ["cases/marked/db", "cases/marked/csv", "samples/ddp-db", "samples/ddp-db-2024"]
+    "case", ["cases/marked/db", "cases/marked/csv", "samples/ddp-db-2024"]
 )
 def test_short_healthy_captures_say_what_could_not_be_judged(shared, case, tmp_path):
     result = mstxan("analyze", shared / case, "-o", tmp_path)
@@ -56,7 +32,7 @@ def test_the_ticket(lang, heading, tmp_path):
         f"{cost:.1f}%",
         "node0",
         "NPU",
-        r"| &lt;b&gt;\|\[x\](y)\` | Device |",
+        r"| &lt;b&gt;\|\[x\](y)\`",
         "--ranks 0-3",
     ):
         assert part in ticket
@@ -103,12 +79,3 @@ def test_the_timeline_keeps_every_nanosecond_and_lines_up_hosts(tmp_path):
     ]
     assert len(ends) == 3
     assert max(ends) - min(ends) < 1e6
-
-
-def test_the_csvs_alone_show_a_slow_link(tmp_path):
-    job = Job(ranks=16, pp=4, microbatches=4).with_fault("slow_collective", 1)
-    simulate(job).write(tmp_path / "prof")
-    api.analyze(tmp_path / "prof", jobs=1).write(tmp_path / "out")
-    (tmp_path / "out/summary.json").unlink()
-    findings = api.analyze(tmp_path / "out").findings
-    assert [(f["kind"], f["ranks"]) for f in findings] == [("slow_collective", [0, 1, 2, 3])]

@@ -135,7 +135,6 @@ def test_roles_that_overlap_in_time_are_concurrent_and_have_their_own_world_size
     assert [(finding["role"], finding["ranks"]) for finding in both.summary["findings"]] == [("decode", [2])]
 
 
-@pytest.mark.xfail(strict=True, reason="the findings still add up the steps of concurrent roles")
 def test_concurrent_roles_are_priced_apart(servers):
     alone, both = (analysis.summary["findings"][0]["cost_percent"] for analysis in servers)
     assert both == pytest.approx(alone, abs=3)

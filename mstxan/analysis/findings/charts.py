@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mstxan.analysis.findings import robust
+from mstxan.analysis.findings.cause import members_of
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.diagnosis import Chart, Series
 from mstxan.model.table import Floats, Ints, Mask
@@ -14,50 +15,35 @@ _MOST_POINTS = 200
 _MOST_BARS = 64
 
 
-def _text(name: str) -> Message:
-    return Message(f"findings.chart.{name}")
-
-
-def _series(label: str, x: Ints, y: Floats, chosen: Mask, suspect: bool = False) -> Series:
-    """When thinned, it is an even sample of the values in order, the extremes included."""
-    rows = np.flatnonzero(chosen & ~np.isnan(y))
-    if len(rows) > _MOST_POINTS:
-        places = np.linspace(0, len(rows) - 1, _MOST_POINTS).astype(int)
-        rows = np.sort(rows[np.argsort(y[rows], kind="stable")[places]])
-        return Series(
-            Message("findings.chart.sample", label=_text(label)), x[rows].tolist(), y[rows].tolist(), suspect
-        )
-    return Series(_text(label), x[rows].tolist(), y[rows].tolist(), suspect)
-
-
 def by_rank(load: Workload, values: Floats, hit: Mask, measure: str) -> Chart:
     """The suspects among their peers; over the steps instead if they are slow only in some."""
-    suspects = robust.in_any_step(hit)
+    suspects = members_of(hit)
     peers = np.isin(load.peers.label, load.peers.label[suspects]) & ~suspects
-    peers = peers if peers.any() else ~suspects
-    if hit.sum() < 0.75 * load.grid.valid[suspects].sum():
-        return _lines(
-            load, robust.quantile(values[suspects], 1), "suspects", robust.median(values[peers]), measure
-        )
-    means = robust.mean(values, 1)
+    if not peers.any():
+        peers = ~suspects
+    if hit.sum() < load.present[suspects].sum():
+        lines = {"typical": robust.median(values[peers]), "suspects": robust.largest(values[suspects])}
+        return over_steps(load, lines, measure)
+    means = robust.mean(values, axis=1)
     series = [
-        _series("peers", load.ranks, means, peers),
-        _series("suspects", load.ranks, means, suspects, True),
+        _series("peers", load.ranks[peers], means[peers], suspect=False),
+        _series("suspects", load.ranks[suspects], means[suspects], suspect=True),
     ]
     style = "bars" if (peers | suspects).sum() <= _MOST_BARS else "points"
     return Chart(style, _text("rank"), _text(measure), [one for one in series if one.x])
 
 
-def by_step(load: Workload, values: Floats, measure: str) -> Chart:
+def slowest_by_step(load: Workload, values: Floats, measure: str) -> Chart:
     """The slowest rank of each step against a typical one."""
-    return _lines(load, robust.quantile(values, 1), "slowest", robust.quantile(values, 0.5), measure)
+    return over_steps(
+        load, {"typical": robust.quantile(values, 0.5), "slowest": robust.largest(values)}, measure
+    )
 
 
-def _lines(load: Workload, high: Floats, label: str, typical: Floats, measure: str) -> Chart:
-    grid = load.grid
-    numbers = np.arange(grid.step.shape[1]) if grid.renumbered else grid.step.max(0)
-    steps = robust.in_any_step(grid.valid.T)
-    series = [_series("typical", numbers, typical, steps), _series(label, numbers, high, steps, True)]
+def over_steps(load: Workload, lines: dict[str, Floats], measure: str) -> Chart:
+    """The last line is the suspect."""
+    suspect = list(lines)[-1]
+    series = [_series(label, load.judged.labels, values, label == suspect) for label, values in lines.items()]
     return Chart("lines", _text("step"), _text(measure), [one for one in series if one.x])
 
 
@@ -66,6 +52,21 @@ def by_group(names: list[str], values: Floats, suspects: Mask, axis: str, measur
     for label, chosen in (("others", ~suspects), ("slow", suspects)):
         rows = np.flatnonzero(chosen & ~np.isnan(values))[: _MOST_BARS // 2]
         series.append(
-            (rows, Series(_text(label), [names[row] for row in rows], values[rows].tolist(), label == "slow"))
+            Series(_text(label), [names[row] for row in rows], values[rows].tolist(), label == "slow")
         )
-    return Chart("bars", _text(axis), _text(measure), [one for rows, one in series if len(rows)])
+    return Chart("bars", _text(axis), _text(measure), [one for one in series if one.x])
+
+
+def _text(name: str) -> Message:
+    return Message(f"findings.chart.{name}")
+
+
+def _series(label: str, x: Ints, y: Floats, suspect: bool) -> Series:
+    """When thinned, it is an even sample of the values in order, the extremes included."""
+    rows = np.flatnonzero(~np.isnan(y))
+    text = _text(label)
+    if len(rows) > _MOST_POINTS:
+        places = np.linspace(0, len(rows) - 1, _MOST_POINTS).astype(int)
+        rows = np.sort(rows[np.argsort(y[rows], kind="stable")[places]])
+        text = Message("findings.chart.sample", label=text)
+    return Series(text, x[rows].tolist(), y[rows].tolist(), suspect)

@@ -1,23 +1,41 @@
-"""From a run's tables to its verdict."""
+"""From a run's tables to its verdict.
+
+For each role, `basis` builds a schedule, and each of `causes` proposes an edit to its durations that would
+cure it. `pricing` replays the schedule with all cures, and with all but one. A finding's cost is the
+difference, as a share of the step that has only that cause.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from mstxan.analysis.findings import hints, robust
-from mstxan.analysis.findings.causes import CAUSES
-from mstxan.analysis.findings.cost import Costs
-from mstxan.analysis.findings.grid import build_grid
-from mstxan.analysis.findings.peers import find_peers
-from mstxan.analysis.findings.waiting import separate
-from mstxan.analysis.findings.workload import Suspicion, Workload
-from mstxan.model.diagnosis import Diagnosis, Finding
+from mstxan.analysis.bottlenecks import find_bottlenecks, where_the_time_goes
+from mstxan.analysis.findings import paths, robust
+from mstxan.analysis.findings.basis import Overrides, replayed_basis, rough_basis, why_not_replay
+from mstxan.analysis.findings.finding import as_finding, worst_steps
+from mstxan.analysis.findings.limits import has_peers, is_timed, limits
+from mstxan.analysis.findings.pricing import Priced, price
+from mstxan.analysis.findings.thresholds import LEAST_COST
+from mstxan.analysis.findings.verdict import verdict
+from mstxan.analysis.marker_names import MarkerNames
+from mstxan.analysis.replay.judged_steps import JudgedSteps, line_up_steps
+from mstxan.analysis.replay.longest_path import CycleError
+from mstxan.analysis.time_shares import work_and_wait
+from mstxan.model.breakdown import State
+from mstxan.model.diagnosis import Diagnosis, WhatIf
 from mstxan.model.run import Run
-from mstxan.text import Message, names_text, numbers_text
+from mstxan.model.table import Mask
+from mstxan.text import Message, names_text
+
+Change = tuple[str, re.Pattern[str], float]
+"""A what-if as it was given, its markers, and its factor."""
+
+_LARGEST_REPLAY_ERROR = 0.1
+"""A replay that misses the measured step by more than this does not describe the job."""
 
 
 def diagnose(
@@ -25,168 +43,132 @@ def diagnose(
     *,
     work: re.Pattern[str] | None = None,
     wait: re.Pattern[str] | None = None,
-    what_ifs: object = (),
+    what_ifs: Sequence[Change] = (),
 ) -> Diagnosis:
-    """Who is slow, why, and at what cost. `work` and `wait` override how marker names are classed."""
-    loads = []
-    for role in run.members["role"].unique():
-        if grid := build_grid(run, role):
-            peers = find_peers(run, grid)
-            loads.append(_examine(Workload(run, grid, peers, separate(grid, peers, work, wait))))
-    costs = [Costs(load) for load in loads]
-    # Roles take turns on the same ranks, so a step of the job is one step of each.
-    step_time = sum(load.step_time for load in loads)
-    findings = [
-        _finding(load, found, min(cost.of(found) / step_time, 0.99))
-        for load, cost in zip(loads, costs, strict=True)
-        for found in load.found
-        if cost.matters(found)
-    ]
-    findings.sort(key=lambda finding: -(finding.cost_percent or 0))
+    """Who is slow, why, and at what cost. `work` and `wait` override what is taken for waiting."""
+    markers = MarkerNames(run.markers)
+    overrides = Overrides(markers.matching(work), markers.matching(wait))
+    changes = [(markers.matching(pattern), factor) for _, pattern, factor in what_ifs]
+    steps = filter(None, (line_up_steps(run, role) for role in run.members["role"].unique()))
+    roles = list(filter(None, (_examine(run, judged, markers, overrides, changes) for judged in steps)))
+    jobs = _jobs(run, roles)
 
-    slowdown = None
-    if any(map(_comparable, loads)) and all(load.timed for load in loads):
-        slowdown = round(
-            step_time / max(step_time - sum(cost.unevenness for cost in costs), 0.01 * step_time), 3
-        )
-    unjudged = [load.in_role(text) for load in loads for text in (*_limits(load), *load.remarks)]
-    unjudged += _unmatched(run, {"--work": work, "--wait": wait})
-    if not loads:
+    shares = [
+        (cost / (cost + sum(each.cured_step_time for each in job)), cause, role)
+        for job in jobs
+        for role in job
+        for cause, cost in role.costs
+    ]
+    shares = sorted((entry for entry in shares if entry[0] >= LEAST_COST), key=lambda entry: -entry[0])
+    findings = [as_finding(role.load, cause, min(share, 0.999)) for share, cause, role in shares]
+    fixed_times = None
+    for _, cause, role in shares[:1]:
+        if not role.basis.why_rough:
+            fixed_times = paths.fixed_times(role.load, cause.cure, worst_steps(role.load, cause)[0])
+
+    replayed = [role for role in roles if not role.basis.why_rough]
+    rough = any(role.basis.why_rough and has_peers(role.load) for role in roles)
+    bubble_percent = _bubble_percent(roles)
+    waiting = _waiting_names(markers, roles)
+    bottlenecks = find_bottlenecks(run, bubble_percent, waiting)
+    options = [("--work", work), ("--wait", wait), *(("--what-if", pattern) for _, pattern, _ in what_ifs)]
+    unjudged = [limit for role in roles for limit in limits(role.basis)] + list(_unmatched(markers, options))
+    if not roles:
         unjudged.append(Message("findings.unjudged.no_spans"))
-    waiting = [
-        name
-        for load in loads
-        for name, waits in zip(load.grid.columns.names, load.parts.waits, strict=True)
-        if name and waits
-    ]
+    loads = [role.load for role in roles]
     return Diagnosis(
-        verdict=_verdict(findings, loads),
+        verdict=verdict(run, loads, findings, bottlenecks, where_the_time_goes(run, waiting), rough),
         findings=findings,
-        slowdown=slowdown,
+        slowdown=_slowdown(jobs),
         unjudged=unjudged,
-        activity=_activity(run, loads, costs),
-        waiting=list(dict.fromkeys(waiting)),
+        activity=work_and_wait(run, waiting),
+        waiting=waiting,
         uncovered_percent=_uncovered_percent(run.steps),
+        bottlenecks=bottlenecks,
+        what_ifs=[
+            _what_if(jobs if chosen.any() else [], number, text)
+            for number, ((text, _, _), (chosen, _)) in enumerate(zip(what_ifs, changes, strict=True))
+        ],
+        bubble_percent=bubble_percent,
+        replay_error_percent=max((100 * role.replayed.error for role in replayed), default=None),
+        rough=rough,
+        critical_path=pd.concat(map(paths.critical_path, replayed), ignore_index=True) if replayed else None,
+        fixed_times=fixed_times,
     )
 
 
-def _comparable(load: Workload) -> bool:
-    return bool(load.grid.valid.sum(0).max() > 1 and load.step_time > 0)
+def _examine(
+    run: Run,
+    judged: JudgedSteps,
+    markers: MarkerNames,
+    overrides: Overrides,
+    changes: list[tuple[Mask, float]],
+) -> Priced | None:
+    """By replaying the role's calls if that reproduces its steps, else roughly."""
+    why_rough = why_not_replay(run, judged, markers, overrides)
+    if why_rough is None:
+        try:
+            priced = price(replayed_basis(run, judged, markers, overrides), changes)
+        except CycleError:
+            priced = None
+        if priced and priced.replayed.error <= _LARGEST_REPLAY_ERROR:
+            return priced
+    basis = rough_basis(run, judged, markers, overrides, why_rough or "replay")
+    return price(basis, changes) if basis else None
 
 
-def _examine(load: Workload) -> Workload:
-    if _comparable(load):
-        for cause in CAUSES:
-            for found in cause(load):
-                load.found.append(found)
-    return load
+def _jobs(run: Run, roles: list[Priced]) -> list[list[Priced]]:
+    """The sets of roles that take turns, so that a step of the job is one step of each."""
+    sets = run.concurrent_roles or [[role.load.judged.role for role in roles]]
+    jobs = [[role for role in roles if role.load.judged.role in names] for names in sets]
+    return [job for job in jobs if _step_time(job) > 0]
 
 
-def _finding(load: Workload, found: Suspicion, share: float) -> Finding:
-    members = load.grid.members[found.hit.any(1)]
-    return Finding(
-        kind=found.kind,
-        ranks=sorted(members["rank"].tolist()),
-        role=load.grid.role,
-        hosts=[host for host in dict.fromkeys(members["host"].tolist()) if host],
-        devices=sorted({device for device in members["device"].tolist() if device >= 0}),
-        marker=None if found.column is None else load.grid.columns.names[found.column] or None,
-        layer=found.layer,
-        cost_percent=round(100 * share, 1),
-        steps_affected=int(found.hit.any(0).sum()),
-        steps_judged=load.steps,
-        title=found.title,
-        evidence=found.evidence,
-        advice=found.advice,
-        chart=found.chart,
-    )
+def _step_time(job: list[Priced]) -> float:
+    return sum(role.step_time for role in job)
 
 
-def _verdict(findings: list[Finding], loads: list[Workload]) -> Message:
-    if findings:
-        name = {1: "one", 2: "two"}.get(len(findings), "several")
-        top = findings[0]
-        return Message(
-            f"findings.verdict.{name}", title=top.title, cost=top.cost_percent, more=len(findings) - 1
-        )
-    judged = [load for load in loads if _comparable(load)]
-    if not judged:
-        return Message("findings.verdict.unjudged")
-    if all(load.steps < 3 for load in judged):
-        return Message("findings.verdict.tentative")
-    return Message("findings.verdict.healthy")
-
-
-def _limits(load: Workload) -> Iterator[Message]:
-    def limit(name: str, **values: object) -> Message:
-        return Message(f"findings.unjudged.{name}", **values)
-
-    grid, peers = load.grid, load.peers
-    judged = robust.in_any_step(grid.valid)
-    if len(judged) == 1:
-        yield limit("one_rank")
-        return
-    if not judged.all():
-        yield limit("ranks", ranks=load.which_ranks(~judged))
-    if not _comparable(load):
-        return
-    if load.steps < 3:
-        yield limit(
-            "two_steps" if load.steps == 2 else "one_step" if peers.sizes.max() >= 4 else "one_step_few"
-        )
-    if grid.warm_up:
-        yield limit("warm_up", steps=numbers_text(grid.step[:, : grid.warm_up].max(0).tolist()))
-    if grid.renumbered:
-        yield limit("renumbered")
-    if not load.work > 0.02 * load.step_time:
-        yield limit("no_work")
-    if not load.timed:
-        yield limit("untimed")
-    if (peers.sizes == 1).any():
-        yield limit("no_peers", ranks=load.which_ranks(peers.sizes == 1))
-    if peers.inferred:
-        yield limit("inferred", count=len(peers.groups))
-    elif peers.stages == [-1] and hints.matching(hints.POINT_TO_POINT, grid.columns.leaves).any():
-        yield limit("no_layout")
-
-
-def _unmatched(run: Run, patterns: dict[str, re.Pattern[str] | None]) -> Iterator[Message]:
-    for option, pattern in patterns.items():
-        names = run.markers["name"].tolist() if pattern else []
-        if pattern and not hints.matching(pattern, names).any():
-            yield Message(
-                "findings.unjudged.unmatched",
-                option=option,
-                pattern=pattern.pattern,
-                names=names_text(names, 8),
-            )
-
-
-def _activity(run: Run, loads: list[Workload], costs: list[Costs]) -> pd.DataFrame:
-    """A row for every step of every member, with or without spans."""
-    unknown = np.full(len(run.steps), np.nan)
-    member, step = (run.steps[name].to_numpy(np.int64) for name in ("member", "step"))
-    tables = [_work_and_wait(load, cost) for load, cost in zip(loads, costs, strict=True)]
-    tables.append([member, step, unknown, unknown, run.steps["uncovered"].to_numpy(np.float64)])
-    columns = [np.concatenate(parts) for parts in zip(*tables, strict=True)]
-    order = np.lexsort((columns[1], columns[0]))
-    repeats = (np.diff(columns[0][order], prepend=-1) == 0) & (np.diff(columns[1][order], prepend=0) == 0)
-    names = ("member", "step", "work", "wait", "uncovered")
-    return pd.DataFrame({name: values[order[~repeats]] for name, values in zip(names, columns, strict=True)})
-
-
-def _work_and_wait(load: Workload, costs: Costs) -> list[robust.Numbers]:
-    grid, parts = load.grid, load.parts
-    spans = np.arange(len(grid.time)) < len(grid.time) - 1
-    blank = np.where(grid.blank, np.nan, 0)
-    work = grid.time[(parts.compute | parts.inputs) & spans].sum(0, np.float64) + costs.hidden
-    wait = (grid.time[parts.waits & spans].sum(0, np.float64) - costs.hidden).clip(0)
-    # Waits can overlap each other and the work.
-    wait = np.fmin(wait, (grid.duration - np.nan_to_num(grid.uncovered) - work).clip(0))
-    member = np.broadcast_to(grid.members.index.to_numpy()[:, None], work.shape)
-    return [
-        values[grid.present] for values in (member, grid.step, work + blank, wait + blank, grid.uncovered)
+def _slowdown(jobs: list[list[Priced]]) -> float | None:
+    """The step over that of an even job; of jobs that ran side by side, the worst."""
+    slowdowns = [
+        _step_time(job) / max(_step_time(job) - sum(role.unevenness for role in job), 1)
+        for job in jobs
+        if any(has_peers(role.load) for role in job) and all(is_timed(role.load) for role in job)
     ]
+    return max(slowdowns, default=None)
+
+
+def _what_if(jobs: list[list[Priced]], number: int, text: str) -> WhatIf:
+    """Of jobs that ran side by side, for the one that it changes most."""
+    if not jobs:
+        return WhatIf(text, None, None)
+    shares = [sum(role.what_if_savings[number] for role in job) / _step_time(job) for job in jobs]
+    share, job = max(zip(shares, jobs, strict=True), key=lambda entry: abs(entry[0]))
+    measured = sum(float(robust.mean(role.load.judged.duration)) for role in job)
+    return WhatIf(text, None if np.isnan(measured) else measured * (1 - share), 100 * share)
+
+
+def _bubble_percent(roles: list[Priced]) -> float | None:
+    bubbles = [role.bubble for role in roles if role.bubble is not None]
+    return 100 * sum(bubbles) / _step_time(roles) if bubbles else None
+
+
+def _waiting_names(markers: MarkerNames, roles: list[Priced]) -> list[str]:
+    """The markers whose own time was mostly taken for waiting."""
+    names = []
+    for role in roles:
+        segments = role.load.schedule.segments
+        own = np.where(segments.state == State.BLOCKED, 0, segments.work)
+        waits = markers.add_up(segments.marker, segments.end - segments.start - 2 * own) > 0
+        names += [markers.names[marker] for marker in np.flatnonzero(waits[:-1])]
+    return list(dict.fromkeys(names))
+
+
+def _unmatched(markers: MarkerNames, options: list[tuple[str, re.Pattern[str] | None]]) -> Iterator[Message]:
+    for option, pattern in options:
+        if pattern and not markers.matching(pattern).any():
+            names = names_text(filter(None, markers.names), 8)
+            yield Message("findings.unjudged.unmatched", option=option, pattern=pattern.pattern, names=names)
 
 
 def _uncovered_percent(steps: pd.DataFrame) -> float | None:

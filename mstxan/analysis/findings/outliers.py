@@ -9,14 +9,13 @@ import numpy as np
 
 from mstxan.analysis.findings import robust
 from mstxan.analysis.findings.peers import Peers
-from mstxan.model.table import Floats, Ints, Mask
+from mstxan.analysis.findings.thresholds import FEWEST_PEERS_FOR_ONE_STEP, HEALTHY_SPREAD, critical_score
+from mstxan.model.table import Floats, Mask
 
-HEALTHY_SPREAD = 0.04
-_LEAST_EFFECT = 0.08
-_LEAST_EFFECT_IN_FEW_STEPS = {1: 0.2, 2: 0.12, 3: 0.095}
-_LEAST_SPIKE = 0.09
-_HEALTHY_QUANTILE = 0.35
-"""Below the median, so that the reference stays healthy when half of the ranks are slow."""
+HEALTHY_QUANTILE = 0.35
+"""Below the median, so that the reference stays healthy when half of the peers are slow."""
+_MIDMEAN_ERROR = 1.1
+"""The standard error of a midmean, over that of a mean."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class Fit:
     """By member."""
     residual: Floats
     noise: float
+    """The standard deviation of the residuals."""
     freedom: int
     """How many independent differences `noise` rests on."""
 
@@ -36,86 +36,70 @@ class Fit:
     def rise(self) -> Floats:
         return self.level[:, None] + self.residual
 
-    @property
-    def spike(self) -> float:
-        """The residual that noise reaches in hardly any job of this size."""
-        return max(_LEAST_SPIKE, (_extreme(self.residual.size) + 1.2) * self.noise)
-
 
 def fit_peers(values: Floats, peers: Peers) -> Fit:
-    logs = np.log(np.where(values > 0, values, np.nan))
-    alone = (peers.sizes == 1)[:, None]
+    """Splits values by member and step into the step's, the member's and the rest."""
+    logs = robust.log(values)
+    alone = peers.sizes == 1
 
-    def by_step(rows: Floats) -> Floats:
-        return np.where(alone, robust.median(rows), peers.median(rows))
+    def step_effect(level: Floats) -> Floats:
+        """A member without peers follows the steps of all others."""
+        levelled = logs - level[:, None]
+        effect = peers.median(levelled)
+        return np.where(alone[:, None], robust.median(levelled), effect) if alone.any() else effect
 
-    level = robust.midmean(logs - by_step(logs - robust.median(logs, 1)[:, None]))
-    step = by_step(logs - level[:, None])
+    level = robust.midmean(logs - step_effect(robust.median(logs, axis=1)))
+    step = step_effect(level)
     level = robust.midmean(logs - step)
     residual = logs - step - level[:, None]
 
     known = ~np.isnan(residual)
-    members, steps = int(known.any(1).sum()), int(known.any(0).sum())
-    groups = max(len(np.unique(peers.label[known.any(1) & ~alone[:, 0]])), 1)
-    freedom = max(int(known.sum()) - members - (steps - 1) * groups, 0)
+    has_steps = np.asarray(known.any(axis=1))
+    groups = max(len(np.unique(peers.label[has_steps & ~alone])), 1)
+    fitted = int(has_steps.sum()) + (int(known.any(axis=0).sum()) - 1) * groups
+    freedom = max(int(known.sum()) - fitted, 0)
     noise = robust.deviation(residual) * math.sqrt(known.sum() / freedom) if freedom else 0.0
 
-    share = np.where(peers.sizes == 3, 0.5, _HEALTHY_QUANTILE)
-    low = np.where(share == 0.5, peers.quantile(level, 0.5), peers.quantile(level, _HEALTHY_QUANTILE))
-    reach = HEALTHY_SPREAD + 2 * noise / math.sqrt(max(steps, 1))
-    healthy = peers.median(np.where(level <= low + reach, level, np.nan))
+    healthy = _healthy_level(level, peers, error=noise / math.sqrt(logs.shape[1]))
     return Fit(np.exp(step + healthy[:, None]), level - healthy, residual, noise, freedom)
 
 
-def least_effect(fit: Fit, sizes: Ints, candidates: int, averaged: Ints | int = 1) -> Floats:
-    """By member: the level that neither healthy cards nor noise explain, among `sizes` peers."""
-    steps = np.maximum((~np.isnan(fit.residual)).sum(1), 1)
-    others = np.maximum(sizes - 1, 1)
-    # Wide scatter is uneven data, whose tail is longer than noise's and is poorly known from few steps.
-    score = _extreme(candidates) + 0.5 + float(np.clip((fit.noise - 0.035) / 0.04, 0, 0.8))
-    score *= 1 + score**2 / (3 * max(fit.freedom, 1))
-    error = 1.1 * fit.noise * np.sqrt((1 + 1 / others) / (steps * averaged))
-    least: Floats = np.maximum(_LEAST_EFFECT + 0.015 / others, HEALTHY_SPREAD + score * error)
-    for count, effect in _LEAST_EFFECT_IN_FEW_STEPS.items():
-        least = np.where(steps == count, np.maximum(least, effect), least)
+def _healthy_level(level: Floats, peers: Peers, error: float) -> Floats:
+    """By member: the median level of those peers that are about as quick as the quick ones."""
+    # Of three, the quickest may be the odd one out.
+    quick = np.where(peers.sizes == 3, peers.median(level), peers.quantile(level, HEALTHY_QUANTILE))
+    is_healthy = level <= quick + HEALTHY_SPREAD + 2 * error
+    return peers.median(np.where(is_healthy, level, np.nan))
+
+
+def steadily_slow(fit: Fit, peers: Peers, least: float = HEALTHY_SPREAD) -> Mask:
+    """By member: its level is beyond `least`, beyond noise, and beyond what its peers differ by."""
+    members = int((~np.isnan(fit.level)).sum())
     if not fit.freedom:
-        # One step gives no measure of noise but the peers' own scatter.
-        scatter = robust.deviation(np.minimum(fit.level, -fit.level) * np.resize([1, -1], len(fit.level)))
-        least = np.where(sizes * averaged >= 4, np.maximum(least, min(score, 6) * scatter), np.inf)
-    return least
+        return _slow_in_one_step(fit, peers, least, members)
+    steps = np.maximum((~np.isnan(fit.residual)).sum(axis=1), 1)
+    others = np.maximum(peers.sizes - 1, 1)
+    error = _MIDMEAN_ERROR * fit.noise * np.sqrt((1 + 1 / others) / steps)
+    # The reference lies amid the healthy peers, so with many of them only half of their spread is above it.
+    healthy_lead = least * (0.5 + 1 / np.maximum(peers.sizes, 2))
+    threshold = np.maximum(least, healthy_lead + critical_score(members, fit.freedom) * error)
+    return _beyond_spread(fit.level, np.abs(fit.level) > threshold, peers, critical_score(members))
 
 
-def slow_cells(fit: Fit, peers: Peers, hosts: Ints) -> tuple[Mask, Floats]:
-    """The cells of members that are slow always or again and again, and by how much."""
-    least = least_effect(fit, peers.sizes, len(fit.level))
-    known = ~np.isnan(fit.residual)
-    always = (fit.level > least) & ((fit.rise > fit.level[:, None] / 3).sum(1) >= 0.75 * known.sum(1))
-    if always.any():
-        # A host's other ranks need less proof once a good part of it is slow.
-        count = np.bincount(hosts, always)
-        usual = robust.ratio(np.bincount(hosts, np.where(always, fit.level, 0)), count)[hosts]
-        mostly = (count >= np.maximum(np.bincount(hosts) / 4, 2))[hosts]
-        always |= mostly & (fit.level > np.maximum(usual / 2, 1.25 * HEALTHY_SPREAD))
-    spikes = (fit.rise - np.minimum(fit.level, HEALTHY_SPREAD)[:, None] > fit.spike) & ~always[:, None]
-    spikes &= _recurring(spikes, known)[:, None]
-    steady = np.where(fit.residual > fit.spike, fit.rise, fit.level[:, None])
-    return (always[:, None] & known) | spikes, np.where(spikes, fit.rise, steady)
+def _slow_in_one_step(fit: Fit, peers: Peers, least: float, members: int) -> Mask:
+    stands_out = (np.abs(fit.level) > 2 * least) & (peers.sizes >= FEWEST_PEERS_FOR_ONE_STEP)
+    freedom = members - int(stands_out.sum()) - len(peers.groups)
+    return _beyond_spread(fit.level, stands_out, peers, critical_score(members, freedom))
 
 
-def _recurring(spikes: Mask, known: Mask) -> Mask:
-    """The members that have nearly all spikes, if chance would hardly deal them out so."""
-    counts = spikes.sum(1)
-    often: Mask = counts >= 3
-    few, members, hits = int(often.sum()), int(known.any(1).sum()), int(counts[often].sum())
-    if not few or 2 * few > members or hits < 0.8 * counts.sum():
-        return np.zeros_like(often)
-    steps = int(spikes[often].any(0).sum())
-    if hits >= 0.7 * few * steps:
-        return often & ((few / members) ** (steps - 1) < 0.13)
-    ways = math.log(math.comb(members, few)) + math.log(math.comb(int(counts.sum()), hits))
-    return often & (ways + hits * math.log(few / members) < math.log(0.01))
-
-
-def _extreme(count: int) -> float:
-    """About the largest of `count` standard normal values."""
-    return math.sqrt(2 * math.log(max(count, 2)))
+def _beyond_spread(level: Floats, stands_out: Mask, peers: Peers, score: float) -> Mask:
+    """Of those that stand out upwards, the ones that are not just the tail of the others' spread."""
+    while stands_out.any():
+        others = level[~stands_out & (peers.sizes > 1)]
+        spread = np.sqrt(np.nan_to_num(robust.mean(others**2)))
+        beyond = stands_out & (np.abs(level) > score * spread)
+        if (beyond == stands_out).all():
+            break
+        stands_out = beyond
+    slow: Mask = stands_out & (level > 0)
+    return slow

@@ -2,119 +2,129 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from mstxan.analysis.findings import robust
-from mstxan.analysis.findings.grid import Grid
+from mstxan.analysis.findings.thresholds import LEAST_COST
+from mstxan.analysis.replay.judged_steps import JudgedSteps
 from mstxan.model.run import Run
-from mstxan.model.table import Floats, Ints
+from mstxan.model.table import MISSING, Floats, Ints
 
 _MOST_INFERRED = 64
-_TELLING = 0.01
-"""A marker tells stages apart if it takes this share of a member's time."""
+"""No pipeline has more stages; more kinds of rank than this come from something else."""
+_MOST_COUNTS = 5_000_000
+"""Markers times members. Beyond it, names differ from rank to rank and tell nothing of stages."""
 
 
 @dataclass(frozen=True)
 class Peers:
     label: Ints
     """By member: its place in `groups`."""
-    groups: list[Ints]
-    stages: list[int]
-    """By group; -1 if not stated."""
-    inferred: bool
-    partitions: dict[str, Ints]
-    """By label (`tp`, `dp`, …) and member: its communication group, or -1."""
+    inferred: bool = False
+    """The stages were not stated, but guessed from the markers."""
 
-    def neighbourhoods(self) -> Iterator[Ints]:
-        """The ways to split members into smaller groups that wait for each other."""
-        for label, groups in self.partitions.items():
-            count = len(np.unique(groups))
-            is_new = label == "pp" or count > len(self.groups)
-            if label in ("tp", "dp", "dp_cp", "cp", "ep", "pp") and is_new and count < len(groups):
-                yield groups
+    @classmethod
+    def of(cls, keys: Ints, inferred: bool = False) -> Peers:
+        return cls(np.unique(keys, return_inverse=True)[1], inferred)
 
-    @property
+    @cached_property
+    def groups(self) -> list[Ints]:
+        return np.split(np.argsort(self.label, kind="stable"), np.cumsum(np.bincount(self.label))[:-1])
+
+    @cached_property
     def sizes(self) -> Ints:
         """By member."""
         return np.bincount(self.label)[self.label]
 
-    def quantile(self, values: robust.Numbers, share: float) -> Floats:
-        """For each member, that quantile of its group along the first axis."""
-        return np.stack([robust.quantile(values[group], share) for group in self.groups])[self.label]
+    def by_group(self, values: Floats, statistic: Callable[[Floats], Floats]) -> Floats:
+        """The statistic of each group's rows."""
+        return np.stack([statistic(values[group]) for group in self.groups])
 
-    def median(self, values: robust.Numbers) -> Floats:
-        return (self.quantile(values, 0.5) - self.quantile(-values, 0.5)) / 2
+    def quantile(self, values: Floats, share: float) -> Floats:
+        """For each member, that quantile of its group along the first axis. The next three are alike."""
+        return self.by_group(values, lambda rows: robust.quantile(rows, share))[self.label]
 
-    def mean(self, values: robust.Numbers) -> Floats:
-        return np.stack([robust.mean(values[group], 0) for group in self.groups])[self.label]
+    def median(self, values: Floats) -> Floats:
+        return self.by_group(values, robust.median)[self.label]
 
+    def mean(self, values: Floats) -> Floats:
+        return self.by_group(values, lambda rows: robust.mean(rows, axis=0))[self.label]
 
-def find_peers(run: Run, grid: Grid) -> Peers:
-    stage = grid.members["stage"].to_numpy(np.int64)
-    stated = bool((stage >= 0).any())
-    keys = stage if stated else _by_markers(grid)
-    _, first, label = np.unique(keys, return_index=True, return_inverse=True)
-    groups = np.split(np.argsort(label, kind="stable"), np.cumsum(np.bincount(label))[:-1])
-    return Peers(
-        label,
-        groups,
-        stage[first].tolist(),
-        not stated and len(groups) > 1,
-        _partitions(run, grid, label, groups),
-    )
+    def largest(self, values: Floats) -> Floats:
+        return self.by_group(values, robust.largest)[self.label]
 
 
-def _partitions(run: Run, grid: Grid, stage: Ints, stages: list[Ints]) -> dict[str, Ints]:
-    """As stated, else in Megatron's order."""
-    partitions = {}
-    tp = max(run.layout.get("tp", 1), 1)
-    ranks = grid.members["rank"].to_numpy(np.int64)
-    if run.layout and run.layout.get("cp", 1) == run.layout.get("ep", 1) == 1:
-        partitions = {"tp": ranks // tp, "dp": stage * tp + ranks % tp}
-    elif not run.layout and (grid.members["stage"] >= 0).all():
-        # CSVs give only stages, and each data-parallel group lies within one.
-        partitions = {"dp": stage}
-    if len(stages) > 1 and len({len(group) for group in stages}) == 1:
-        partitions["pp"] = np.argsort(np.concatenate(stages)) % len(stages[0])
-    labels, members = run.groups["label"].to_numpy(object), run.groups["member"].to_numpy(np.int64)
-    peers = pd.factorize(run.groups["peers"])[0]
-    for label in pd.unique(labels):
-        codes = np.full(len(run.members), -1)
-        codes[members[labels == label]] = peers[labels == label]
-        partitions[str(label)] = codes[grid.members.index]
-    return partitions
+def find_peers(run: Run, judged: JudgedSteps) -> Peers:
+    """A member's peers share its pipeline stage."""
+    stage = judged.members["stage"].to_numpy(np.int64)
+    if (stage >= 0).any():
+        return Peers.of(stage)
+    stage = _stages_by_markers(run, judged)
+    return Peers.of(stage, inferred=bool(stage.any()))
 
 
-def _by_markers(grid: Grid) -> Ints:
-    """Without a stated layout, ranks that make the same calls in every step are taken for one stage."""
-    alike = np.zeros(len(grid.members), np.int64)
-    judged = grid.valid.any(1)
-    if judged.sum() < 2:
-        return alike
-    valid = grid.valid[judged]
-    calls = grid.calls[:, judged]
-    most, least = np.where(valid, calls, 0).max(2), np.where(valid, calls, np.inf).min(2)
-    time = (grid.time[:, judged] * valid).sum(2)
-    telling = (time > _TELLING * time.sum(0)).any(1)
-    steady = (most == least).all(1, keepdims=True) & (valid.sum(1).min() > 1)
-    signature = np.where(steady, most, 2 * ((calls > 0) & valid).sum(2) > valid.sum(1))
-    signature = signature[telling & (signature.min(1) < signature.max(1))]
+def partitions(run: Run, judged: JudgedSteps, peers: Peers) -> list[Ints]:
+    """The ways to group members that may wait for each other, widest first."""
+    replica = judged.members["replica"].to_numpy(np.int64)
+    found = [replica, replica * len(peers.groups) + peers.label]
+    for _, groups in run.groups.groupby("label", sort=False):
+        group = np.arange(len(run.members)) + len(groups)
+        group[groups["member"].to_numpy(np.int64)] = pd.factorize(groups["peers"])[0]
+        found.append(group[judged.members.index])
+    distinct = {tuple(pd.factorize(group)[0].tolist()) for group in found}
+    shared = [np.array(group) for group in distinct if max(group) + 1 < len(group)]
+    return sorted(shared, key=lambda group: (group.max(), group.tolist()))
+
+
+def _stages_by_markers(run: Run, judged: JudgedSteps) -> Ints:
+    """Members that make the same calls are taken for one stage. All are 0 if that shows no pipeline."""
+    stage = np.zeros(len(judged.members), np.int64)
+    has_steps = np.flatnonzero(judged.present.any(axis=1))
+    signature = _calls_per_step(run, judged)[:, has_steps]
+    signature = signature[signature.min(axis=1) < signature.max(axis=1)]
     if not len(signature):
-        return alike
-    _, first, label = np.unique(signature.T, axis=0, return_index=True, return_inverse=True)
-    kinds = first[label.ravel()]
-    sizes = np.bincount(label.ravel())
-    runs = np.diff(np.flatnonzero(np.diff(kinds, prepend=-1, append=-1)))
-    # The first and last stages stand out from those between, and so show the size of them all.
-    if len(runs) == 3 and runs[0] == runs[2] and not runs[1] % runs[0] and (runs[0] > 1 or len(sizes) == 3):
-        kinds = np.arange(len(kinds)) // runs[0]
+        return stage
+    _, first, kind = np.unique(signature.T, axis=0, return_index=True, return_inverse=True)
+    kind = kind.ravel()
+    sizes = np.bincount(kind)
+    runs = np.diff(np.flatnonzero(np.diff(kind, prepend=MISSING, append=MISSING)))
+    # The first and last stages differ from those between, and so show the size of them all.
+    has_ends = len(runs) == 3 and runs[0] == runs[2] and runs[1] % runs[0] == 0
     # One rank with a marker more or fewer, such as rank 0 logging, is no stage.
-    elif (len(sizes) == 2 and sizes.min() == 1) or (sizes % sizes.min()).any():
-        return alike
-    if len(np.unique(kinds)) <= _MOST_INFERRED:
-        alike[judged] = kinds
-    return alike
+    is_one_odd_rank = len(sizes) == 2 and sizes.min() == 1
+    if has_ends and not is_one_odd_rank:
+        inferred = np.arange(len(kind)) // runs[0]
+    elif is_one_odd_rank or (sizes % sizes.min()).any():
+        return stage
+    else:
+        inferred = first[kind]
+    if len(np.unique(inferred)) <= _MOST_INFERRED:
+        stage[has_steps] = inferred
+    return stage
+
+
+def _calls_per_step(run: Run, judged: JudgedSteps) -> Floats:
+    """By marker that takes time, and member. Where the count varies, only whether most steps have it."""
+    members = len(judged.members)
+    if members * len(run.markers) > _MOST_COUNTS:
+        return np.zeros((0, members))
+    rows, member, _ = judged.locate(run.totals)
+    name, names = pd.factorize(run.markers["name"])
+    key = name[run.totals["marker"].to_numpy()[rows]] * members + member
+
+    def per_step(values: Floats) -> Floats:
+        sums = np.bincount(key, np.nan_to_num(values[rows]), len(names) * members).reshape(-1, members)
+        mean: Floats = sums / np.maximum(judged.present.sum(axis=1), 1)
+        return mean
+
+    time = per_step(np.fmax(run.totals["device"].to_numpy(float), run.totals["framework"].to_numpy(float)))
+    takes_time = time.max(axis=1) > LEAST_COST * time.max(initial=0)
+    calls = per_step(run.totals["calls"].to_numpy(float))[takes_time]
+    is_steady = (calls % 1 == 0).all(axis=1, keepdims=True) & (judged.present.shape[1] > 1)
+    signature: Floats = np.where(is_steady, calls, calls > 0.5)
+    return signature

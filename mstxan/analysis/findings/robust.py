@@ -1,4 +1,4 @@
-"""Averages that skip NaN, and give NaN without a warning when nothing is left."""
+"""Statistics that skip NaN, and give NaN without a warning when nothing is left."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mstxan.model.table import Floats, Mask
+from mstxan.model.table import Floats
 
 Numbers = NDArray[Any]
 
 _MAD_TO_DEVIATION = 1.4826
-_NINTH_DECILE = 1.2816
-"""Of the standard normal distribution."""
+_SPIKE = 3.5
+"""Noise hardly ever lies more deviations from its median than this."""
 
 
 def ratio(top: Numbers | float, bottom: Numbers | float) -> Floats:
@@ -22,49 +22,80 @@ def ratio(top: Numbers | float, bottom: Numbers | float) -> Floats:
     return quotient
 
 
-def mean(values: Numbers, axis: int | None = None) -> Floats:
+def log(values: Numbers) -> Floats:
+    """NaN where the value is not positive."""
+    logarithm: Floats = np.log(np.where(values > 0, values, np.nan))
+    return logarithm
+
+
+def mean(values: Numbers, axis: int | tuple[int, ...] | None = None) -> Floats:
     known = ~np.isnan(values)
     return ratio(np.where(known, values, 0).sum(axis), known.sum(axis))
 
 
+def largest(values: Numbers, axis: int = 0) -> Floats:
+    highest: Floats = np.fmax.reduce(values, axis, initial=np.nan)
+    return highest
+
+
+def smallest(values: Numbers, axis: int = 0) -> Floats:
+    return -largest(-values, axis)
+
+
 def quantile(values: Numbers, share: float, axis: int = 0) -> Floats:
     """The nearest value at or below the quantile, so that of two clusters it always falls in one."""
-    if not values.shape[axis]:
-        return np.full(np.delete(values.shape, axis), np.nan)
-    ordered = np.sort(values, axis)
-    last = np.maximum((~np.isnan(ordered)).sum(axis, keepdims=True) - 1, 0)
-    return np.take_along_axis(ordered, (last * share).astype(np.int64), axis).squeeze(axis).astype(np.float64)
+    ordered, count = _ordered(values, axis)
+    return _at(ordered, ((count - 1) * share).astype(np.int64), axis)
 
 
 def median(values: Numbers, axis: int = 0) -> Floats:
-    return (quantile(values, 0.5, axis) - quantile(-values, 0.5, axis)) / 2
+    ordered, count = _ordered(values, axis)
+    return (_at(ordered, (count - 1) // 2, axis) + _at(ordered, count // 2, axis)) / 2
+
+
+def _ordered(values: Numbers, axis: int) -> tuple[Floats, Numbers]:
+    """Sorted with NaN last, and how many are known (at least 1)."""
+    if not values.shape[axis]:
+        values = np.expand_dims(largest(values, axis), axis)
+    ordered = np.sort(values, axis).astype(float, copy=False)
+    return ordered, np.maximum((~np.isnan(ordered)).sum(axis, keepdims=True), 1)
+
+
+def _at(ordered: Floats, place: Numbers, axis: int) -> Floats:
+    return np.take_along_axis(ordered, place, axis).squeeze(axis)
 
 
 def midmean(values: Numbers) -> Floats:
     """Each row's mean without its highest and lowest quarter."""
-    ordered = np.sort(values, 1)
-    count = (~np.isnan(ordered)).sum(1, keepdims=True)
-    place, trimmed = np.arange(values.shape[1]), (count + 1) // 4
-    return mean(np.where((place >= trimmed) & (place < count - trimmed), ordered, np.nan), 1)
+    ordered, count = _ordered(values, axis=1)
+    place = np.arange(ordered.shape[1])
+    trimmed = (count + 1) // 4
+    return mean(np.where((place >= trimmed) & (place < count - trimmed), ordered, np.nan), axis=1)
 
 
 def deviation(values: Numbers) -> float:
-    """A standard deviation that a few spikes do not move, but a long upper tail does."""
+    """The standard deviation of the bulk: spikes, even in a third of the values, are left out."""
     known = values[~np.isnan(values)]
     if not len(known):
         return 0.0
-    middle, high = np.quantile(known, [0.5, 0.9])
-    spread = _MAD_TO_DEVIATION * np.median(np.abs(known - middle))
-    return float(max(spread, min((high - middle) / _NINTH_DECILE, 2 * spread)))
+    distance = np.abs(known - np.median(known))
+    # A value that is itself the median of its rank or step says nothing of the scatter.
+    rough = _MAD_TO_DEVIATION * np.median(distance[distance > 0]) if distance.any() else 0.0
+    return float(np.sqrt(np.mean(distance[distance <= _SPIKE * rough] ** 2)))
 
 
 def correlation(first: Numbers, second: Numbers) -> float:
-    """Of values that are already centred; 0 when either is constant."""
+    """Pearson's, over the pairs that are known; 0 when either side is constant."""
     known = ~np.isnan(first + second)
-    x, y = first[known].astype(np.float64), second[known].astype(np.float64)
+    x, y = (values[known] - mean(values[known]) for values in (first, second))
     return float(np.nan_to_num(ratio((x * y).sum(), np.sqrt((x * x).sum() * (y * y).sum()))))
 
 
-def in_any_step(cells: Mask) -> Mask:
-    """By member, of an array by member and step."""
-    return np.asarray(cells.any(1))
+def rank_correlation(first: Numbers, second: Numbers) -> float:
+    """Spearman's, which a few spikes do not move."""
+    known = ~np.isnan(first + second)
+    ranks = []
+    for values in (first[known], second[known]):
+        ordered = np.sort(values)
+        ranks.append((np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) / 2)
+    return correlation(*ranks)

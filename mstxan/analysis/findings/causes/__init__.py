@@ -1,23 +1,38 @@
 """One module per cause of slowness. To add a kind of finding, write one and list it here.
 
-Each takes what it explains out of the workload, so those with the most direct evidence come first.
+A cause is a function from a workload to what it finds there, each with the edit that would cure it. It sees
+the workload with the earlier causes cured, so those with the most direct evidence come first.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from mstxan.analysis.findings.causes import collective, data, dataloader, gc, slow_ranks, stage, unmarked
-from mstxan.analysis.findings.workload import Suspicion, Workload
+from mstxan.analysis.findings.cause import Cause
+from mstxan.analysis.findings.causes import (
+    experts,
+    late_input,
+    late_peer,
+    links,
+    pauses,
+    slow_ranks,
+    stages,
+    step_change,
+    uneven_data,
+)
+from mstxan.analysis.findings.workload import Workload
 
-CAUSES: tuple[Callable[[Workload], Iterator[Suspicion]], ...] = (
-    gc.recorded_pauses,
-    data.uneven_tokens,
+CAUSES: tuple[Callable[[Workload], Iterator[Cause]], ...] = (
+    pauses.recorded_collections,
+    step_change.slower_from_some_step,
+    experts.uneven_load,
+    pauses.lone_spikes,
+    uneven_data.uneven_tokens,
     slow_ranks.slow_ranks,
-    stage.slow_stages,
-    dataloader.stalls,
-    gc.lone_spikes,
-    data.uneven_work,
-    collective.slow_groups,
-    unmarked.late_arrivals,
+    stages.heavy_stages,
+    late_input.late_input,
+    uneven_data.uneven_passes,
+    slow_ranks.slow_steps,
+    links.slow_links,
+    late_peer.late_peer,
 )

@@ -6,161 +6,152 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mstxan.analysis.findings import charts, robust
-from mstxan.analysis.findings.bottleneck import locate
-from mstxan.analysis.findings.outliers import fit_peers, slow_cells
-from mstxan.analysis.findings.workload import Suspicion, Workload
+from mstxan.analysis.findings import charts, columns, robust
+from mstxan.analysis.findings.cause import Cause, locate, members_of, steps_in, who, whole_hosts
+from mstxan.analysis.findings.causes.pauses import stall
+from mstxan.analysis.findings.causes.uneven_data import occasional_long_batches
+from mstxan.analysis.findings.host_or_device import Sides, find_sides
+from mstxan.analysis.findings.outliers import fit_peers, steadily_slow
+from mstxan.analysis.findings.spikes import LEAST_SPIKE, stands_apart
+from mstxan.analysis.findings.thresholds import FEWEST_STEPS, LEAST_COST, PLAIN_EXCESS, critical_score
+from mstxan.analysis.findings.workload import Workload
 from mstxan.model.table import Floats, Mask
 from mstxan.text import Message, duration_text
 
-_LEAST_SHARE = 0.01
-"""Of step time, for the excess of a slow rank."""
-_LEAST_FOR_STARVED = 0.04
-"""The excess on the device that counts when the host is known to be slow."""
-_LEAST_IN_ONE_MARKER = 0.12
-_LEAST_OF_ALL_WORK = 0.03
+_INPUT_MARGIN = 1.5
+"""Input that is slower by at most this much more than the rank's other host work has the same cause."""
+_MOST_EXAMINED = 8
 
 
-def slow_ranks(load: Workload) -> Iterator[Suspicion]:
-    fit = load.fit()
-    hit, rise = slow_cells(fit, load.peers, load.hosts)
-    excess = np.where(hit, load.compute * -np.expm1(-rise), 0)
-    held = _held_by_host(load) & ~hit.any(1, keepdims=True)
-    excess = np.where(held, load.compute * -np.expm1(-fit.level[:, None]), excess)
-    excess = excess + _slow_in_one_marker(load, robust.in_any_step(hit | held))
-    hit = excess > 0
-    hit &= excess.sum(1, keepdims=True) > _LEAST_SHARE * load.step_time * hit.sum(1, keepdims=True)
-    chores_hit, chores_excess = _slow_chores(load, robust.in_any_step(hit))
-    host = device = np.zeros(len(hit), bool)
-    if hit.any():
-        host, device = locate(load, hit)
-        hit &= (host | ~held.any(1))[:, None]
-    for kind, members in (("slow_device", device), ("slow_host", host), ("slow_rank", ~host & ~device)):
-        cells = hit & members[:, None]
-        own = np.where(cells, excess, 0)
-        if kind == "slow_host" and (cells | chores_hit).any():
-            yield host_suspicion(load, cells | chores_hit, own, chores_excess)
-        elif cells.any():
-            column = load.worst_column(cells, load.parts.compute)
-            yield _suspicion(load, kind, cells, own, column, scales=True)
-            load.compute = load.compute - own
+def slow_ranks(load: Workload) -> Iterator[Cause]:
+    """Members that are slow throughout, in all of their work or in one marker."""
+    slow = _with_rest_of_host(load, steadily_slow(load.fit, load.peers)) & ~members_of(_slow_steps(load))
+    target = _at_peers_pace(load, load.present & slow[:, None])
+    for column in load.sizeable_columns[:_MOST_EXAMINED]:
+        # The offset keeps a marker that the peers lack comparable.
+        fit = fit_peers(load.time[column] + LEAST_COST * load.typical_work, load.peers)
+        in_marker = steadily_slow(fit, load.peers, least=PLAIN_EXCESS) & ~slow
+        if in_marker.any():
+            usual = _at_peers_pace(load, load.present & in_marker[:, None])
+            target[column, in_marker] = usual[column, in_marker]
+    is_faster = target[columns.WORK].sum(axis=0) < load.work
+    yield from _by_side(load, load.present & members_of(is_faster)[:, None], target)
 
 
-def host_suspicion(load: Workload, hit: Mask, excess: Floats, chores: Floats | float = 0.0) -> Suspicion:
-    """Takes `excess` out of the compute, and as much of the input as a slow host explains."""
-    in_chores = np.sum(chores) > excess.sum()
-    launching = load.total(load.parts.compute, load.grid.host)
-    factor = np.fmax(robust.ratio(launching[hit].mean(), robust.mean(launching[~hit])), 1)
-    usual = np.nan_to_num(robust.mean(load.inputs[~hit]))
-    inputs = np.where(hit, np.minimum(load.inputs - usual, 1.5 * usual * (factor - 1)).clip(0), 0)
-    column = load.worst_column(hit, load.parts.chores if in_chores else load.parts.compute)
-    found = _suspicion(load, "slow_host", hit, excess + chores + inputs, column, scales=not in_chores)
-    load.compute, load.inputs = load.compute - excess, load.inputs - inputs
-    load.chores = load.chores - chores
-    return found
+def slow_steps(load: Workload) -> Iterator[Cause]:
+    """Steps in which all of a member's work is long: a card that throttles, long batches, or a stall."""
+    hit = _slow_steps(load)
+    if not hit.any():
+        return
+    habitual = hit & (hit.sum(axis=1) >= FEWEST_STEPS)[:, None]
+    factor = np.where(hit, np.exp(-load.fit.rise), 1)
+    if habitual.sum() > 2 * (hit & ~habitual).sum():
+        yield from _by_side(load, habitual, _at_peers_pace(load, habitual))
+    elif steps_in(hit) >= FEWEST_STEPS:
+        yield occasional_long_batches(load, factor)
+    else:
+        yield stall(load, hit, load.scaled_by(factor), load.work * (1 - factor))
 
 
-def _held_by_host(load: Workload) -> Mask:
-    """Cells of members whose host is far slower than its peers, though only a little of that shows."""
-    none = np.zeros_like(load.grid.valid)
-    raised = load.fit().level > _LEAST_FOR_STARVED
-    if not load.parts.on_device or not raised.any():
-        return none
-    launching = load.total(load.parts.compute, load.grid.host)
-    bound = robust.mean(launching, 1) > 0.9 * robust.mean(load.compute, 1)
-    if not (raised & bound).any():
-        return none
-    fit = fit_peers(launching, load.peers)
-    far = fit.level > 0.2 + np.maximum(load.fit().level, 0)
-    return slow_cells(fit, load.peers, load.hosts)[0] & (raised & bound & far)[:, None]
+def _slow_steps(load: Workload) -> Mask:
+    """The cells far above both their member's quicker steps and their peers."""
+    fit = load.fit
+    if load.steps < FEWEST_STEPS or not fit.freedom:
+        return np.zeros_like(load.present)
+    rise = fit.rise - robust.quantile(fit.rise, 0.25, axis=1).clip(min=0)[:, None]
+    least = max(critical_score(rise.size, fit.freedom) * fit.noise, LEAST_SPIKE)
+    return stands_apart(np.nan_to_num(rise) / least)
 
 
-def _slow_in_one_marker(load: Workload, blamed: Mask) -> Floats:
-    """Excess too small for the whole of the work, but in one marker far beyond what cards differ by."""
-    excess = np.zeros_like(load.compute)
-    level = load.fit().level
-    suspects = (level > _LEAST_OF_ALL_WORK) & ~blamed
-    if load.steps < 3 or not suspects.any():
-        return excess
-    means = load.column_means(load.grid.valid)
-    usual = load.peers.quantile(means, 0.5)
-    gain = robust.ratio(means - usual, np.maximum(usual, 0.01 * load.work))
-    stands_out = (gain > _LEAST_IN_ONE_MARKER) & (means - usual > _LEAST_OF_ALL_WORK * load.work)
-    for column in np.flatnonzero(stands_out[suspects].any(0) & load.parts.compute)[:8]:
-        time = np.where(load.grid.valid, load.grid.time[column], np.nan).astype(np.float64)
-        fit = fit_peers(time, load.peers)
-        hit, rise = slow_cells(fit, load.peers, load.hosts)
-        # The rest of a rank's work shows how fast its card is; waiting that passed for work scatters widely.
-        rest = robust.ratio(
-            robust.mean(load.compute - time, 1), load.peers.median(robust.mean(load.compute - time, 1))
-        )
-        clear = fit.level - np.log(np.nan_to_num(rest, nan=1).clip(1)) > _LEAST_IN_ONE_MARKER - 0.02
-        clear &= (fit.noise < 3 * load.fit().noise + 0.02) & (np.nan_to_num(rest, nan=1) > 0.95)
-        excess += np.where(
-            hit & (suspects & clear & stands_out[:, column])[:, None], time * -np.expm1(-rise), 0
-        )
-    return excess
+def _with_rest_of_host(load: Workload, slow: Mask) -> Mask:
+    """Once half of a host is slow, its other ranks need only half as much to be counted in."""
+    level, hosts = np.nan_to_num(load.fit.level), load.hosts
+    count = np.bincount(hosts, slow)
+    is_mostly_slow = (count >= np.bincount(hosts) / 2) & (count > 1)
+    host_level = robust.ratio(np.bincount(hosts, level * slow), count)
+    return slow | (is_mostly_slow[hosts] & (level > host_level[hosts] / 2))
 
 
-def _slow_chores(load: Workload, blamed: Mask) -> tuple[Mask, Floats]:
-    """Host-only work that holds back the device. On a rank that is slow anyway it may just be blocking."""
-    if not np.nanmax(load.chores, initial=0) > load.noticeable:
-        return np.zeros_like(load.grid.valid), np.zeros_like(load.chores)
-    usual = load.peers.quantile(load.chores, 0.5)
-    hit, _ = slow_cells(fit_peers(load.chores - usual + load.work, load.peers), load.peers, load.hosts)
-    hit &= ~blamed[:, None]
-    excess = np.where(hit, load.chores - usual, 0).clip(0)
-    share = load.exposed(excess)
-    return hit & (share > 0.3), excess * share * (share > 0.3)
+def _at_peers_pace(load: Workload, hit: Mask) -> Floats:
+    """`load.time`, with each column of the cells that were hit brought to the healthy peers' mean."""
+    target = load.time.copy()
+    for column in range(columns.UNMARKED, len(target)) if hit.any() else ():
+        target[column] = _usual(load, hit, load.time[column])
+    return target
 
 
-def _suspicion(
-    load: Workload, kind: str, hit: Mask, excess: Floats, column: int | None, scales: bool
-) -> Suspicion:
-    members = robust.in_any_step(hit)
-    in_chores = column is not None and load.parts.chores[column]
-    values = load.compute + load.chores if in_chores else load.compute
-    own = float(values[hit].mean())
-    usual = max(own - float(excess[hit].mean()), 1.0)
-    evidence = Message(
-        "findings.slow.evidence",
-        own=duration_text(own),
-        usual=duration_text(usual),
-        percent=100 * (own / usual - 1),
-        marker=load.marker(column),
-        affected=int(hit.any(0).sum()),
-        judged=load.steps,
-        where=Message(f"findings.{kind}.{_where(load, kind, in_chores)}"),
+def _usual(load: Workload, hit: Mask, time: Floats) -> Floats:
+    """Each slow member keeps its own ups and downs."""
+    healthy = load.peers.mean(np.where(members_of(hit)[:, None], np.nan, time))
+    healthy = np.where(
+        np.isnan(healthy), robust.median(np.where(hit, np.nan, time), axis=1)[:, None], healthy
     )
-    advice = "advice"
-    if kind == "slow_rank" and load.parts.on_device:
-        advice = "advice.layers"
-    elif kind == "slow_rank" and load.run.platform == "cpu":
-        advice = "advice.cpu"
-    elif kind == "slow_device" and load.whole_hosts(members).any():
-        advice = "advice.host"
-    elif kind == "slow_device" and _whole_tensor_groups(load, members):
-        advice = "advice.group"
-    return Suspicion(
+    factor = robust.ratio(np.nansum(healthy * hit, axis=1), np.nansum(time * hit, axis=1))
+    return np.where(hit, time * np.nan_to_num(factor, nan=1)[:, None], time)
+
+
+def _by_side(load: Workload, hit: Mask, target: Floats) -> Iterator[Cause]:
+    if not hit.any():
+        return
+    sides = find_sides(load, hit)
+    unplaced = members_of(hit) & ~sides.host & ~sides.device
+    for kind, members in (("slow_device", sides.device), ("slow_host", sides.host), ("slow_rank", unplaced)):
+        if members.any():
+            yield slow_cause(load, kind, hit & members[:, None], target, sides)
+
+
+def slow_cause(load: Workload, kind: str, hit: Mask, target: Floats, sides: Sides) -> Cause:
+    """`target` is like `load.time`, and counts in the cells that were hit."""
+    target = np.where(hit, target, load.time)
+    if kind != "slow_device":
+        target[columns.INPUT] = _input_at_same_pace(load, hit, target, sides)
+    cure = load.scaled_to(target)
+    location = locate(load, cure)
+    own = load.work[hit].mean()
+    usual = max(target[columns.WORK].sum(axis=0)[hit].mean(), 1)
+    side, advice = _wording(load, kind, members_of(hit))
+    return Cause(
         kind=kind,
         hit=hit,
-        excess=excess,
-        column=column,
-        layer=load.grid.host_layer if kind == "slow_host" else load.layer,
-        title=Message(f"findings.{kind}.title", who=load.who(members)),
-        evidence=evidence,
+        cure=cure,
+        marker=location.marker,
+        title=Message(f"findings.{kind}.title", who=who(load, members_of(hit))),
+        evidence=Message(
+            "findings.slow.evidence",
+            own=duration_text(own),
+            usual=duration_text(usual),
+            percent=100 * (own / usual - 1),
+            affected=steps_in(hit),
+            judged=load.steps,
+            where=location.sentence,
+            side=Message(f"findings.{kind}.{side}"),
+        ),
         advice=Message(f"findings.{kind}.{advice}"),
-        chart=charts.by_rank(load, values, hit, "work"),
-        scales=scales,
+        chart=charts.by_rank(load, load.work, hit, "work"),
+        on_host=kind == "slow_host",
     )
 
 
-def _where(load: Workload, kind: str, in_chores: bool) -> str:
-    if in_chores:
-        return "where.chores"
-    return "where.layers" if kind == "slow_rank" and load.parts.on_device else "where"
+def _input_at_same_pace(load: Workload, hit: Mask, target: Floats, sides: Sides) -> Floats:
+    """A slow host also fetches slowly. That is no second cause."""
+    time = load.time[columns.INPUT]
+    work_slowdown = robust.ratio(np.nansum(load.work, axis=1), np.nansum(target[columns.WORK], axis=(0, 2)))
+    slowdown = np.fmax(work_slowdown, sides.host_slowdown)[:, None]
+    usual = _usual(load, hit, time)
+    is_in_step = hit & (time <= usual * slowdown * _INPUT_MARGIN)
+    cured: Floats = np.where(is_in_step, np.minimum(usual, time), time)
+    return cured
 
 
-def _whole_tensor_groups(load: Workload, members: Mask) -> bool:
-    size = load.run.layout.get("tp", 1)
-    return size > 1 and bool((np.unique(load.ranks[members] // size, return_counts=True)[1] == size).all())
+def _wording(load: Workload, kind: str, members: Mask) -> tuple[str, str]:
+    """The sentences on where the time is lost and on what to do, by what the capture can show."""
+    platform = load.run.platform
+    if kind == "slow_device":
+        return "side", "advice.host" if whole_hosts(load, members).any() else f"advice.{platform}"
+    if kind == "slow_host":
+        return "side", f"advice.{platform}"
+    if platform == "cpu":
+        return "side.cpu", "advice.cpu"
+    has_kernels = not np.isnan(load.schedule.segments.compute).all()
+    form = "both" if has_kernels else "one_clock" if load.streamed.any() else "host_only"
+    return f"side.{form}", f"advice.{form}"

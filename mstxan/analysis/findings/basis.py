@@ -1,0 +1,85 @@
+"""Choosing how a role is judged: by replaying its matched calls, or roughly, from its totals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mstxan.analysis.findings import hints
+from mstxan.analysis.findings.columns import choose_columns
+from mstxan.analysis.findings.peers import Peers, find_peers, partitions
+from mstxan.analysis.findings.rough import cancelling_columns, totals_schedule, without_waiting
+from mstxan.analysis.findings.workload import Workload
+from mstxan.analysis.marker_names import MarkerNames
+from mstxan.analysis.replay.barriers import with_barriers
+from mstxan.analysis.replay.buckets import with_overlapped_buckets
+from mstxan.analysis.replay.judged_steps import JudgedSteps
+from mstxan.analysis.replay.measured import measured_schedule
+from mstxan.analysis.replay.schedule import Schedule
+from mstxan.model.run import Run
+from mstxan.model.table import Mask
+
+_BLOCKING_GROUPS = ("tp", "ep", "cp", "pp", "mp")
+"""A pass cannot go on without the result of these groups' calls."""
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """By marker, what `--work` and `--wait` say."""
+
+    work: Mask
+    wait: Mask
+
+
+@dataclass(frozen=True)
+class Basis:
+    load: Workload
+    why_rough: str | None = None
+    """None if matched calls are replayed."""
+
+
+def why_not_replay(run: Run, judged: JudgedSteps, markers: MarkerNames, overrides: Overrides) -> str | None:
+    if not len(judged.locate(run.segments)[0]):
+        return "totals"
+    if (overrides.wait & ~markers.is_call).any() or (overrides.work & markers.is_call).any():
+        return "overridden"
+    matched_members = run.calls["member"].to_numpy()[run.matches["call"].to_numpy()]
+    has_matches = np.isin(judged.members.index, matched_members).any()
+    return None if has_matches or len(judged.members) == 1 else "no_calls"
+
+
+def replayed_basis(run: Run, judged: JudgedSteps, markers: MarkerNames, overrides: Overrides) -> Basis:
+    peers = find_peers(run, judged)
+    schedule = measured_schedule(run, judged)
+    if run.platform != "cpu" and np.isnan(schedule.segments.compute).all():
+        blocks = np.append(run.call_groups["label"].isin(_BLOCKING_GROUPS).to_numpy(), False)
+        schedule = with_overlapped_buckets(schedule, markers, ~blocks[schedule.calls.group])
+    schedule = with_barriers(schedule, partitions(run, judged, peers), overrides.work)
+    return Basis(_workload(run, judged, peers, markers, schedule))
+
+
+def rough_basis(
+    run: Run, judged: JudgedSteps, markers: MarkerNames, overrides: Overrides, why: str
+) -> Basis | None:
+    """None if nothing was timed."""
+    named = markers.matching(hints.WAIT) & ~overrides.work
+    waits = markers.with_descendants(overrides.wait) & (overrides.wait | ~overrides.work) | named
+    if not len(judged.locate(run.self_times)[0]):
+        return None
+    schedule = totals_schedule(run, judged, waits, overrides.work & ~waits)
+    load = _workload(run, judged, find_peers(run, judged), markers, schedule)
+
+    column, marker = load.columns.of_segment, schedule.segments.marker
+    is_work = np.bincount(column, overrides.work[marker], len(load.columns)) > 0
+    return Basis(without_waiting(load, cancelling_columns(load, is_work)), why)
+
+
+def _workload(
+    run: Run, judged: JudgedSteps, peers: Peers, markers: MarkerNames, schedule: Schedule
+) -> Workload:
+    totals = run.totals
+    on_device = markers.add_up(totals["marker"].to_numpy(), totals["device"].fillna(0).to_numpy(float))
+    streamed = on_device > 0
+    columns = choose_columns(schedule, markers, streamed)
+    return Workload(run, judged, peers, markers, streamed, columns, schedule)

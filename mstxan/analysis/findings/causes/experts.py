@@ -1,0 +1,148 @@
+"""load_imbalance: some work differs between ranks while the rest does not, as with hot experts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mstxan.analysis.findings import charts, hints, robust
+from mstxan.analysis.findings.cause import Cause, in_role, locate, members_of, who
+from mstxan.analysis.findings.pieces import Pieces, reshaped, split_column
+from mstxan.analysis.findings.thresholds import (
+    FEWEST_PEERS_FOR_ONE_STEP,
+    FEWEST_STEPS,
+    PLAIN_EXCESS,
+    SIZEABLE_SHARE,
+)
+from mstxan.analysis.findings.workload import Workload
+from mstxan.model.calls import Operation
+from mstxan.model.table import Floats, Mask
+from mstxan.text import Message, duration_text
+
+_STEADY_SHARE = 0.25
+"""The steadiest so much of the work shows how far ranks differ for other reasons. An optimizer has less."""
+_FIXED = 0.8
+"""Ranks that have this share of all hot calls are named as the hot ones."""
+
+
+@dataclass(frozen=True)
+class _Spread:
+    """One column's pieces, compared between peers."""
+
+    pieces: Pieces
+    excess: Floats
+    """Like `pieces.time`: the logarithm of each over its peers' median."""
+    imbalance: Floats
+    """By place: the largest excess, in a typical step."""
+    work: Floats
+    """By place: its mean time."""
+
+
+def uneven_load(load: Workload) -> Iterator[Cause]:
+    fewest_peers = 2 if load.steps >= FEWEST_STEPS else FEWEST_PEERS_FOR_ONE_STEP
+    if load.peers.sizes.max() < fewest_peers or not load.sizeable_columns:
+        return
+    has_all_to_all = bool((load.schedule.calls.operation == Operation.ALL_TO_ALL).any())
+    if not has_all_to_all and not any(_is_layer(load, column) for column in load.sizeable_columns):
+        return
+    spreads = [_spread(load, split_column(load, column)) for column in load.sizeable_columns]
+    least = PLAIN_EXCESS + 2 * _steady_imbalance(spreads)
+    uneven = [(spread, spread.imbalance > least) for spread in spreads]
+    uneven = [
+        (spread, hot) for spread, hot in uneven if spread.work[hot].sum() > SIZEABLE_SHARE * load.typical_work
+    ]
+    if any(_is_routed(load, spread, hot, least) for spread, hot in uneven):
+        yield _cause(load, uneven, least)
+
+
+def _is_layer(load: Workload, column: int) -> bool:
+    name = load.columns.names[column]
+    return bool(hints.EXPERTS.search(name) or (name and not hints.WHOLE_PHASE.search(name)))
+
+
+def _spread(load: Workload, pieces: Pieces) -> _Spread:
+    excess = robust.log(pieces.time / load.peers.quantile(pieces.time, 0.5))
+    largest = load.peers.by_group(excess, robust.largest)
+    imbalance = robust.largest(robust.quantile(largest, 0.5, axis=1))
+    work = np.nansum(pieces.time, axis=(0, 1)) / load.present.sum()
+    return _Spread(pieces, excess, np.nan_to_num(imbalance), work)
+
+
+def _steady_imbalance(spreads: list[_Spread]) -> float:
+    """Noise, a slow card and uneven data all reach the steadiest work too."""
+    imbalance = np.concatenate([spread.imbalance for spread in spreads])
+    work = np.concatenate([spread.work for spread in spreads])
+    order = np.argsort(imbalance)
+    return float(imbalance[order[np.searchsorted(np.cumsum(work[order]), _STEADY_SHARE * work.sum())]])
+
+
+def _is_routed(load: Workload, spread: _Spread, hot: Mask, least: float) -> bool:
+    """Whether the uneven work can be routed work, rather than a slow pass or a pause."""
+    column = spread.pieces.column
+    if hints.EXPERTS.search(load.columns.names[column]) or _ends_in_all_to_all(load, spread.pieces, hot):
+        return True
+    is_mostly_hot = spread.work[hot].sum() > spread.work.sum() / 2
+    is_minor = spread.work.sum() < load.typical_work / 2
+    # Once a step and on changing ranks, it cannot be told from a pause.
+    repeats = spread.pieces.count > 1 or _fixed_ranks(spread.excess[:, :, hot] > least).any()
+    return bool(_is_layer(load, column) and is_mostly_hot and is_minor and repeats)
+
+
+def _ends_in_all_to_all(load: Workload, pieces: Pieces, hot: Mask) -> bool:
+    """Whether an all-to-all follows most of the hot work, as one follows the experts."""
+    calls = load.schedule.calls
+    order = np.argsort(calls.issued_at, kind="stable")
+    rows = pieces.rows[hot[pieces.place % pieces.count]]
+    operations = np.append(calls.operation[order], Operation.OTHER)
+    following = operations[np.searchsorted(calls.issued_at[order], rows, "right")]
+    work = load.schedule.segments.work[rows]
+    return bool(work[following == Operation.ALL_TO_ALL].sum() > work.sum() / 2)
+
+
+def _fixed_ranks(is_hot: Mask) -> Mask:
+    """The members that are hot in most calls, if nearly all hot calls are theirs."""
+    counts = is_hot.sum(axis=(1, 2))
+    usually_hot: Mask = counts > is_hot[0].size * _FIXED
+    has_most_calls = bool(counts[usually_hot].sum() > _FIXED * counts.sum())
+    return usually_hot & has_most_calls
+
+
+def _cause(load: Workload, uneven: list[tuple[_Spread, Mask]], least: float) -> Cause:
+    targets = [
+        (spread.pieces, np.where(hot, load.peers.mean(spread.pieces.time), np.nan)) for spread, hot in uneven
+    ]
+    cure = reshaped(load, targets)
+    location = locate(load, cure)
+    time = np.concatenate([spread.pieces.time[:, :, hot] for spread, hot in uneven], axis=2)
+    is_hot = np.concatenate([spread.excess[:, :, hot] for spread, hot in uneven], axis=2) > least
+    fixed = _fixed_ranks(is_hot)
+    hit = load.present & fixed[:, None] if fixed.any() else np.asarray(is_hot.any(axis=2))
+
+    busiest, mean = (
+        np.nansum(values, axis=2) for values in (load.peers.largest(time), load.peers.mean(time))
+    )
+    if fixed.any():
+        title = Message("findings.load_imbalance.title.fixed", who=who(load, fixed))
+        chart = charts.by_rank(load, np.where(load.present, np.nansum(time, axis=2), np.nan), hit, "uneven")
+    else:
+        title = in_role(load, Message("findings.load_imbalance.title.moving"))
+        chart = charts.over_steps(load, {"mean": mean.max(axis=0), "busiest": busiest.max(axis=0)}, "uneven")
+    stages_hit = np.isin(load.peers.label, load.peers.label[members_of(hit)])
+    evidence = Message(
+        "findings.load_imbalance.evidence",
+        busiest=duration_text(busiest[stages_hit].mean()),
+        mean=duration_text(mean[stages_hit].mean()),
+        where=location.sentence,
+    )
+    return Cause(
+        kind="load_imbalance",
+        hit=hit,
+        cure=cure,
+        marker=location.marker,
+        title=title,
+        evidence=evidence,
+        advice=Message("findings.load_imbalance.advice"),
+        chart=chart,
+    )

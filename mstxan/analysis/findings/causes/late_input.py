@@ -1,0 +1,54 @@
+"""dataloader_stall: some ranks wait longer for their input than their peers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mstxan.analysis.findings import charts, columns, robust
+from mstxan.analysis.findings.cause import Cause, locate, members_of, steps_in, who
+from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE, fit_peers, steadily_slow
+from mstxan.analysis.findings.peers import Peers
+from mstxan.analysis.findings.spikes import find_spikes
+from mstxan.analysis.findings.thresholds import LEAST_COST, PLAIN_EXCESS
+from mstxan.analysis.findings.workload import Workload
+from mstxan.text import Message, duration_text
+
+
+def late_input(load: Workload) -> Iterator[Cause]:
+    """Input that is slow on all ranks alike is a bottleneck, and no finding."""
+    time = load.time[columns.INPUT]
+    peers = load.peers if load.peers.sizes.max() > 1 else Peers.of(np.zeros(len(time), np.int64))
+    usual = peers.quantile(time, HEALTHY_QUANTILE)
+    # On top of a step's work, the levels are shares of that work.
+    fit = fit_peers(time + load.typical_work, peers)
+    always = steadily_slow(fit, peers, least=LEAST_COST)
+    always &= robust.median(time, axis=1) > np.exp(PLAIN_EXCESS) * robust.median(usual, axis=1)
+    hit = (load.present & always[:, None]) | ((find_spikes(load)[columns.INPUT] > 0) & (time > usual))
+    if not hit.any():
+        return
+
+    usual = np.fmin(peers.median(np.where(hit, np.nan, time)), time)
+    delay = np.zeros_like(load.time)
+    delay[columns.INPUT] = np.where(hit, time - usual, 0)
+    cure = load.shortened_by(delay)
+    location = locate(load, cure)
+    yield Cause(
+        kind="dataloader_stall",
+        hit=hit,
+        cure=cure,
+        marker=location.marker,
+        title=Message("findings.dataloader_stall.title", who=who(load, members_of(hit))),
+        evidence=Message(
+            "findings.dataloader_stall.evidence",
+            own=duration_text(time[hit].mean()),
+            usual=duration_text(usual[hit].mean()),
+            affected=steps_in(hit),
+            judged=load.steps,
+            where=location.sentence,
+        ),
+        advice=Message("findings.dataloader_stall.advice"),
+        chart=charts.by_rank(load, time, hit, "input"),
+        on_host=True,
+    )

@@ -1,0 +1,141 @@
+"""slow_collective: transfer in one group, or on one link, is slow against like calls elsewhere."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from mstxan.analysis.findings import charts, robust
+from mstxan.analysis.findings.cause import Cause, who
+from mstxan.analysis.findings.outliers import fit_peers, steadily_slow
+from mstxan.analysis.findings.peers import Peers
+from mstxan.analysis.findings.thresholds import PLAIN_EXCESS
+from mstxan.analysis.findings.workload import Workload
+from mstxan.analysis.replay.schedule import Edit
+from mstxan.model.calls import Operation
+from mstxan.model.table import MISSING, Floats, Ints, Mask
+from mstxan.text import Message, duration_text, numbers_text
+
+_SIZES_PER_DOUBLING = 4
+"""Messages within a fourth of a doubling are alike: they differ by less than PLAIN_EXCESS."""
+_BEYOND_UNKNOWN_SIZES = math.log(4)
+"""Where sizes are not recorded, a stage that holds the embedding may well reduce several times more."""
+_MOST_CHARTED = 32
+_LIKENESS = ["operation", "label", "members", "crosses_hosts", "size", "calls_per_step"]
+_ROUTE = ["lowest", "highest", "group"]
+
+
+def slow_links(load: Workload) -> Iterator[Cause]:
+    matches = _matches(load)
+    if not len(matches):
+        return
+    # A route is one group, or one pair of ranks, with one kind of call.
+    route = matches.groupby([*_LIKENESS, *_ROUTE], sort=False).ngroup().to_numpy(np.int64)
+    routes = matches.groupby(route).first()
+    peers = Peers.of(routes.groupby(_LIKENESS, sort=False).ngroup().to_numpy(np.int64))
+    if peers.sizes.max() < 2:
+        return
+    cell = route * load.steps + matches["step"].to_numpy()
+    size = len(routes) * load.steps
+    transfer = robust.ratio(np.bincount(cell, matches["transfer"], size), np.bincount(cell, minlength=size))
+    transfer = np.where(peers.sizes[:, None] > 1, transfer.reshape(-1, load.steps), np.nan)
+
+    fit = fit_peers(transfer, peers)
+    slow = steadily_slow(fit, peers, least=PLAIN_EXCESS)
+    stage = load.peers.label[routes["lowest"].to_numpy()].astype(float)
+    spans_stages = peers.largest(stage) > -peers.largest(-stage)
+    may_be_larger = (routes["size"] < 0) & (routes["operation"] != Operation.SEND_RECEIVE) & spans_stages
+    slow &= ~may_be_larger.to_numpy() | (fit.level > _BEYOND_UNKNOWN_SIZES)
+    if slow.any():
+        yield _cause(load, matches["match"].to_numpy(), route, transfer, slow, fit.level, peers)
+
+
+def _matches(load: Workload) -> pd.DataFrame:
+    """A row for each call whose members were all captured."""
+    calls, memberships = load.schedule.calls, load.schedule.memberships
+    run = load.run
+    is_complete = np.zeros(len(run.calls) + 1, bool)
+    is_complete[run.matches["call"].to_numpy()] = run.matches["complete"].to_numpy()
+    kept = is_complete[calls.row[memberships.call]]
+    call, match = memberships.call[kept], memberships.match[kept]
+    member = calls.member[call]
+    count = match.max(initial=MISSING) + 1
+
+    def largest(values: Ints | Floats) -> Floats:
+        found = np.full(count, -np.inf)
+        np.maximum.at(found, match, values.astype(float))
+        return found[is_used]
+
+    members = np.bincount(match, minlength=count)
+    is_used = members > 1
+    any_call = largest(call).astype(np.int64)
+    is_pair = calls.operation[any_call] >= Operation.SEND
+    size = np.append(run.calls["bytes"].to_numpy(), MISSING)[calls.row[any_call]]
+    labels = np.append(pd.factorize(run.call_groups["label"])[0], MISSING)
+    table = pd.DataFrame(
+        {
+            "match": np.flatnonzero(is_used),
+            "step": calls.step[any_call],
+            "transfer": largest(calls.transfer[call]),
+            "operation": np.where(is_pair, Operation.SEND_RECEIVE, calls.operation[any_call]),
+            "label": np.where(is_pair, MISSING, labels[calls.group[any_call]]),
+            "members": members[is_used],
+            # Links between hosts are slower than those within one, and are meant to be.
+            "crosses_hosts": largest(load.hosts[member]) > -largest(-load.hosts[member]),
+            "size": np.where(size > 0, np.log2(size.clip(min=1)) * _SIZES_PER_DOUBLING, MISSING).round(),
+            "lowest": -largest(-member).astype(np.int64),
+            "highest": largest(member).astype(np.int64),
+            "group": np.where(is_pair, MISSING, calls.group[any_call]),
+        }
+    )
+    # With neither label nor size, only their number tells tensor-parallel calls from data-parallel ones.
+    made = table.groupby(["operation", *_ROUTE], sort=False)["step"].transform("size")
+    return table.assign(calls_per_step=np.where(is_pair | (size > 0), 0, (made / load.steps).round()))
+
+
+def _cause(
+    load: Workload, match: Ints, route: Ints, transfer: Floats, slow: Mask, level: Floats, peers: Peers
+) -> Cause:
+    """`match` and `route` are by row of the matches; the others are by route."""
+    calls, memberships = load.schedule.calls, load.schedule.memberships
+    route_of_match = np.full(memberships.match.max() + 1, MISSING)
+    route_of_match[match] = route
+    own_route = route_of_match[memberships.match]
+    is_slow = np.append(slow, False)[own_route]
+    slow_calls = memberships.call[is_slow]
+    factor = np.ones(len(calls.row), np.float32)
+    factor[slow_calls] = np.exp(-level[own_route[is_slow]])
+    saved = calls.transfer * (1 - factor)
+
+    worst = int(np.bincount(own_route[is_slow], saved[slow_calls]).argmax())
+    like = np.flatnonzero(peers.label == peers.label[worst])
+    like = np.sort(like[np.argsort(-level[like])[:_MOST_CHARTED]])
+    means = robust.mean(transfer, axis=1)
+    names = [
+        numbers_text(load.ranks[calls.member[memberships.call[own_route == row]]].tolist(), 3) for row in like
+    ]
+    worst_calls = memberships.call[own_route == worst]
+    marker = int(calls.marker[worst_calls[saved[worst_calls].argmax()]])
+    form = "link" if calls.operation[worst_calls[0]] >= Operation.SEND else "group"
+    hit = load.add_up_calls(saved) > 0
+    return Cause(
+        kind="slow_collective",
+        hit=hit,
+        cure=Edit(transfer=factor),
+        marker=marker,
+        title=Message(
+            f"findings.slow_collective.title.{form}",
+            name=load.markers.names[marker],
+            who=who(load, np.asarray(hit.any(axis=1))),
+        ),
+        evidence=Message(
+            f"findings.slow_collective.evidence.{form}",
+            own=duration_text(means[worst]),
+            usual=duration_text(means[worst] * math.exp(-level[worst])),
+        ),
+        advice=Message(f"findings.slow_collective.advice.{load.run.platform}"),
+        chart=charts.by_group(names, means[like], slow[like], "ranks", "transfer"),
+    )

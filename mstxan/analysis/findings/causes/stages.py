@@ -1,0 +1,92 @@
+"""stage_imbalance: a whole pipeline stage has more work than the others."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from mstxan.analysis.findings import charts, columns, robust
+from mstxan.analysis.findings.cause import Cause, in_role, locate, which_ranks
+from mstxan.analysis.findings.causes.slow_ranks import slow_cause
+from mstxan.analysis.findings.host_or_device import find_sides
+from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, PLAIN_EXCESS, critical_score
+from mstxan.analysis.findings.workload import Workload
+from mstxan.model.table import Floats, Mask
+from mstxan.text import Message, duration_text, numbers_text
+
+
+def heavy_stages(load: Workload) -> Iterator[Cause]:
+    peers = load.peers
+    work = peers.by_group(load.work, lambda rows: robust.mean(rows, axis=0))
+    means = robust.mean(work, axis=1)
+    if (means > 0).sum() < 2:
+        return
+    mean = float(robust.mean(means))
+    # Those at least half as far above the mean as the heaviest.
+    heavy = means - mean >= np.nanmax(means - mean) / 2
+    if not _is_significant(work, heavy):
+        return
+    hit = load.present & heavy[peers.label][:, None]
+    others = float(robust.mean(means[~heavy]))
+
+    sides = find_sides(load, hit, among_peers=False)
+    if (sides.host == heavy[peers.label]).all() and (
+        sides.host_slowdown[sides.host] > 2 * means[heavy].max() / others - 1
+    ).all():
+        # More layers would have stretched the host's time no more than the device's.
+        target = load.time.copy()
+        target[columns.WORK] *= (others / means)[peers.label][:, None]
+        yield slow_cause(load, "slow_host", hit, target, sides)
+        return
+    yield _cause(load, hit, means, heavy)
+
+
+def _is_significant(work: Floats, heavy: Mask) -> bool:
+    """`work` is by stage and step."""
+    lead = robust.log(robust.mean(work[heavy], axis=0) / robust.mean(work[~heavy], axis=0))
+    lead = lead[~np.isnan(lead)]
+    if len(lead) < 2:
+        return bool((lead > PLAIN_EXCESS).any())
+    error = lead.std(ddof=1) / math.sqrt(len(lead))
+    beyond_noise = lead.mean() > HEALTHY_SPREAD + critical_score(len(work), len(lead) - 1) * error
+    return bool(beyond_noise or lead.min() > PLAIN_EXCESS)
+
+
+def _cause(load: Workload, hit: Mask, means: Floats, heavy: Mask) -> Cause:
+    """Moving layers keeps the work, so every stage gets the mean."""
+    peers = load.peers
+    cure = load.scaled_by((robust.mean(means) / means)[peers.label][:, None])
+    location = locate(load, cure)
+    stage = load.judged.members["stage"].to_numpy()[[group[0] for group in peers.groups]]
+    own, usual = float(means[heavy].mean()), float(robust.mean(means[~heavy]))
+    if peers.inferred:
+        form = "unnumbered"
+        stage = np.arange(len(stage))
+    else:
+        form = "one" if heavy.sum() == 1 else "several"
+    title = Message(
+        f"findings.stage_imbalance.title.{form}",
+        stages=numbers_text(stage[heavy].tolist()),
+        ranks=which_ranks(load, heavy[peers.label]),
+    )
+    has_one_rank = peers.sizes[heavy[peers.label]].max() == 1
+    return Cause(
+        kind="stage_imbalance",
+        hit=hit,
+        cure=cure,
+        marker=location.marker,
+        title=in_role(load, title),
+        evidence=Message(
+            "findings.stage_imbalance.evidence",
+            own=duration_text(own),
+            usual=duration_text(usual),
+            percent=100 * (own / usual - 1),
+            where=location.sentence,
+        ),
+        advice=Message(
+            "findings.stage_imbalance.advice.single" if has_one_rank else "findings.stage_imbalance.advice"
+        ),
+        chart=charts.by_group([str(number) for number in stage], means, heavy, "stage", "work"),
+    )

@@ -1,0 +1,128 @@
+"""step_change: all ranks get slower from some step on, at once or gradually."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from mstxan.analysis.findings import charts, columns, robust
+from mstxan.analysis.findings.cause import Cause, in_role, locate
+from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE
+from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, critical_score
+from mstxan.analysis.findings.workload import Workload
+from mstxan.analysis.replay.schedule import Edit
+from mstxan.model.table import Floats
+from mstxan.text import Message, duration_text
+
+_FEWEST_ON_EACH_SIDE = 2
+"""One slow step at the end is a stall, and one quick step at the start is no baseline."""
+_MOST_CORNERS = 48
+_LEAST_RISE = 2 * HEALTHY_SPREAD
+"""Cards drift by a few percent as they warm up, which the test would take for a significant trend."""
+
+
+@dataclass(frozen=True)
+class _Ramp:
+    """Flat until step `since`, rising evenly to step `until`, and flat from there."""
+
+    since: int
+    until: int
+
+    def shape(self, steps: int) -> Floats:
+        """From 0 to 1."""
+        return ((np.arange(steps) - self.since) / (self.until - self.since)).clip(0, 1)
+
+
+def slower_from_some_step(load: Workload) -> Iterator[Cause]:
+    if load.steps <= 2 * _FEWEST_ON_EACH_SIDE:
+        return
+    calls = load.schedule.calls
+    transfer = load.add_up_calls(np.minimum(calls.transfer, calls.blocked))
+    series = _common(load.time[columns.ESTIMATED :].sum(axis=0) + transfer)
+    ramp = _best_ramp(series)
+    if ramp is None:
+        return
+    shape = ramp.shape(load.steps)
+    cure = _cure(load, shape, transfer)
+    location = locate(load, cure)
+    before, rise = _fit(series, shape)
+    is_in_transfer = _fit(_common(transfer), shape)[1] > rise / 2
+    form = "at_once" if ramp.until == ramp.since + 1 else "gradually"
+    step = int(load.judged.labels[ramp.since + 1])
+    yield Cause(
+        kind="step_change",
+        hit=load.present & (shape > 0),
+        cure=cure,
+        marker=int(np.bincount(calls.marker + 1, calls.transfer).argmax()) - 1
+        if is_in_transfer
+        else location.marker,
+        title=in_role(load, Message(f"findings.step_change.title.{form}", step=step)),
+        evidence=Message(
+            "findings.step_change.evidence",
+            before=duration_text(before),
+            after=duration_text(before + rise),
+            percent=100 * rise / before,
+            where=Message("findings.step_change.in_transfer") if is_in_transfer else location.sentence,
+        ),
+        advice=Message("findings.step_change.advice", step=step),
+        chart=charts.over_steps(load, {"typical": series}, "busy"),
+    )
+
+
+def _common(values: Floats) -> Floats:
+    """By step: what the members have in common, which a slow few do not move."""
+    usual = robust.median(values, axis=1)[:, None]
+    return np.nan_to_num(robust.quantile(values - usual, HEALTHY_QUANTILE) + robust.mean(usual))
+
+
+def _fit(series: Floats, shape: Floats) -> tuple[float, float]:
+    """The level before the ramp and its rise, by least squares."""
+    centred = shape - shape.mean()
+    rise = float(centred @ series / (centred @ centred))
+    return float(series.mean() - rise * shape.mean()), rise
+
+
+def _best_ramp(series: Floats) -> _Ramp | None:
+    """The ramp that fits best, if it rises beyond noise and beyond what healthy jobs drift by."""
+    steps = len(series)
+    corners = np.unique(np.linspace(0, steps - 1, _MOST_CORNERS).round().astype(int)).tolist()
+    ramps = [_Ramp(since, until) for since, until in combinations(corners, 2)]
+    ramps.append(_sharpest_rise(series))
+    ramps = [
+        ramp
+        for ramp in ramps
+        if ramp.since < steps - _FEWEST_ON_EACH_SIDE and ramp.until >= _FEWEST_ON_EACH_SIDE
+    ]
+    best = max(ramps, key=lambda ramp: robust.correlation(series, ramp.shape(steps)))
+    shape = best.shape(steps)
+    before, rise = _fit(series, shape)
+    freedom = steps - 2
+    noise = math.sqrt(((series - before - rise * shape) ** 2).sum() / freedom)
+    error = noise / (shape.std() * math.sqrt(steps))
+    # Neighbouring ramps are nearly the same test, so there are about as many tests as corners.
+    is_significant = rise > critical_score(len(corners), freedom) * error
+    return best if before > 0 and is_significant and rise > _LEAST_RISE * before else None
+
+
+def _sharpest_rise(series: Floats) -> _Ramp:
+    """The best jump between two neighbouring steps, which the corners of a long run may straddle."""
+    before = np.arange(1, len(series))
+    score = -np.cumsum(series - series.mean())[:-1] / np.sqrt(before * before[::-1])
+    since = int(score.argmax())
+    return _Ramp(since, since + 1)
+
+
+def _cure(load: Workload, shape: Floats, transfer: Floats) -> Edit:
+    """Every column, and the transfers, go back to their level before the ramp."""
+
+    def factor(values: Floats) -> Floats:
+        before, rise = _fit(_common(values), shape)
+        before = max(before, 0)
+        return np.nan_to_num(robust.ratio(before, before + max(rise, 0) * shape), nan=1)
+
+    work = load.scaled_to(np.stack([time * factor(time) for time in load.time])).work
+    return Edit(work=work, transfer=factor(transfer)[load.schedule.calls.step])

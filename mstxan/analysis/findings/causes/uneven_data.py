@@ -1,0 +1,153 @@
+"""data_imbalance: ranks or micro-batches get unequal amounts of data, so the slowest keeps changing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from mstxan.analysis.findings import charts, robust
+from mstxan.analysis.findings.cause import Cause, in_role, locate
+from mstxan.analysis.findings.pieces import Pieces, reshaped, split_column
+from mstxan.analysis.findings.thresholds import FEWEST_STEPS, HEALTHY_SPREAD, critical_score
+from mstxan.analysis.findings.workload import Workload
+from mstxan.analysis.replay.schedule import Edit
+from mstxan.model.table import Floats
+from mstxan.text import Message
+
+_FOLLOWS = 0.5
+"""Work follows the data if it correlates so strongly with it."""
+_SECOND_PASS = 0.15
+"""Of the work. A forward pass has about a third; a smaller marker may not depend on the data at all."""
+_BEYOND_NOISE = 0.1
+"""With only one pass to go by, a scatter above this is more than any healthy job's noise."""
+
+
+def uneven_tokens(load: Workload) -> Iterator[Cause]:
+    """With a training log, even a rank that always gets more tokens is told from a slow one."""
+    tokens = _tokens(load)
+    if tokens is None or load.steps < FEWEST_STEPS:
+        return
+    tokens = robust.log(tokens / load.peers.mean(tokens))
+    work = robust.log(load.work / load.peers.mean(load.work))
+    # Within each rank, so that a slow card does not pass for more data, unless the tokens never change.
+    changes = [values - robust.mean(values, axis=1)[:, None] for values in (tokens, work)]
+    if robust.deviation(changes[0]) < HEALTHY_SPREAD:
+        changes = [tokens, work]
+    agreement = robust.correlation(*changes)
+    if agreement < _FOLLOWS or not _is_significant(agreement, load.fit.freedom):
+        return
+    slope = np.nansum(changes[0] * changes[1]) / np.nansum(changes[0] ** 2)
+    if np.nanmax(slope * tokens) > HEALTHY_SPREAD:
+        evened = load.work * np.exp(-slope * np.nan_to_num(tokens))
+        evened *= load.peers.mean(load.work) / load.peers.mean(evened)
+        sign = Message("findings.data_imbalance.tokens", correlation=agreement)
+        yield _cause(load, load.scaled_by(robust.ratio(evened, load.work)), sign)
+
+
+def _tokens(load: Workload) -> Floats | None:
+    """By member and step. Padding is computed too, so it counts where it is logged."""
+    if load.run.training is None:
+        return None
+    logged = load.run.training.steps.drop_duplicates(["rank", "step"]).set_index(["rank", "step"])
+    cells = pd.MultiIndex.from_arrays([np.repeat(load.ranks, load.steps), load.judged.numbers.ravel()])
+    for name in ("padded_tokens", "real_tokens"):
+        tokens = logged[name].reindex(cells).to_numpy(np.float64).reshape(load.present.shape)
+        if (tokens > 0).sum() > load.present.sum() / 2:
+            return np.where(tokens > 0, tokens, np.nan)
+    return None
+
+
+def uneven_passes(load: Workload) -> Iterator[Cause]:
+    """Noise strikes each pass by itself, but more data makes forward and backward longer together."""
+    if load.steps < FEWEST_STEPS or not load.sizeable_columns:
+        return
+    pieces = [split_column(load, column) for column in load.sizeable_columns]
+    passes = _two_passes(load, pieces)
+    if passes is None:
+        scatter = robust.deviation(_fluctuation(load, pieces[0].time))
+        if scatter > _BEYOND_NOISE and load.peers.sizes.max() > 1:
+            yield _cause(load, _evened(load, pieces, noise_share=0), Message("findings.data_imbalance.alone"))
+        return
+    first, second = (_fluctuation(load, time) for time in passes)
+    agreement = robust.rank_correlation(first, second)
+    # A step's micro-batches may share their noise, so they do not count as further samples.
+    compared = len(first) - (len(load.peers.groups) if first.shape[2] == 1 else 0)
+    if not _is_significant(agreement, compared * (load.steps - 1)):
+        return
+    if math.sqrt(agreement * robust.deviation(first) * robust.deviation(second)) > HEALTHY_SPREAD:
+        sign = Message("findings.data_imbalance.together", correlation=agreement)
+        yield _cause(load, _evened(load, pieces, noise_share=1 - agreement), sign)
+
+
+def _is_significant(correlation: float, freedom: int) -> bool:
+    score = correlation * math.sqrt(max(freedom - 1, 0) / max(1 - correlation**2, 1e-9))
+    return score > critical_score(1, freedom - 1)
+
+
+def _two_passes(load: Workload, pieces: list[Pieces]) -> tuple[Floats, Floats] | None:
+    """The two heaviest columns, piece against piece; else the two halves of the only one."""
+    heaviest = pieces[0]
+    if len(pieces) > 1 and np.nansum(pieces[1].time) > _SECOND_PASS * np.nansum(load.work):
+        count = min(heaviest.count, pieces[1].count)
+        return heaviest.merged(count), pieces[1].merged(count)
+    if heaviest.count > 1:
+        halves = heaviest.merged(2)
+        return halves[:, :, :1], halves[:, :, 1:]
+    return None
+
+
+def _fluctuation(load: Workload, time: Floats) -> Floats:
+    """The logarithm of each piece, less what is usual for its step and for its place on its member."""
+    logs = robust.log(time)
+    logs -= robust.mean(logs, axis=1)[:, None]
+    return logs - load.peers.mean(robust.mean(logs, axis=2))[:, :, None]
+
+
+def _evened(load: Workload, pieces: list[Pieces], noise_share: float) -> Edit:
+    """Each step's work is spread evenly over ranks and micro-batches, but for the share that is noise."""
+    data = _fluctuation(load, load.work[:, :, None])
+    targets = []
+    for column in pieces:
+        total = np.nansum(column.time, axis=2, keepdims=True)
+        is_pass = np.nansum(total) > _SECOND_PASS * np.nansum(load.work)
+        if not is_pass and robust.correlation(_fluctuation(load, total), data) < _FOLLOWS:
+            continue
+        profile = load.peers.mean(robust.mean(column.time, axis=1))[:, None]
+        target = profile * (column.time / profile) ** math.sqrt(noise_share)
+        kept = robust.ratio(load.peers.mean(total), load.peers.mean(np.nansum(target, axis=2, keepdims=True)))
+        targets.append((column, target * kept))
+    return reshaped(load, targets)
+
+
+def _cause(load: Workload, cure: Edit, sign: Message) -> Cause:
+    work = load.schedule.segments.work
+    moved = load.add_up(np.abs(work - load.after(cure).schedule.segments.work))
+    excess = np.nan_to_num(load.work - load.peers.mean(load.work))
+    hit = load.present & (excess >= load.peers.largest(excess) / 2)
+    return Cause(
+        kind="data_imbalance",
+        hit=hit,
+        cure=cure,
+        marker=locate(load, cure).marker,
+        title=in_role(load, Message("findings.data_imbalance.title")),
+        evidence=Message(
+            "findings.data_imbalance.evidence",
+            scatter=100 * np.nansum(moved) / np.nansum(load.work),
+            percent=100 * excess.max(axis=0).mean() / robust.mean(load.work),
+            sign=sign,
+        ),
+        advice=Message("findings.data_imbalance.advice"),
+        chart=charts.slowest_by_step(load, load.work, "work"),
+    )
+
+
+def occasional_long_batches(load: Workload, factor: Floats) -> Cause:
+    """For steps in which all of some rank's work is long, when that rank keeps changing."""
+    evened = load.work * factor
+    evened *= load.peers.mean(load.work) / load.peers.mean(evened)
+    return _cause(
+        load, load.scaled_by(robust.ratio(evened, load.work)), Message("findings.data_imbalance.occasional")
+    )

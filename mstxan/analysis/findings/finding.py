@@ -1,0 +1,70 @@
+"""From a priced cause to the finding that users see."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mstxan.analysis.findings.cause import Cause, members_of, saving, steps_in
+from mstxan.analysis.findings.workload import Workload
+from mstxan.model.diagnosis import Finding
+from mstxan.model.run import Run
+from mstxan.model.settings import UNSET
+from mstxan.model.table import Ints
+from mstxan.text import Message
+
+_MOST_SETTINGS = 3
+_PER_RANK_KINDS = ("slow_device", "slow_host", "slow_rank", "dataloader_stall", "stall", "slow_collective")
+
+
+def as_finding(load: Workload, cause: Cause, cost_share: float) -> Finding:
+    members = load.judged.members[members_of(cause.hit) & (cause.ranks is None)]
+    ranks = sorted(cause.ranks or members["rank"].tolist())
+    evidence = cause.evidence
+    for setting in _own_settings(load.run, ranks) if cause.kind in _PER_RANK_KINDS else ():
+        evidence = Message("findings.sentences", first=evidence, second=setting)
+    return Finding(
+        kind=cause.kind,
+        ranks=ranks,
+        role=load.judged.role,
+        hosts=[host for host in dict.fromkeys(members["host"].tolist()) if host],
+        devices=sorted({device for device in members["device"].tolist() if device >= 0}),
+        marker=load.markers.names[cause.marker] or None,
+        layer=_layer(load, cause),
+        cost_percent=round(100 * float(cost_share), 1),
+        steps_affected=steps_in(cause.hit),
+        steps_judged=load.steps,
+        title=cause.title,
+        evidence=evidence,
+        advice=cause.advice,
+        chart=cause.chart,
+        steps=load.judged.labels[worst_steps(load, cause)].tolist(),
+    )
+
+
+def worst_steps(load: Workload, cause: Cause) -> Ints:
+    """The steps that it hit, by how much its cure takes from their worst member."""
+    saved = load.add_up(saving(load, cause.cure))
+    if cause.cure.transfer is not None:
+        saved = saved + load.add_up_calls(load.schedule.calls.transfer * (1 - cause.cure.transfer))
+    order = np.argsort(-np.nan_to_num(saved).max(axis=0), kind="stable")
+    return order[cause.hit.sum(axis=0)[order] > 0]
+
+
+def _layer(load: Workload, cause: Cause) -> str:
+    is_on_device = load.streamed[cause.marker] if load.markers.names[cause.marker] else load.streamed.any()
+    if is_on_device and not cause.on_host:
+        return "device"
+    return "cann" if load.run.totals["framework"].isna().mean() > 0.5 else "framework"
+
+
+def _own_settings(run: Run, suspects: list[int]) -> list[Message]:
+    """The settings in which the suspects, and only they, differ from the other ranks."""
+    found = []
+    for setting in run.settings:
+        own = next((value for value, ranks in setting.values.items() if ranks == suspects), None)
+        # A key that has another value on every rank, such as a port, explains nothing.
+        if own is not None and len(setting.values) == 2:
+            usual = next(value for value in setting.values if value != own)
+            own_text, usual_text = (Message("settings.unset") if v == UNSET else v for v in (own, usual))
+            found.append(Message("findings.setting", key=setting.key, own=own_text, usual=usual_text))
+    return found[:_MOST_SETTINGS]

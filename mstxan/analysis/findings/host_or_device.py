@@ -1,0 +1,73 @@
+"""Whether a slow rank is held up by its device or by its host."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mstxan.analysis.findings import robust
+from mstxan.analysis.findings.cause import members_of, whole_hosts
+from mstxan.analysis.findings.workload import Workload
+from mstxan.model.table import Floats, Mask
+
+_MOSTLY = 2 / 3
+_AHEAD = 0.8
+"""A host that needs under this share of a span's Device time does not wait for the device in it."""
+_QUEUED = 0.1
+"""A device whose spans wait this share of their length before they start has work queued."""
+
+
+@dataclass(frozen=True)
+class Sides:
+    """By member. A slow member in neither could not be placed."""
+
+    host: Mask
+    device: Mask
+    host_slowdown: Floats
+    """How many times longer its host takes than the healthy ones'; NaN if unknown."""
+
+
+def find_sides(load: Workload, hit: Mask, *, among_peers: bool = True) -> Sides:
+    """Compares the cells that were hit with those of healthy peers, or of all healthy members."""
+    slow = members_of(hit)
+
+    def means(values: Floats) -> tuple[Floats, Floats]:
+        healthy = np.where(slow, np.nan, robust.mean(values, axis=1))
+        usual = load.peers.median(healthy) if among_peers else np.full(len(slow), robust.median(healthy))
+        return robust.mean(np.where(hit, values, np.nan), axis=1), usual
+
+    host, usual_host = means(_total(load, "host", load.streamed & ~load.markers.is_call))
+    host_slowdown = robust.ratio(host, usual_host)
+    work, usual_work = means(load.work)
+    compute, usual_compute = means(load.add_up(load.schedule.segments.compute))
+    in_kernels = robust.ratio(compute - usual_compute, work - usual_work)
+    if not np.isnan(in_kernels[slow]).any():
+        return Sides(slow & (in_kernels < 1 - _MOSTLY), slow & (in_kernels > _MOSTLY), host_slowdown)
+
+    device, usual_device = means(_total(load, "device", load.streamed & ~load.markers.is_call))
+    lag, usual_lag = means(_total(load, "lag", load.streamed & ~load.markers.is_call))
+    has_two_clocks = (device > 0) & (host > 0) & (host != device)
+    keeps_ahead = (host < _AHEAD * device) | (lag > _QUEUED * device)
+    others_keep_ahead = (usual_host < _AHEAD * usual_device) | (usual_lag > _QUEUED * usual_device)
+
+    # Where every host waits for its device in each span, only work that never touches the device can tell.
+    probe, usual_probe = means(_total(load, "host", ~load.streamed | load.markers.is_call))
+    probe_is_slow = probe / np.maximum(usual_probe, 1) - 1 > (work / usual_work - 1) / 2
+    on_host = others_keep_ahead | probe_is_slow | whole_hosts(load, slow)
+    on_device = keeps_ahead | (~on_host & (usual_probe > 0))
+    placed = slow & has_two_clocks
+    return Sides(placed & on_host & ~on_device, placed & on_device, host_slowdown)
+
+
+def _total(load: Workload, layer: str, markers: Mask) -> Floats:
+    """By member and step. `host` is Framework time, else CANN time."""
+    totals = load.run.totals
+    rows, member, step = load.judged.locate(totals)
+    if layer == "host":
+        values = totals["framework"].fillna(totals["cann"]).to_numpy(float)[rows]
+    else:
+        values = totals[layer].to_numpy(float)[rows]
+    values = np.where(markers[totals["marker"].to_numpy()[rows]], np.nan_to_num(values), 0)
+    sums = np.bincount(member.astype(np.int64) * load.steps + step, values, load.present.size)
+    return np.where(load.present, sums.reshape(load.present.shape), np.nan)

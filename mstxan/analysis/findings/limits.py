@@ -1,0 +1,67 @@
+"""What could not be judged, and why."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mstxan.analysis.findings import hints
+from mstxan.analysis.findings.basis import Basis
+from mstxan.analysis.findings.cause import in_role, members_of, which_ranks
+from mstxan.analysis.findings.thresholds import FEWEST_PEERS_FOR_ONE_STEP, FEWEST_STEPS, SIZEABLE_SHARE
+from mstxan.analysis.findings.workload import Workload
+from mstxan.text import Message, numbers_text
+
+
+def has_peers(load: Workload) -> bool:
+    """Whether some step has two members to compare."""
+    return bool(load.present.sum(axis=0).max() > 1)
+
+
+def is_timed(load: Workload) -> bool:
+    return not np.isnan(load.judged.duration).all()
+
+
+def limits(basis: Basis) -> list[Message]:
+    load = basis.load
+    return [
+        in_role(load, Message(f"findings.unjudged.{name}", **values))
+        for name, values in (*_of_ranks(load), *(_of_evidence(basis) if has_peers(load) else ()))
+    ]
+
+
+def _of_ranks(load: Workload) -> Iterator[tuple[str, dict[str, object]]]:
+    is_judged = members_of(load.present)
+    if len(is_judged) == 1:
+        yield "one_rank", {}
+    elif not is_judged.all():
+        yield "ranks", {"ranks": which_ranks(load, ~is_judged)}
+    if load.judged.warm_up:
+        yield "warm_up", {"steps": numbers_text(load.judged.warm_up)}
+
+
+def _of_evidence(basis: Basis) -> Iterator[tuple[str, dict[str, object]]]:
+    load, peers = basis.load, basis.load.peers
+    if basis.why_rough:
+        yield f"rough.{basis.why_rough}", {}
+    if load.steps == 1:
+        yield "one_step" if peers.sizes.max() >= FEWEST_PEERS_FOR_ONE_STEP else "one_step_few", {}
+    elif load.steps < FEWEST_STEPS:
+        yield "two_steps", {}
+    if load.judged.by_order:
+        yield "renumbered", {}
+    if np.nanmean(load.work) < SIZEABLE_SHARE * np.nan_to_num(load.judged.duration).mean():
+        yield "no_work", {}
+    if not is_timed(load):
+        yield "untimed", {}
+    if (peers.sizes == 1).any():
+        yield "no_peers", {"ranks": which_ranks(load, peers.sizes == 1)}
+    if peers.inferred:
+        yield "inferred", {"count": len(peers.groups)}
+    elif (load.judged.members["stage"] < 0).all() and _sends_and_receives(load):
+        yield "no_layout", {}
+
+
+def _sends_and_receives(load: Workload) -> bool:
+    return bool(load.markers.matching(hints.POINT_TO_POINT)[np.unique(load.schedule.segments.marker)].any())

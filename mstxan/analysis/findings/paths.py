@@ -1,0 +1,62 @@
+"""What replay shows along the timeline: the critical path, and the steps with a finding fixed."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from mstxan.analysis.findings.pricing import Priced
+from mstxan.analysis.findings.workload import Workload
+from mstxan.analysis.replay.engine import batch_holding, replayed_moments
+from mstxan.analysis.replay.schedule import Edit
+from mstxan.model.breakdown import State
+from mstxan.model.table import Ints
+
+
+def critical_path(priced: Priced) -> pd.DataFrame:
+    """Rows of `Diagnosis.critical_path`."""
+    load = priced.load
+    segments, calls = load.schedule.segments, load.schedule.calls
+    working = priced.replayed.critical_segments
+    transferring = priced.replayed.critical_calls
+    member = np.append(segments.member[working], calls.member[transferring])
+    step = np.append(segments.step[working], calls.step[transferring])
+    start = np.append(
+        segments.start[working], calls.end[transferring] - calls.transfer[transferring].astype(np.int64)
+    )
+    length = np.append(segments.work[working], calls.transfer[transferring]).astype(np.int64)
+    start = _on_own_clock(load, member, start)
+    path = pd.DataFrame(
+        {
+            "member": load.judged.members.index.to_numpy()[member],
+            "step": load.judged.numbers[member, step],
+            "marker": np.append(segments.marker[working], calls.marker[transferring]),
+            "start": start,
+            "end": start + length,
+            "state": np.append(segments.state[working], np.full(len(transferring), State.BLOCKED, np.int8)),
+        }
+    )
+    return path[length > 0].sort_values(["member", "start"], ignore_index=True)
+
+
+def fixed_times(load: Workload, cure: Edit, step: int) -> pd.DataFrame:
+    """Rows of `Diagnosis.fixed_times`. Of a very large run, only the steps that are replayed with `step`."""
+    segments = load.schedule.segments
+    rows, starts, ends = replayed_moments(load.schedule, [cure], batch_holding(load.schedule, step))
+    member = np.repeat(segments.member[rows], 2)
+    measured = np.column_stack([segments.start[rows], segments.end[rows]]).ravel()
+    replayed = np.column_stack([starts, ends]).ravel()
+    is_new = np.ones(len(member), bool)
+    is_new[1:] = (np.diff(member) != 0) | (np.diff(measured) != 0) | (np.diff(replayed) != 0)
+    member = member[is_new]
+    return pd.DataFrame(
+        {
+            "member": load.judged.members.index.to_numpy()[member],
+            "measured": _on_own_clock(load, member, measured[is_new]),
+            "replayed": _on_own_clock(load, member, replayed[is_new]),
+        }
+    )
+
+
+def _on_own_clock(load: Workload, member: Ints, moment: Ints) -> Ints:
+    return moment + load.judged.members["clock_offset"].to_numpy(np.int64)[member]

@@ -1,0 +1,83 @@
+"""A column's work piece by piece: each call of its marker, split further at every collective.
+
+Totals hide what differs between micro-batches or layers. An expert that is hot on another rank in each layer
+leaves every rank's total the same.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mstxan.analysis.findings import columns, robust
+from mstxan.analysis.findings.workload import Workload
+from mstxan.analysis.replay.schedule import Edit
+from mstxan.model.intervals import run_starts
+from mstxan.model.table import Floats, Ints
+
+_FRAGMENT = 0.1
+"""A piece under this share of its column's typical one comes and goes, so it joins the piece before it."""
+_MOST_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Pieces:
+    column: int
+    time: Floats
+    """By member, step and the piece's place in the step; NaN where there is none."""
+    rows: Ints
+    """The column's segments."""
+    place: Ints
+    """For each of them, its place in a flattened `time`."""
+
+    @property
+    def count(self) -> int:
+        return int(self.time.shape[2])
+
+    def merged(self, count: int) -> Floats:
+        """`time`, with neighbouring pieces added up so that `count` are left."""
+        firsts = np.arange(count) * self.count // count
+        sums: Floats = np.add.reduceat(np.nan_to_num(self.time), firsts, axis=2)
+        return np.where(sums > 0, sums, np.nan)
+
+
+def split_column(load: Workload, column: int) -> Pieces:
+    schedule = load.schedule
+    rows = np.flatnonzero(load.columns.of_segment == column)
+    cell = schedule.cell[rows]
+    work = schedule.segments.work[rows]
+    issued = np.cumsum(np.bincount(schedule.calls.issued_at, minlength=len(schedule.cell) + 1))
+
+    is_new = np.diff(cell, prepend=-1) != 0
+    is_new[1:] |= np.diff(issued[rows]) != 0
+    is_new[1:] |= (
+        np.diff(rows) > 1 if column == columns.UNMARKED else np.diff(schedule.segments.span[rows]) != 0
+    )
+    piece = np.cumsum(is_new) - 1
+    length = np.bincount(piece, work)
+    typical_length = (length**2).sum() / max(length.sum(), 1)
+    counts_as_new = is_new & (length >= _FRAGMENT * typical_length)[piece]
+
+    firsts = run_starts(cell)
+    sizes = np.diff(firsts, append=len(rows))
+    seen = np.cumsum(counts_as_new)
+    order = (seen - np.repeat(seen[firsts] - counts_as_new[firsts], sizes) - 1).clip(min=0)
+    own_count = np.maximum.reduceat(order, firsts) + 1
+    count = min(int(np.bincount(own_count).argmax()), max(_MOST_CELLS // load.present.size, 1))
+    # A step with more or fewer pieces than most is stretched onto their places.
+    place = cell * count + order * count // np.repeat(own_count, sizes)
+    time = np.bincount(place, work, load.present.size * count).reshape(*load.present.shape, count)
+    return Pieces(column, np.where(time > 0, time, np.nan), rows, place)
+
+
+def reshaped(load: Workload, targets: list[tuple[Pieces, Floats]]) -> Edit:
+    """The edit that gives each column's pieces these times. Estimated work changes as the measured does."""
+    factor = np.ones(len(load.schedule.cell), np.float32)
+    for pieces, target in targets:
+        factor[pieces.rows] = np.nan_to_num(robust.ratio(target, pieces.time), nan=1).ravel()[pieces.place]
+    is_estimated = load.columns.of_segment == columns.ESTIMATED
+    if is_estimated.any():
+        change = np.nan_to_num(robust.ratio(load.after(Edit(work=factor)).work, load.work), nan=1)
+        factor[is_estimated] = change.ravel()[load.schedule.cell[is_estimated]]
+    return Edit(work=factor)

@@ -1,0 +1,93 @@
+"""Finding one role's causes, and pricing them, its unevenness and the what-ifs by one replay."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mstxan.analysis.findings.basis import Basis
+from mstxan.analysis.findings.cause import Cause
+from mstxan.analysis.findings.causes import CAUSES
+from mstxan.analysis.findings.workload import Workload
+from mstxan.analysis.replay.engine import Replayed, replay
+from mstxan.analysis.replay.scenarios import even_job, what_if
+from mstxan.analysis.replay.schedule import Edit, Schedule
+from mstxan.model.calls import Operation
+from mstxan.model.table import MISSING, Mask
+
+
+@dataclass(frozen=True)
+class Priced:
+    """One role's results. Times are ns per step."""
+
+    basis: Basis
+    replayed: Replayed
+    step_time: float
+    costs: list[tuple[Cause, float]]
+    """What each cause adds to `cured_step_time` when it is the only one."""
+    cured_step_time: float
+    unevenness: float
+    """What an even job would save."""
+    bubble: float | None
+    """A rank's waiting that an even pipeline would still have."""
+    what_if_savings: list[float]
+
+    @property
+    def load(self) -> Workload:
+        return self.basis.load
+
+
+def find_causes(load: Workload) -> tuple[list[Cause], Schedule]:
+    """The causes, and the schedule with all of them cured."""
+    causes = []
+    for examine in CAUSES:
+        for cause in list(examine(load)):
+            causes.append(cause)
+            load = load.after(cause.cure)
+    return causes, load.schedule
+
+
+def price(basis: Basis, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
+    """A cause costs what its cure saves once all other causes are cured. Otherwise one would hide another."""
+    load = basis.load
+    schedule = load.schedule
+    causes, cured = find_causes(load)
+    cures = [cause.cure for cause in causes]
+    call_bytes = np.append(load.run.calls["bytes"].to_numpy(), MISSING)[schedule.calls.row]
+    is_pipeline = _is_pipeline(load)
+
+    scenarios: dict[object, list[Edit]] = {"unedited": [], "cured": cures}
+    scenarios["even"] = [even_job(schedule, call_bytes)]
+    if is_pipeline:
+        scenarios["even pipeline"] = [*cures, even_job(cured, call_bytes)] if cures else scenarios["even"]
+    for number, left_out in enumerate(cures):
+        scenarios["only cause", number] = [cure for cure in cures if cure is not left_out]
+    for number, (chosen, factor) in enumerate(what_ifs):
+        scenarios["what if", number] = [what_if(schedule, load.markers, chosen, factor)]
+
+    replayed = replay(schedule, list(scenarios.values()))
+
+    step = {name: time / load.steps for name, time in zip(scenarios, replayed.scenarios, strict=True)}
+    return Priced(
+        basis=basis,
+        replayed=replayed,
+        step_time=replayed.measured / load.steps,
+        costs=[(cause, step["only cause", number] - step["cured"]) for number, cause in enumerate(causes)],
+        cured_step_time=step["cured"],
+        unevenness=max(step["unedited"] - step["even"], 0),
+        bubble=max(step["even pipeline"] - _busy_time(load, cured), 0) if is_pipeline else None,
+        what_if_savings=[step["unedited"] - step["what if", number] for number in range(len(what_ifs))],
+    )
+
+
+def _is_pipeline(load: Workload) -> bool:
+    matched = load.schedule.calls.operation[load.schedule.memberships.call]
+    return len(load.peers.groups) > 1 and bool((matched >= Operation.SEND).any())
+
+
+def _busy_time(load: Workload, schedule: Schedule) -> float:
+    """A rank's mean work and exposed transfer in a step. The rest of the step, it waits."""
+    transfer = np.minimum(schedule.calls.transfer, schedule.calls.blocked)
+    return float((schedule.segments.work.sum() + transfer.sum()) / load.present.sum())

@@ -1,0 +1,62 @@
+"""Delays that strike one marker of one member in one step."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mstxan.analysis.findings import columns, robust
+from mstxan.analysis.findings.thresholds import FEWEST_STEPS, HEALTHY_SPREAD, critical_score
+from mstxan.analysis.findings.workload import Workload
+from mstxan.model.table import Floats, Mask
+
+LEAST_SPIKE = 2 * HEALTHY_SPREAD
+"""Of a step's work. Any host's scheduler causes shorter ones."""
+_APART = 2.0
+"""Real noise has a long tail. Spikes count only if the least of them is so many times the rest's largest."""
+_STEADYING = 0.25
+"""Of a step's work. Added to both sides of a pace, so that a sliver of other work cannot sway it."""
+
+
+def find_spikes(load: Workload) -> Floats:
+    """By column, member and step: the length of the spike, or 0. A cell has one at most."""
+    spikes = np.zeros_like(load.time)
+    if load.steps < FEWEST_STEPS:
+        return spikes
+    candidates = np.array([columns.INPUT, *range(columns.UNMARKED, len(load.columns))])
+    ranges = robust.largest(load.time[candidates], axis=2) - robust.smallest(load.time[candidates], axis=2)
+    candidates = candidates[robust.largest(ranges, axis=1) > LEAST_SPIKE * load.typical_work]
+    if not len(candidates):
+        return spikes
+
+    excess = np.stack([_excess(load, column) for column in candidates])
+    noise = np.array([robust.deviation(values) for values in excess])
+    critical = critical_score(excess.size, freedom=excess[0].size - len(excess[0]))
+    # Scaled so that 1 is both significant and long enough.
+    score = (
+        np.nan_to_num(excess) / np.maximum(critical * noise, LEAST_SPIKE * load.typical_work)[:, None, None]
+    )
+    member, step = np.nonzero(stands_apart(score.max(axis=0)))
+    worst = score.argmax(axis=0)[member, step]
+    spikes[candidates[worst], member, step] = excess[worst, member, step]
+    return spikes
+
+
+def _excess(load: Workload, column: int) -> Floats:
+    """Over the member's usual time, at the pace of its other work in that step: more data slows all work."""
+    time = load.time[column]
+    usual = robust.quantile(time, 0.5, axis=1)[:, None]
+    if column != columns.INPUT:
+        other = load.work - time + _STEADYING * load.typical_work
+        usual = usual * other / robust.quantile(other, 0.5, axis=1)[:, None]
+    excess: Floats = time - usual
+    return excess
+
+
+def stands_apart(score: Floats) -> Mask:
+    """The scores above 1 that a clear gap parts from all others, which must be the majority."""
+    ordered = np.sort(score, axis=None)[::-1][: score.size // 2 + 1]
+    above_gap = np.flatnonzero((ordered[:-1] > 1) & (ordered[:-1] > _APART * ordered[1:]))
+    if not len(above_gap):
+        return np.zeros(score.shape, bool)
+    apart: Mask = score >= ordered[above_gap[-1]]
+    return apart

@@ -1,0 +1,55 @@
+"""The few sentences that a report opens with."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+from mstxan.analysis.findings.cause import ranks_text
+from mstxan.analysis.findings.limits import has_peers
+from mstxan.analysis.findings.thresholds import FEWEST_STEPS
+from mstxan.analysis.findings.workload import Workload
+from mstxan.model.diagnosis import Bottleneck, Finding
+from mstxan.model.run import Run
+from mstxan.text import Message
+
+
+def verdict(
+    run: Run,
+    loads: Sequence[Workload],
+    findings: Sequence[Finding],
+    bottlenecks: Sequence[Bottleneck],
+    time_goes: Message,
+    rough: bool,
+) -> Message:
+    """The costliest of findings and bottlenecks first, then the other, then what the verdict lacks."""
+    # Waiting for late peers is what the findings explain, so it does not compete with them.
+    rivals = [bottleneck for bottleneck in bottlenecks if not findings or bottleneck.kind != "waiting"]
+    missing = sorted({rank for ranks in run.missing_ranks.values() for rank in ranks})
+    stragglers = _found(findings, rough) if findings else _none_found(loads, bool(missing))
+    sentences = [stragglers]
+    if rivals:
+        bottleneck = rivals[0].title
+        leads = not findings or rivals[0].percent > (findings[0].cost_percent or 0)
+        sentences = [bottleneck, stragglers] if leads else [stragglers, bottleneck]
+    elif not findings:
+        sentences.append(time_goes)
+    if missing:
+        sentences.append(Message("findings.verdict.missing", ranks=ranks_text(missing)))
+    return reduce(lambda first, second: Message("findings.sentences", first=first, second=second), sentences)
+
+
+def _found(findings: Sequence[Finding], rough: bool) -> Message:
+    top = findings[0]
+    cost = Message("findings.verdict.rough_cost" if rough else "findings.verdict.cost", cost=top.cost_percent)
+    form = {1: "one", 2: "two"}.get(len(findings), "several")
+    return Message(f"findings.verdict.{form}", title=top.title, cost=cost, more=len(findings) - 1)
+
+
+def _none_found(loads: Sequence[Workload], has_missing_ranks: bool) -> Message:
+    compared = [load for load in loads if has_peers(load)]
+    if not compared:
+        return Message("findings.verdict.unjudged")
+    if all(load.steps < FEWEST_STEPS for load in compared):
+        return Message("findings.verdict.tentative")
+    return Message("findings.verdict.partial" if has_missing_ranks else "findings.verdict.healthy")

@@ -1,0 +1,1 @@
+"""Running a job again on paper, with some of its durations changed."""

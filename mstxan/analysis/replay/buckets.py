@@ -1,0 +1,160 @@
+"""Work that runs beside a chain of collectives, in a capture whose kernels would have shown it.
+
+DDP, FSDP and Megatron reduce or gather bucket after bucket while a pass goes on. Without kernels, all time
+under those calls looks blocked, so the rank that comes last seems to do far more work than the others.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from mstxan.analysis.marker_names import MarkerNames
+from mstxan.analysis.replay.measured import STAMP_TOLERANCE
+from mstxan.analysis.replay.schedule import Schedule
+from mstxan.model.breakdown import NO_MARKER, State
+from mstxan.model.calls import Operation
+from mstxan.model.intervals import run_starts
+from mstxan.model.table import Floats, Ints, Mask
+
+_BUCKETED = (Operation.ALL_REDUCE, Operation.REDUCE_SCATTER, Operation.ALL_GATHER)
+_QUEUED = 0.05
+"""A call that starts within this share of the previous call's length after its end was waiting behind it."""
+_WIDER = 2.0
+"""Chains overlap if ranks differ so many times more between their calls than in the work before them."""
+_PRIOR_WEIGHT = 0.1
+"""A rank's pace is that of the pass before its first call, steadied by this much of its earlier work."""
+
+
+@dataclass(frozen=True)
+class _Chains:
+    """Consecutive calls of one member and group within one outermost marker. Arrays are by call."""
+
+    call: Ints
+    chain: Ints
+    kind: Ints
+    """Equal for chains of one group and marker."""
+    pass_start: Ints
+    """The position at which the outermost marker begins."""
+
+    @property
+    def firsts(self) -> Ints:
+        return run_starts(self.chain)
+
+    def take(self, rows: Mask) -> _Chains:
+        chain = np.unique(self.chain[rows], return_inverse=True)[1]
+        return _Chains(self.call[rows], chain, self.kind[rows], self.pass_start[rows])
+
+
+def with_overlapped_buckets(schedule: Schedule, markers: MarkerNames, may_overlap: Mask) -> Schedule:
+    """`may_overlap` is by call: false for groups whose calls block, such as tensor-parallel ones."""
+    chains = _find_chains(schedule, markers, may_overlap)
+    if len(chains.call):
+        chains = chains.take(_overlaps(schedule, chains))
+    return _run_beside_work(schedule, chains, markers) if len(chains.call) else schedule
+
+
+def _find_chains(schedule: Schedule, markers: MarkerNames, may_overlap: Mask) -> _Chains:
+    calls, segments = schedule.calls, schedule.segments
+    is_nested = markers.parent[calls.marker] != NO_MARKER
+    call = np.flatnonzero(may_overlap & is_nested & np.isin(calls.operation, _BUCKETED) & (calls.blocked > 0))
+    if not len(call):
+        return _Chains(call, call, call, call)
+    root = markers.root[segments.marker]
+    pass_starts = np.flatnonzero(
+        (np.diff(root, prepend=root[0] - 1) != 0) | (np.diff(schedule.cell, prepend=-1) != 0)
+    )
+    pass_start = pass_starts[np.searchsorted(pass_starts, calls.issued_at[call], "right") - 1]
+
+    order = np.lexsort((calls.group[call], pass_start))
+    call, pass_start = call[order], pass_start[order]
+    group = calls.group[call].astype(np.int64)
+    chain = np.cumsum((np.diff(pass_start, prepend=-1) != 0) | (np.diff(group, prepend=-2) != 0)) - 1
+    kind = np.unique(group * len(markers) + root[pass_start], return_inverse=True)[1]
+    return _Chains(call, chain, kind, pass_start).take(np.bincount(chain)[chain] > 1)
+
+
+def _work_before(schedule: Schedule, chains: _Chains) -> tuple[Floats, Floats]:
+    """By chain: the work before its first call, within its pass and within its step."""
+    done = np.append(0, np.cumsum(schedule.segments.work))
+    first_call = schedule.calls.issued_at[chains.call[chains.firsts]]
+    pass_start = chains.pass_start[chains.firsts]
+    step_start = np.searchsorted(schedule.cell, schedule.cell[pass_start])
+    return done[first_call] - done[pass_start], done[first_call] - done[step_start]
+
+
+def _overlaps(schedule: Schedule, chains: _Chains) -> Mask:
+    """By call. If the calls blocked, ranks would differ between them as they do elsewhere."""
+    calls, firsts = schedule.calls, chains.firsts
+    done = np.append(0, np.cumsum(schedule.segments.work))[calls.issued_at[chains.call]]
+    in_pass, in_step = _work_before(schedule, chains)
+    table = pd.DataFrame(
+        {"between": np.maximum.reduceat(done, firsts) - done[firsts], "in_pass": in_pass, "in_step": in_step}
+    )
+    by_step = table.groupby([chains.kind[firsts], calls.step[chains.call[firsts]]])
+    spread = (1 - by_step.min() / by_step.max()).fillna(0).groupby(level=0).median()
+    overlaps = spread["between"] > _WIDER * spread[["in_pass", "in_step"]].max(axis=1)
+    return np.isin(chains.kind, spread.index[overlaps])
+
+
+def _run_beside_work(schedule: Schedule, chains: _Chains, markers: MarkerNames) -> Schedule:
+    """The pass goes on under every call but the last, and waits for them all at its end."""
+    calls, segments = schedule.calls, schedule.segments
+    position = calls.issued_at[chains.call]
+    follows = np.diff(chains.chain, prepend=-1) == 0
+    lengths = np.diff(position, prepend=0) * follows
+    link = np.repeat(np.arange(len(position)), lengths)
+    rows = position[link] - (np.cumsum(lengths)[link] - np.arange(len(link)))
+    # Time in other groups' calls stays blocked.
+    is_blocked = segments.state[rows] == State.BLOCKED
+    is_free = ~is_blocked | (segments.marker[rows] == calls.marker[chains.call[link - 1]])
+    rows, link, is_blocked = rows[is_free], link[is_free], is_blocked[is_free]
+
+    duration = (segments.end[rows] - segments.start[rows]).astype(float)
+    available = np.bincount(link, duration, len(position)).astype(float)
+    share = _work_between(schedule, chains, available) / np.maximum(available, 1)
+    work, state, marker = segments.work.copy(), segments.state.copy(), segments.marker.copy()
+    work[rows] = duration * share[link]
+    state[rows[is_blocked]] = State.WORK
+    marker[rows[is_blocked]] = markers.parent[marker[rows[is_blocked]]]
+
+    earlier, later = chains.call[np.flatnonzero(follows) - 1], chains.call[follows]
+    last = chains.call[np.append(chains.firsts[1:], len(position)) - 1][chains.chain[follows]]
+    changed = {
+        name: getattr(calls, name).copy() for name in ("awaited_at", "awaited", "blocked", "queued_behind")
+    }
+    changed["awaited_at"][earlier] = calls.awaited_at[last]
+    changed["awaited"][earlier] = calls.awaited[last]
+    changed["blocked"][earlier] = 0
+    changed["queued_behind"][later] = earlier
+    segments = replace(segments, work=work, state=state, marker=marker)
+    return replace(schedule, segments=segments, calls=replace(calls, **changed))
+
+
+def _work_between(schedule: Schedule, chains: _Chains, available: Floats) -> Floats:
+    """By call: the work since the call before it.
+
+    That is the time between their starts, unless the call was queued. Then it is what the others needed, at
+    this rank's pace.
+    """
+    calls, firsts = schedule.calls, chains.firsts
+    start, end = calls.start[chains.call], calls.end[chains.call]
+    is_queued = np.zeros(len(start), bool)
+    is_queued[1:] = start[1:] - end[:-1] < np.maximum(_QUEUED * (end - start)[:-1], STAMP_TOLERANCE)
+    is_queued[firsts] = False
+
+    in_pass, in_step = _work_before(schedule, chains)
+    lead = pd.Series(in_pass + _PRIOR_WEIGHT * in_step + 1)
+    pace = (lead / lead.groupby(chains.kind[firsts]).transform("median")).to_numpy()[chains.chain]
+    is_seen = ~is_queued & ~np.append(False, is_queued[:-1])
+    bucket = np.arange(len(start)) - firsts[chains.chain]
+    seen = pd.Series(np.where(is_seen, available / pace, np.nan))
+    usual = seen.groupby([chains.kind, bucket]).transform("median").fillna(0).to_numpy()
+
+    latest_known = np.maximum.accumulate(np.where(is_queued, 0, np.arange(len(start))))
+    elapsed, expected = np.cumsum(available), np.cumsum(usual * pace)
+    issued = np.minimum(elapsed, elapsed[latest_known] + expected - expected[latest_known])
+    between: Floats = np.diff(issued, prepend=0)
+    return between

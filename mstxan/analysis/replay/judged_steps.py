@@ -1,0 +1,118 @@
+"""Which steps of a role are judged, and which of the members' steps are the same step."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from mstxan.analysis.step_times import timed_steps
+from mstxan.model.intervals import lookup
+from mstxan.model.run import NO_STEP, Run
+from mstxan.model.table import MISSING, Floats, Ints, Mask
+
+_LEAST_COVERAGE = 0.25
+"""A step that fewer than this share of the members have is too thin to compare."""
+
+
+@dataclass(frozen=True)
+class JudgedSteps:
+    """Arrays are by member and step, both counted from 0."""
+
+    role: str
+    members: pd.DataFrame
+    """The role's rows of `Run.members`."""
+    numbers: Ints
+    """Each member's own number for the step, or NO_STEP if it lacks the step."""
+    opens: Ints
+    duration: Floats
+    by_order: bool
+    """The members' step numbers disagree, so their steps were lined up by order."""
+    warm_up: list[int]
+    """The numbers of the steps that were left out as warm-up."""
+
+    @property
+    def present(self) -> Mask:
+        present: Mask = self.numbers != NO_STEP
+        return present
+
+    @property
+    def labels(self) -> Ints:
+        """By step: the number that most members have for it."""
+        ordered = np.sort(self.numbers, axis=0)
+        middle = len(ordered) - 1 - self.present.sum(axis=0) // 2
+        return ordered[middle, np.arange(ordered.shape[1])]
+
+    def locate(self, table: pd.DataFrame) -> tuple[Ints, Ints, Ints]:
+        """The rows of a table that lie in judged steps, with the member and the step of each."""
+        member = table["member"].to_numpy()
+        number = table["step"].to_numpy()
+        # Rows mostly come in runs of one member and step, so each run is looked up once.
+        is_new = np.ones(len(table), bool)
+        is_new[1:] = (member[1:] != member[:-1]) | (number[1:] != number[:-1])
+        firsts = np.flatnonzero(is_new)
+
+        own_member, own_step = np.nonzero(self.present)
+        run_member = self.members.index.to_numpy()[own_member]
+        numbers, code = np.unique(np.append(self.numbers[self.present], number[firsts]), return_inverse=True)
+        keys = np.append(run_member, member[firsts]) * len(numbers) + code
+        cell = lookup(keys[: len(own_member)], keys[len(own_member) :])
+        cell = np.repeat(cell.astype(np.int32), np.diff(firsts, append=len(table)))
+        rows = np.flatnonzero(cell >= 0)
+        cell = cell[rows]
+        return rows, own_member.astype(np.int32)[cell], own_step.astype(np.int32)[cell]
+
+    def spread(self, table: pd.DataFrame, column: str) -> Floats:
+        """A column of a table that has a row per member and step; NaN where it has none."""
+        rows, member, step = self.locate(table)
+        values = np.full(self.numbers.shape, np.nan)
+        values[member, step] = table[column].to_numpy(np.float64, na_value=np.nan)[rows]
+        return values
+
+
+def line_up_steps(run: Run, role: str) -> JudgedSteps | None:
+    """The role's whole steps after its warm-up. None if it has no step."""
+    members = run.members[run.members["role"] == role]
+    steps = timed_steps(run)
+    steps = steps[steps["role"] == role]
+    if not len(steps):
+        return None
+    steps = steps.sort_values(["member", "step"])
+    member = members.index.get_indexer(pd.Index(steps["member"]))
+    number = steps["step"].to_numpy(np.int64)
+    step, by_order = _positions(member, number)
+
+    def by_cell(column: str, absent: float) -> np.ndarray:
+        values = np.full((len(members), step.max() + 1), absent)
+        values[member, step] = steps[column].to_numpy()
+        return values
+
+    numbers = by_cell("step", NO_STEP)
+    coverage = (numbers != NO_STEP).sum(axis=0)
+    kept = coverage >= _LEAST_COVERAGE * coverage.max()
+    is_warm_up = by_cell("warm_up", False).any(axis=0)
+    # A step that is cut short on one rank holds up the others, so it is left out for all.
+    is_whole = kept & ~is_warm_up & ~by_cell("cut", False).any(axis=0)
+    kept = is_whole if is_whole.any() else kept
+    return JudgedSteps(
+        role=role,
+        members=members,
+        numbers=numbers[:, kept],
+        opens=by_cell("start", MISSING)[:, kept],
+        duration=by_cell("duration", np.nan)[:, kept],
+        by_order=by_order,
+        warm_up=numbers[:, is_warm_up & ~kept].max(axis=0).tolist(),
+    )
+
+
+def _positions(member: Ints, number: Ints) -> tuple[Ints, bool]:
+    """By number, unless some member shares under half of its steps with most others; then by order."""
+    step = np.unique(number, return_inverse=True)[1]
+    counts = np.bincount(member)
+    is_common = np.bincount(step)[step] > np.count_nonzero(counts) / 2
+    expected = np.minimum(counts, np.median(counts))
+    if (np.bincount(member, is_common) >= expected / 2).all():
+        return step, False
+    firsts = np.cumsum(counts) - counts
+    return np.arange(len(member)) - firsts[member], True

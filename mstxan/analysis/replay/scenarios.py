@@ -1,0 +1,51 @@
+"""The edits that do not belong to a cause: an even job, and the user's what-ifs."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from mstxan.analysis.marker_names import MarkerNames
+from mstxan.analysis.replay.schedule import Edit, Schedule
+from mstxan.model.breakdown import NO_MARKER, State
+from mstxan.model.table import Floats, Ints, Mask
+
+
+def even_job(schedule: Schedule, call_bytes: Ints) -> Edit:
+    """Every call of a marker takes that marker's mean over all ranks. `call_bytes` is by call."""
+    segments, calls = schedule.segments, schedule.calls
+    is_unmarked = segments.marker == NO_MARKER
+    # A marker's call is its span. Time in no marker counts as one call a step.
+    spans_before = np.zeros(schedule.members, np.int64)
+    np.maximum.at(spans_before, segments.member, segments.span + 1)
+    spans_before = np.cumsum(spans_before) - spans_before + schedule.members * schedule.steps
+    span = np.where(is_unmarked, schedule.cell, spans_before[segments.member] + segments.span)
+    own_work = np.where(segments.state == State.BLOCKED, 0, segments.work)
+    span_work = np.bincount(span, own_work)
+    span_marker = np.zeros(len(span_work), np.int64)
+    span_marker[span] = segments.marker + 1
+    work = _to_mean(span_work, span_marker)[span]
+    work[segments.state == State.BLOCKED] = 1
+
+    kind = pd.factorize(call_bytes)[0] * (calls.marker.max(initial=0) + 2) + calls.marker + 1
+    transfer = _to_mean(calls.transfer, pd.factorize(kind)[0])
+    transfer[calls.row < 0] = 1
+    return Edit(work, transfer)
+
+
+def _to_mean(values: Floats, kind: Ints) -> Floats:
+    """The factors that bring each positive value to the mean of its kind."""
+    mean = np.bincount(kind, values) / np.maximum(np.bincount(kind, values > 0), 1)
+    factors: Floats = (mean[kind] / np.maximum(values, 1)).astype(np.float32)
+    return factors
+
+
+def what_if(schedule: Schedule, markers: MarkerNames, chosen: Mask, factor: float) -> Edit:
+    """The work in the chosen markers, nested ones included, and the chosen calls' transfer are multiplied."""
+    segments = schedule.segments
+    is_changed = markers.with_descendants(chosen & ~markers.is_call)[segments.marker]
+    is_changed &= segments.state != State.BLOCKED
+    return Edit(
+        work=np.where(is_changed, np.float32(factor), np.float32(1)),
+        transfer=np.where(chosen[schedule.calls.marker], factor, 1.0),
+    )
