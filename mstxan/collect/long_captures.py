@@ -30,6 +30,7 @@ LONG_EXPORT_BYTES = 100 << 20
 STRETCH_ROWS = 400_000
 """Reading and reducing this many rows takes about 50 MB."""
 _GZIP_RATIO = 10
+_ROUNDING_NS = 2_000
 _MARGIN_LAGS = 2
 """A span may reach over a stretch's end by one lag, and its kernels may run one lag later still."""
 
@@ -132,14 +133,15 @@ class _Stretches:
 
 def _follow_each_other(steps: Events) -> bool:
     is_timed = (steps.start > 0) & (steps.end > steps.start) & (steps.value >= 0)
-    in_turn = (steps.start[1:] >= steps.end[:-1]) & (steps.value[1:] > steps.value[:-1])
-    return bool(is_timed.all() and in_turn.all())
+    # Times that were rounded to microseconds may let a step end just after the next has begun.
+    in_turn = (steps.start[1:] + _ROUNDING_NS >= steps.end[:-1]) & (np.diff(steps.start) > _ROUNDING_NS)
+    return bool(is_timed.all() and in_turn.all() and (np.diff(steps.value) > 0).all())
 
 
 def _longest_lag(recording: Recording, start: int, end: int) -> int:
     """The longest time from a call to the end of its device work, or of a row that crosses either moment."""
     events, tasks, launches = recording.events, recording.tasks, recording.launches
-    crosses = (events.start < start) & (events.end > start) | (events.start < end) & (events.end > end)
+    crosses = np.any([(events.start < cut) & (events.end > cut) for cut in (start, end)], axis=0)
     intervals = [
         (events.start[crosses], events.end[crosses]),
         (pick(events.start, tasks.event), tasks.end),
@@ -155,25 +157,30 @@ def _with_context_steps(recording: Recording, steps: Events, start: int, end: in
     events, transfers = recording.events, recording.transfers
     # Earlier kernels change nothing, and those cut off from their launches would pass for a backlog.
     kernels = recording.kernels.take(recording.kernels.end >= start)
-    is_step = events.kind == Kind.STEP
-    beginnings = (events.start[~is_step], kernels.called, kernels.launched, transfers.start)
+    kept = events.kind != Kind.STEP
+    beginnings = (events.start[kept], kernels.called, kernels.launched, transfers.start)
     first = min(int(times[times > 0].min(initial=LATEST)) for times in beginnings)
-    last = max(int(times.max(initial=0)) for times in (events.end[~is_step], kernels.end, transfers.end)) + 1
+    last = max(int(times.max(initial=0)) for times in (events.end[kept], kernels.end, transfers.end)) + 1
 
-    before = np.append(first, steps.start[(steps.start > first) & (steps.start <= start)])
-    after = np.append(steps.start[(steps.start >= end) & (steps.start < last)], last)
+    before = _context(steps.take(steps.start < start), first, start)
+    after = _context(steps.take(steps.start >= end), end, last)
     own = steps.take((steps.start >= start) & (steps.start < end))
-    context = [
-        Events.of(
-            kind=Kind.STEP, name=0, thread=own.thread[0], start=edges[:-1], end=edges[1:], value=CONTEXT_STEP
-        )
-        for edges in (before, after)
-    ]
-    new_rows = np.cumsum(~is_step) - 1
+    new_rows = np.cumsum(kept) - 1
     return replace(
         recording,
-        events=Events.concat([events.take(~is_step), own, *context]),
+        events=Events.concat([events.take(kept), before, own, after]),
         tasks=replace(recording.tasks, event=pick(new_rows, recording.tasks.event)),
         kernels=kernels,
         transfers=replace(transfers, event=pick(new_rows, transfers.event)),
     )
+
+
+def _context(steps: Events, start: int, end: int) -> Events:
+    """The steps that a margin touches, stretched to fill it."""
+    next_start = np.append(steps.start[1:], LATEST)[: len(steps)]
+    steps = steps.take((next_start > start) & (steps.start < end))
+    if not len(steps):
+        return steps
+    starts = np.append(min(start, steps.start[0]), steps.start[1:])
+    ends = np.maximum(steps.end, np.append(steps.start[1:], end))
+    return replace(steps, start=starts, end=ends, value=np.full(len(steps), CONTEXT_STEP))

@@ -1,6 +1,7 @@
 """A capture that is read a few steps at a time gives what reading it whole gives."""
 
 import importlib.util
+import json
 import sqlite3
 from contextlib import closing
 
@@ -11,6 +12,7 @@ from mstxan.collect import long_captures
 from mstxan.simulate import Job, simulate
 from tests.captures import analyzed
 from tests.support import ROOT, read_csv
+from tests.traces.test_kineto import event
 
 
 @pytest.fixture(scope="module")
@@ -84,3 +86,18 @@ def test_a_simulated_pipeline_with_markers_of_its_own(compare, prof, form):
     simulate(Job(ranks=2, pp=2, steps=9)).write(prof, form, fillers=3000)
     stretches = compare(prof, 5000, "--spans")
     assert len(stretches) == 2
+
+
+def test_a_host_that_runs_steps_ahead_widens_the_margins(compare, prof):
+    def step(number):
+        start, queued = 1000 + 100 * number, 15 * min(number, 20)
+        return [
+            event("user_annotation", f"ProfilerStep#{number}", start, 101),
+            event("user_annotation", "forward", start + 5, 50),
+            event("cuda_runtime", "cudaLaunchKernel", start + 10, 5, correlation=number),
+            event("kernel", "gemm", start + 20 + queued, 90, tid=7, pid=0, correlation=number),
+        ]
+
+    trace_events = [each for number in range(60) for each in step(number)]
+    (prof / "rank0.pt.trace.json").write_text(json.dumps({"traceEvents": trace_events}))
+    assert compare(prof, 40) == [6]
