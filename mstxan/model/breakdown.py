@@ -157,5 +157,11 @@ def completed(name: str, table: pd.DataFrame) -> pd.DataFrame:
     columns = {}
     for column, dtype in COLUMNS[name].items():
         unknown = np.nan if dtype.startswith("float") else -1
-        columns[column] = table[column].to_numpy() if column in table else np.full(len(table), unknown, dtype)
+        if column in table:
+            columns[column] = table[column].to_numpy()
+        elif name == "calls":
+            # Matching replaces these, so millions of rows need no memory for them until then.
+            columns[column] = np.broadcast_to(np.array(unknown, dtype), len(table))
+        else:
+            columns[column] = np.full(len(table), unknown, dtype)
     return pd.DataFrame(columns, copy=False)

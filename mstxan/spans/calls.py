@@ -91,12 +91,14 @@ def describe_groups(
 ) -> list[StatedGroup]:
     """What the file says of its groups, and what `parallel_group_info` adds."""
     groups = {}
+    for name in _marked_groups(recording):
+        groups[group_key(name)] = StatedGroup(group_key(name), encodable(name))
     for name, group in recording.groups.items():
         size = len(group.ranks) or group.size or group.least_size
         key = group_key(name)
-        groups[key] = StatedGroup(
-            key, encodable(name), encodable(group.label), compact_ranks(group.ranks), size
-        )
+        # An export may know only the hash of a name that a range spells out.
+        known_as = groups[key].name if key in groups else encodable(name)
+        groups[key] = StatedGroup(key, known_as, encodable(group.label), compact_ranks(group.ranks), size)
     for name, details in group_info.items():
         key = group_key(name)
         stated = groups.get(key, StatedGroup(key, ""))._replace(name=encodable(name))
@@ -107,6 +109,13 @@ def describe_groups(
             stated = stated._replace(ranks=compact_ranks(ranks), size=len(ranks))
         groups[key] = stated
     return [_checked(group) for group in groups.values()]
+
+
+def _marked_groups(recording: Recording) -> list[str]:
+    """The names in communication ranges."""
+    events, texts = recording.events, recording.strings.texts
+    messages = np.flatnonzero(np.bincount(events.name[events.kind == Kind.RANGE]))
+    return sorted({parse_message(texts[code]).group for code in messages.tolist()} - {""})
 
 
 def _checked(group: StatedGroup) -> StatedGroup:

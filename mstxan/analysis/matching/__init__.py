@@ -6,14 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from mstxan.analysis.matching.arrays import Components, stable_order
 from mstxan.analysis.matching.clocks import offsets_for_display
 from mstxan.analysis.matching.exposure import exposed_waiting, with_waiting
+from mstxan.analysis.matching.lanes import Rows
 from mstxan.analysis.matching.learned import with_learned_layout
 from mstxan.analysis.matching.matcher import Matching, find_matches
 from mstxan.analysis.matching.shortfall import notes_on_matching
-from mstxan.analysis.matching.waiting import Waits, measure_waits
+from mstxan.analysis.matching.waiting import measure_waits
 from mstxan.model.run import Run
 from mstxan.model.table import MISSING, Ints
 
@@ -29,14 +31,17 @@ def match_run(run: Run) -> Run:
     if not len(run.calls):
         return run
 
+    match, call = _matched_rows(matching)
     waits = measure_waits(run, matching)
-    matches = _match_table(matching, waits)
+    flags = {"waits": ~waits.is_free[call], "complete": waits.is_complete[call]}
+    matches = pd.DataFrame({"match": match, "call": call, **flags}, copy=False)
     notes = notes_on_matching(matching, waits, matches)
     call_groups, call_group = matching.membership.table(matching.group)
-    first_rank = matching.membership.first_rank.astype(np.int32)[matching.calls.member]
+    peer_rank = _peer_ranks(matching)
+    del matching  # It holds a second copy of every call's times.
     columns = {name: run.calls[name].to_numpy() for name in run.calls} | {
         "call_group": call_group,
-        "peer_rank": np.where(matching.peer != MISSING, matching.peer + first_rank, MISSING),
+        "peer_rank": peer_rank,
         "wait": waits.wait,
         "transfer": waits.transfer,
         "waiting": exposed_waiting(run.calls, waits.wait),
@@ -54,23 +59,24 @@ def match_run(run: Run) -> Run:
     )
 
 
-def _match_table(matching: Matching, waits: Waits) -> pd.DataFrame:
-    """In order of match: the collectives that have a counterpart, and then the messages."""
+def _matched_rows(matching: Matching) -> tuple[Rows, Rows]:
+    """Matches and their calls, in order: the collectives that have a counterpart, and then the messages."""
     leader = matching.leader
     is_leader = np.zeros(len(leader), bool)
     is_leader[leader[leader != np.arange(len(leader), dtype=np.int32)]] = True
     rows = np.flatnonzero(is_leader[leader]).astype(np.int32)
     match = (np.cumsum(is_leader, dtype=np.int32) - 1)[leader[rows]]
     order = stable_order(match)
-    messages = np.arange(len(matching.pairs[0]), dtype=np.int32) + np.int32(is_leader.sum())
-    call = np.concatenate([rows[order], np.column_stack(matching.pairs).ravel()])
-    columns = {
-        "match": np.concatenate([match[order], messages.repeat(2)]),
-        "call": call,
-        "waits": ~waits.is_free[call],
-        "complete": waits.is_complete[call],
-    }
-    return pd.DataFrame(columns, copy=False)
+    message = np.arange(len(matching.pairs[0]), dtype=np.int32) + np.int32(is_leader.sum())
+    both_ends = np.column_stack(matching.pairs).ravel()
+    return np.concatenate([match[order], message.repeat(2)]), np.concatenate([rows[order], both_ends])
+
+
+def _peer_ranks(matching: Matching) -> NDArray[np.int32]:
+    rank = matching.peer.copy()
+    known = np.flatnonzero(rank != MISSING)
+    rank[known] += matching.membership.first_rank[matching.calls.member[known]]
+    return rank
 
 
 def _families(matching: Matching) -> Ints:

@@ -40,6 +40,8 @@ class Links:
     """The share of a lane's calls that must have a counterpart."""
     needs_proof: bool = False
     """The two may not be in one group at all."""
+    may_end_apart: bool = False
+    """As a buffered send does. Then it takes proof to give two ranks of one host different clocks."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def estimate_clocks(run: Run, calls: CallArrays, evidence: Sequence[Links | Edge
     edges: list[Edge] = []
     for item in evidence:
         if isinstance(item, Links):
-            edges += _measured_edges(calls, item, host, joined)
+            edges += _measured_edges(calls, item, names, joined)
         elif joined.join(item.member, item.other):
             edges.append(item)
     first_on_host: dict[str, int] = {}
@@ -111,10 +113,10 @@ def estimate_clocks(run: Run, calls: CallArrays, evidence: Sequence[Links | Edge
     return Clocks(origin[clock], offset[clock], drift[clock], family, clock)
 
 
-def _measured_edges(calls: CallArrays, links: Links, host: Ints, joined: Components) -> list[Edge]:
+def _measured_edges(calls: CallArrays, links: Links, names: NDArray[Any], joined: Components) -> list[Edge]:
     lanes = links.lanes
     member, other = lanes.member[links.own], lanes.member[links.other]
-    same_host = host[member] == host[other]
+    same_host = names[member] == names[other]
     # Lanes with many calls tell the most, and their calls are the shortest and so need the best clock.
     waiting = np.lexsort((-lanes.length[links.own], ~same_host)).tolist()
     ends = list(zip(member.tolist(), other.tolist(), strict=True))
@@ -129,8 +131,9 @@ def _measured_edges(calls: CallArrays, links: Links, host: Ints, joined: Compone
         reach = int(np.clip(_GUESSES_IN_ALL // len(chosen), _LEAST_REACH, _MOST_REACH))
         for batch in np.array_split(chosen, -(-len(chosen) * reach // _LINKS_AT_LEAST_REACH)):
             search = OffsetSearch(calls, lanes, links.own[batch], links.other[batch])
-            found = search.offsets(same_host[batch], reach)
-            holds = (found.fitting >= links.least_fitting) & (found.is_proven | (not links.needs_proof))
+            found = search.offsets(same_host[batch], names[member[batch]] != "", reach)
+            needs_proof = links.needs_proof | (links.may_end_apart & same_host[batch])
+            holds = (found.fitting >= links.least_fitting) & (found.is_proven | ~needs_proof)
             columns = (member[batch], other[batch], found.moment, found.offset, found.drift, found.scatter)
             edges += map(Edge._make, zip(*(column[holds].tolist() for column in columns), strict=True))
             for link in batch[holds].tolist():

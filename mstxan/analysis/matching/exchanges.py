@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mstxan.analysis.matching.arrays import batches, count_by, is_least
+from mstxan.analysis.matching.arrays import batches, count_by, is_least, mean_by
 from mstxan.analysis.matching.lanes import CallArrays, LaneIndex, Lanes, Rows
 from mstxan.analysis.matching.membership import Membership
 from mstxan.analysis.matching.pairing import Comparison
@@ -60,7 +60,9 @@ class Exchanges:
                 is_paired[rows] = is_paired[others] = True
                 found.append((rows, others))
         found.append(self._with_two_peers(calls, is_paired))
-        return np.concatenate([rows for rows, _ in found]), np.concatenate([others for _, others in found])
+        one, other = (np.concatenate(side) for side in zip(*found, strict=True))
+        codes = np.unique(np.minimum(one, other).astype(np.int64) * len(calls) + np.maximum(one, other))
+        return (codes // len(calls)).astype(np.int32), (codes % len(calls)).astype(np.int32)
 
     def _ending_together(
         self, calls: CallArrays, own: Ints, other: Ints, is_paired: Mask
@@ -84,14 +86,13 @@ class Exchanges:
         Such a batch ends with the later of the two, so it is paired with the neighbour that came last.
         """
         lanes = self.lanes
-        places = np.flatnonzero(~is_paired[lanes.rows])
-        lane = np.searchsorted(lanes.first, places, "right") - 1
+        lane = lanes.lane_of_places()
         surrounded = (self._previous != MISSING) & (self._next != MISSING)
-        groups = int(lanes.channel.max(initial=0)) + 1
-        unpaired = count_by(lanes.channel[lane], surrounded[lane], groups)
-        total = np.bincount(lanes.channel, lanes.length, groups)
-        wanted = surrounded[lane] & (unpaired > _LEAST_UNPAIRED_SHARE * total)[lanes.channel[lane]]
-        rows, lane = lanes.rows[places[wanted]], lane[wanted]
+        judged = surrounded[lane] & (calls.operation[lanes.rows] == Operation.SEND_RECEIVE)
+        group = lanes.channel[lane]
+        unpaired_share = mean_by(group[judged], ~is_paired[lanes.rows[judged]], int(group.max(initial=0)) + 1)
+        wanted = judged & (unpaired_share > _LEAST_UNPAIRED_SHARE)[group]
+        rows, lane = lanes.rows[wanted], lane[wanted]
         if not len(rows):
             return rows, rows
         starts = LaneIndex(lanes, calls.start[lanes.rows])
@@ -103,5 +104,4 @@ class Exchanges:
         meets = calls.overlap(rows, others) > 0
         rows, others = rows[meets], others[meets]
         came_last = is_least(rows.astype(np.int64), calls.end[rows] - calls.start[others], len(calls))
-        pairs = np.unique(np.sort([rows[came_last], others[came_last]], axis=0), axis=1)
-        return pairs[0], pairs[1]
+        return rows[came_last], others[came_last]

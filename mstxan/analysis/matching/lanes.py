@@ -122,6 +122,12 @@ class Lanes:
         rows = self.rows[self.first[lanes][owner] + index]
         return Lanes(rows, self.length[lanes], self.channel[lanes], self.member[lanes])
 
+    def keeping(self, is_kept: Mask) -> Lanes:
+        """With only those places, and without the lanes that this empties."""
+        places = np.flatnonzero(is_kept)
+        lanes, length = np.unique(np.searchsorted(self.first, places, "right") - 1, return_counts=True)
+        return Lanes(self.rows[places], length, self.channel[lanes], self.member[lanes])
+
     def lane_of_places(self) -> Ints:
         return np.repeat(np.arange(len(self)), self.length)
 

@@ -21,7 +21,11 @@ _PEER_LABELS = ("tp", "cp", "ep", "dp", "dp_cp", PIPELINE)
 def with_learned_layout(run: Run, matching: Matching) -> Run:
     membership = matching.membership
     stated = [group for group in membership.groups if group.is_stated and group.ranks]
-    pipelines = [group for group in stated if group.label == PIPELINE] or _pipelines_of_messages(matching)
+    pipelines = [group for group in stated if group.label == PIPELINE and group.size > 1]
+    # Any two ranks that trade messages fit a schedule, so only a longer one proves a pipeline.
+    scheduled = [membership.groups[index] for index in matching.pipelines]
+    pipelines = pipelines or _pipelines_of_messages(matching)
+    pipelines = pipelines or [replace(group, label=PIPELINE) for group in scheduled if group.size > 2]
     stage = run.members["stage"].to_numpy().copy()
     for pipeline in pipelines:
         for position, rank in enumerate(pipeline.ranks):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from mstxan.analysis.matching.arrays import numbered
@@ -19,8 +20,8 @@ from mstxan.model.calls import Operation
 from mstxan.model.run import Run
 from mstxan.model.table import MISSING, Ints
 
-_LEAST_FITTING_EXCHANGES = 0.3
-"""Half of a middle stage's exchanges are with its other neighbour."""
+_LEAST_FITTING_MESSAGES = 0.3
+"""Half of a stage's exchanges are with its other neighbour, and a buffered send may end early."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,13 @@ class Matching:
     """For each collective, the row that stands for its match: its own, if it has no counterpart."""
     pairs: tuple[Rows, Rows]
     """The two ends of each message."""
+    pipelines: list[int]
+    """The groups whose messages followed a pipeline's schedule."""
 
 
 def find_matches(run: Run) -> Matching:
     calls, membership = CallArrays.of(run), Membership(run)
-    group = membership.of_call.copy()
+    group = membership.of_call
     is_message = is_among(calls.operation, POINT_TO_POINT)
     trial = Trial(calls, calls.rows_where(~is_message & (group == MISSING)), membership)
     group[trial.certain_rows] = trial.certain_groups
@@ -52,17 +55,22 @@ def find_matches(run: Run) -> Matching:
     _place_in_pipelines(calls, messages[group[messages] == MISSING], membership, group)
     peer = _stated_peers(run, calls, messages, membership, group)
     unaddressed = messages[peer[messages] == MISSING]
-    if calls.on_cpu:
-        for routing in route(calls, unaddressed, membership):
-            group[routing.rows] = routing.group
-            peer[routing.rows] = np.array(membership.groups[routing.group].ranks)[routing.peer]
-            evidence += _edges_along(routing, membership)
+    routings = route(calls, unaddressed, membership) if calls.on_cpu else []
+    for routing in routings:
+        group[routing.rows] = routing.group
+        peer[routing.rows] = np.array(membership.groups[routing.group].ranks)[routing.peer]
+        evidence += _edges_along(routing, membership)
     addressed = _message_lanes(calls, messages[peer[messages] != MISSING], membership, group, peer)
     batched = unaddressed[(group[unaddressed] != MISSING) & (not calls.on_cpu)]
     exchanges = Exchanges(calls, batched, group[batched].astype(np.int64), membership)
     if not calls.on_cpu:
-        evidence.append(_links(calls, addressed))
-        evidence.append(Links(exchanges.lanes, *exchanges.neighbours(), _LEAST_FITTING_EXCHANGES))
+        evidence.append(_links_of_waiting_receives(calls, addressed))
+        evidence.append(
+            replace(_links(calls, addressed), least_fitting=_LEAST_FITTING_MESSAGES, may_end_apart=True)
+        )
+        # A stage opens its step with a call to the stage before it, so the search starts from the later one.
+        earlier, later = exchanges.neighbours()
+        evidence.append(Links(exchanges.lanes, later, earlier, _LEAST_FITTING_MESSAGES))
     evidence.append(_links(calls, trial.lanes, needs_proof=True))
 
     clocks = estimate_clocks(run, calls, evidence)
@@ -80,15 +88,17 @@ def find_matches(run: Run) -> Matching:
     for one, other in (exchanged, exchanged[::-1]):
         peer[one] = own_rank[calls.member[other]]
     pairs = (np.concatenate([sent[0], exchanged[0]]), np.concatenate([sent[1], exchanged[1]]))
-    return Matching(calls, clocks, membership, group, peer, leader, pairs)
+    return Matching(
+        calls, clocks, membership, group, peer, leader, pairs, [found.group for found in routings]
+    )
 
 
 def _edges_along(routing: Routing, membership: Membership) -> list[Edge]:
     pipeline = membership.groups[routing.group]
     stages = [pipeline.job.members.get(rank, MISSING) for rank in pipeline.ranks]
-    neighbours = zip(stages[1:], stages, np.diff(routing.offset).tolist(), strict=False)
+    neighbours = zip(stages[1:], stages, np.diff(routing.fit.offset).tolist(), strict=False)
     return [
-        Edge(later, earlier, offset=ahead, scatter=routing.delay if ahead else 0.0)
+        Edge(later, earlier, offset=ahead, scatter=routing.fit.uncertainty if ahead else 0.0)
         for later, earlier, ahead in neighbours
         if MISSING not in (later, earlier)
     ]
@@ -130,6 +140,18 @@ def _message_lanes(
     is_send = calls.operation[rows] == Operation.SEND
     source, target = np.where(is_send, own_rank, peer[rows]), np.where(is_send, peer[rows], own_rank)
     return Lanes.of(calls, rows, numbered(group[rows], source, target))
+
+
+def _links_of_waiting_receives(calls: CallArrays, lanes: Lanes) -> Links:
+    """A receive that had to wait ends with its send, even where sends are buffered."""
+    lane = lanes.lane_of_places()
+    duration = calls.end[lanes.rows] - calls.start[lanes.rows]
+    shortest = pd.Series(duration).groupby(lane).transform("min").to_numpy()
+    is_send = calls.operation[lanes.rows] == Operation.SEND
+    kept = lanes.keeping(is_send | (duration > 2 * shortest))
+    own, other = kept.with_references()
+    own_sends = calls.operation[kept.rows[kept.first[own]]] == Operation.SEND
+    return Links(kept, np.where(own_sends, other, own), np.where(own_sends, own, other))
 
 
 def _links(calls: CallArrays, lanes: Lanes, needs_proof: bool = False) -> Links:

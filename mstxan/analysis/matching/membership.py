@@ -88,7 +88,7 @@ class Membership:
         self._by_identity: dict[tuple[Job, int, Sequence[int]], int] = {}
         self._add_stated(run)
         self.of_call = self._groups_of_calls(run)
-        """MISSING where a call names no group."""
+        """MISSING where a call names no group, until matching finds it."""
         for group in self.groups:
             self._complete(group)
         self._add_from_layout(run)

@@ -12,6 +12,7 @@ import numpy as np
 
 from mstxan.analysis.matching.arrays import changes, row_quantile
 from mstxan.analysis.matching.lanes import CallArrays, LaneIndex, Lanes
+from mstxan.analysis.matching.pairing import RESOLUTION_NS
 from mstxan.model.table import Floats, Ints, Mask
 
 END_NOISE_NS = 20_000
@@ -20,8 +21,8 @@ _MOST_DRIFT = 1e-4
 """Two quartz clocks that nothing corrects part by up to 100 ppm."""
 _PROBES_PER_SIDE = 6
 _SAMPLES = 32
-_ANCHORS = (0.35, 0.65)
-"""Where in a lane to look for a pair of calls. One of them may have been lost."""
+_ANCHORS = ((0.5, 0), (0.3, 0), (0.7, 1))
+"""Where in a lane to look for a pair, and how many calls into that step. Any one may have no counterpart."""
 _STEPS_TRIED = np.array([0, -1, 1, -2, 2, -3, 3])
 _PREFERENCE = np.log(2)
 """What step and sequence numbers suggest stands, unless another offset fits twice as well."""
@@ -71,8 +72,11 @@ class OffsetSearch:
         self._spacing = self._others.spacing(calls)[self._other]
         self._links = np.arange(len(own))
 
-    def offsets(self, same_host: Mask, reach: int) -> Offsets:
-        """`reach` is how many calls on either side of each guess are tried too."""
+    def offsets(self, same_host: Mask, has_host: Mask, reach: int) -> Offsets:
+        """`reach` is how many calls on either side of each guess are tried too.
+
+        `same_host` also holds for two members that both lack a host's name.
+        """
         anchor, offset, cost = self._best_guess(reach)
         moment = self._end(anchor)
         found = self._followed(anchor, offset)
@@ -85,7 +89,10 @@ class OffsetSearch:
             # Hosts can share a name. On a CPU, though, a call's members end too far apart to tell.
             one_clock &= self._cost(anchor, zero[:, None])[:, 0] <= cost + _SAME_CLOCK_PREFERENCE
         # Sibling groups on one host make like calls a little apart, which must not pass for another clock.
-        is_staggered = np.abs(found.offset) < _STAGGER_SCATTERS * found.scatter
+        first_step, last_step = (self._calls.step[self._rows[edge]] for edge in (self._first, self._last))
+        step_length = (self._end(self._last) - self._end(self._first)) / (last_step - first_step).clip(min=1)
+        stagger = np.where(has_host, step_length, _STAGGER_SCATTERS * found.scatter)
+        is_staggered = np.abs(found.offset) < stagger
         return Offsets(
             moment=moment,
             offset=np.where(one_clock, 0, found.offset),
@@ -102,9 +109,14 @@ class OffsetSearch:
         best_anchor, best_offset = self._first.copy(), np.zeros(len(self._first), np.int64)
         best_cost = np.full(len(self._first), np.inf)
         lowest, highest = self._others.first[self._other, None], self._others.last[self._other, None]
-        for share in _ANCHORS:
+        for share, skipped in _ANCHORS:
             anchor = self._start_of_step(self._first + ((self._last - self._first) * share).astype(np.int64))
             suggested, others = self._guesses(anchor)
+            anchor, suggested, others = (
+                np.minimum(anchor + skipped, self._last),
+                suggested + skipped,
+                others + skipped,
+            )
             around = np.column_stack([suggested, others])[:, :, None] + np.arange(-reach, reach + 1)
             guesses = _without_repeats(around.reshape(len(anchor), -1).clip(lowest, highest))
             offsets = self._end(anchor)[:, None] - self._other_ends[guesses]
@@ -167,7 +179,9 @@ class OffsetSearch:
         expected = ends[:, :, None] - offsets[:, None, :]
         nearest = self._index.nearest(self._other[:, None, None], expected)
         miss = np.minimum(np.abs(self._other_ends[nearest] - expected), self._spacing[:, None, None])
-        total = (np.log(miss + allowance[:, :, None]) * exists[:, :, None]).sum(axis=1)
+        # Half the score forgives drift, and half rewards a fit that is too exact to be chance.
+        score = np.log((miss + allowance[:, :, None]) * (miss + RESOLUTION_NS)) / 2
+        total = (score * exists[:, :, None]).sum(axis=1)
         cost: Floats = total / exists.sum(axis=1).clip(min=1)[:, None]
         return cost
 
@@ -221,7 +235,7 @@ def _line_through(samples: _Samples) -> tuple[Floats, Floats, Floats]:
     late, elapsed = samples.late_end, samples.elapsed
     # A call whose counterpart is missing lies far off, and half of a batch's lane may be such calls.
     centre = np.nan_to_num(row_quantile(np.abs(late), samples.counted, 0.25))[:, None]
-    kept = samples.counted & (np.abs(late) <= 8 * centre + END_NOISE_NS + _MOST_DRIFT * np.abs(elapsed))
+    kept = samples.counted & (np.abs(late) <= 8 * centre + END_NOISE_NS)
     is_early = elapsed <= row_quantile(elapsed, kept)[:, None]
     early, later = kept & is_early, kept & ~is_early
     rise = row_quantile(late, later) - row_quantile(late, early)

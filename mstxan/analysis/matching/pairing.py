@@ -8,8 +8,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from mstxan.analysis.matching.arrays import batches, changes, count_by, is_least, mean_by
 from mstxan.analysis.matching.lanes import (
@@ -26,7 +29,7 @@ from mstxan.model.table import MISSING, Floats, Ints, Mask
 
 _SAME_SIZE = (Operation.ALL_REDUCE, Operation.BROADCAST, Operation.REDUCE, Operation.SEND, Operation.RECEIVE)
 """The other operations have variants in which each member moves another amount."""
-_RESOLUTION_NS = 1_000
+RESOLUTION_NS = 1_000
 """Some traces count whole microseconds."""
 _TOLERANCE = 8
 """Times the geometric mean of the gaps between ends: four standard deviations, were they normal."""
@@ -42,8 +45,11 @@ _ROUNDS = 4
 """Each round pairs the calls that all earlier reference lanes had lost."""
 
 
-def match_channels(calls: CallArrays, lanes: Lanes) -> tuple[Rows, Rows]:
-    """Pairs of rows: a call, and the call that leads its match. A leader is not listed as its own pair."""
+def match_channels(calls: CallArrays, lanes: Lanes, on_trial: bool = False) -> tuple[Rows, Rows]:
+    """Pairs of rows: a call, and the call that leads its match. A leader is not listed as its own pair.
+
+    Lanes `on_trial` also hold calls of other channels, so that few pairs among them are no bad sign.
+    """
     followers, leaders = [np.empty(0, np.int32)], [np.empty(0, np.int32)]
     is_paired = np.zeros(len(calls), bool)
     for round_number in range(_ROUNDS):
@@ -52,7 +58,7 @@ def match_channels(calls: CallArrays, lanes: Lanes) -> tuple[Rows, Rows]:
         for batch in batches(lanes.length[own] + lanes.length[reference]):
             comparison = Comparison(calls, lanes, own[batch], reference[batch])
             # What is left over has holes everywhere, so its order means nothing.
-            partner = comparison.unmistakable() if round_number else comparison.partners()
+            partner = comparison.unmistakable() if round_number else comparison.partners(on_trial)
             rows, others = comparison.rows_of(partner)
             if len(rows):
                 is_paired[rows] = is_paired[others] = True
@@ -60,16 +66,9 @@ def match_channels(calls: CallArrays, lanes: Lanes) -> tuple[Rows, Rows]:
                 leaders.append(others)
         if len(followers) == found:
             break
-        lanes = _left_over(lanes, is_paired, np.unique(reference))
+        was_reference = np.isin(np.arange(len(lanes)), reference).repeat(lanes.length)
+        lanes = lanes.keeping(~is_paired[lanes.rows] & ~was_reference)
     return np.concatenate(followers), np.concatenate(leaders)
-
-
-def _left_over(lanes: Lanes, is_paired: Mask, references: Ints) -> Lanes:
-    places = np.flatnonzero(~is_paired[lanes.rows])
-    lane = np.searchsorted(lanes.first, places, "right") - 1
-    untried = ~np.isin(lane, references)
-    kept, length = np.unique(lane[untried], return_counts=True)
-    return Lanes(lanes.rows[places[untried]], length, lanes.channel[kept], lanes.member[kept])
 
 
 @dataclass(frozen=True)
@@ -92,8 +91,9 @@ class Comparison:
         self._calls = calls
         self.own, self.others = lanes.take(own), lanes.take(other)
         self.link = self.own.lane_of_places()
-        self._ends = LaneIndex(self.others, calls.end[self.others.rows])
-        self.nearest = self._ends.nearest(self.link, calls.end[self.own.rows])
+        self._operation = calls.operation[self.own.rows[self.own.first]]
+        ends = LaneIndex(self.others, calls.end[self.others.rows])
+        self.nearest = ends.nearest(self.link, calls.end[self.own.rows])
         self.fit = self._fit(self.nearest)
         self.is_closest = is_least(self.nearest, self.fit.gap, len(self.others.rows))
         """Whether no other call of its lane ends nearer to its `nearest`."""
@@ -111,19 +111,31 @@ class Comparison:
         """Partners whose ends are as close as is usual on their link."""
         return np.where(self.is_closest & self._is_usual(self.fit), self.nearest, MISSING)
 
-    def partners(self) -> Ints:
+    def partners(self, on_trial: bool) -> Ints:
         partner = self._by_ends_and_order()
         paired = self._count(partner >= 0)
         possible = np.minimum(self._count(self._while_other_recorded()), self.others.length).clip(min=1)
-        partner[(paired < _LEAST_PAIRED_SHARE * possible)[self.link]] = MISSING
+        if not on_trial:
+            partner[(paired < _LEAST_PAIRED_SHARE * possible)[self.link]] = MISSING
 
-        operation = self._calls.operation[self.own.rows[self.own.first]]
-        buffered = is_among(operation, ROOTED + POINT_TO_POINT)
-        if not self._calls.on_cpu:
-            buffered &= paired < _ENDS_TOGETHER_SHARE * possible
-        if buffered.any():
-            partner = np.where(buffered[self.link], self.by_order_in_steps(), partner)
-        return partner
+        may_be_buffered = is_among(self._operation, ROOTED + POINT_TO_POINT)
+        if not may_be_buffered.any():
+            return partner
+        in_order = self.by_order_in_steps()
+        if self._calls.on_cpu:
+            return np.where(may_be_buffered[self.link], in_order, partner)
+        # Where the two methods differ, the ends decide only on a link whose calls mostly end together.
+        block = _step_blocks(self._calls, self.own)[0]
+        differs = count_by(block, (partner >= 0) & (partner != in_order), len(block)) > 0
+        ends_decide = differs[block] & (paired >= _ENDS_TOGETHER_SHARE * possible)[self.link]
+        by_order = may_be_buffered[self.link] & (in_order >= 0) & ~ends_decide
+        partner = np.where(by_order, in_order, partner)
+        return self._one_to_one(partner, doubt=~by_order)
+
+    def _one_to_one(self, partner: Ints, doubt: NDArray[Any]) -> Ints:
+        """Of the calls that claim one partner, the least doubtful keeps it."""
+        keeps = is_least(partner + 1, doubt.astype(np.int64), len(self.others.rows) + 1)
+        return np.where(keeps, partner, MISSING)
 
     def _count(self, chosen: Mask) -> Ints:
         return count_by(self.link, chosen, len(self.own))
@@ -139,15 +151,15 @@ class Comparison:
     def _tolerance(self) -> Floats:
         """For each call, how far from its partner's end it may end."""
         counted = self.is_closest & (self.fit.overlap > -self._clock_error)
-        logarithms = np.log(self.fit.gap[counted] + _RESOLUTION_NS)
+        logarithms = np.log(self.fit.gap[counted] + RESOLUTION_NS)
         usual_gap = np.exp(mean_by(self.link[counted], logarithms, len(self.own)))
-        tolerance: Floats = _TOLERANCE * usual_gap.clip(min=_RESOLUTION_NS)
+        tolerance: Floats = _TOLERANCE * usual_gap.clip(min=RESOLUTION_NS)
         return tolerance[self.link]
 
     @cached_property
     def _clock_error(self) -> Floats:
         spacing = np.minimum(self.own.spacing(self._calls), self.others.spacing(self._calls))
-        return np.where(np.isfinite(spacing), _CLOCK_ERROR_SHARE * spacing, _RESOLUTION_NS)[self.link]
+        return np.where(np.isfinite(spacing), _CLOCK_ERROR_SHARE * spacing, RESOLUTION_NS)[self.link]
 
     def _may_be_one(self, fit: Fit) -> Mask:
         return fit.same_size & (fit.overlap >= -np.minimum(self._tolerance, self._clock_error))
@@ -183,7 +195,7 @@ class Comparison:
         partner = np.where(is_firm, self.nearest, MISSING)
         partner = np.where(in_order & ~is_anchor, ordered, partner)
         doubt = np.where(is_anchor, 0, np.where(in_order, 1, 2))
-        return np.where(is_least(partner + 1, doubt, len(other_position) + 1), partner, MISSING)
+        return self._one_to_one(partner, doubt)
 
     def _positions(self) -> tuple[Ints, Ints]:
         """The calls' sequence numbers where both lanes have them throughout, or else their order."""
@@ -194,7 +206,7 @@ class Comparison:
             falls = (np.diff(sequence, prepend=0) <= 0) & ~changes(lane)
             has_numbers &= count_by(lane, (sequence < 0) | falls, len(lanes)) == 0
         # In a group of three, a sender and its receiver count different calls.
-        has_numbers &= ~is_among(self._calls.operation[self.own.rows[self.own.first]], POINT_TO_POINT)
+        has_numbers &= ~is_among(self._operation, POINT_TO_POINT)
         positions = []
         for lanes in sides:
             lane = lanes.lane_of_places()
@@ -237,6 +249,10 @@ class Comparison:
         distance = np.abs(moment - other_moment[counterpart])
         usable = is_least(counterpart, distance, len(other_first)) & (length == other_length[counterpart])
 
+        # Equal counts prove nothing in a step in which both lanes lost a record.
+        both_lost = usable & _is_short(link, length)
+        usable &= ~both_lost
+
         place = np.arange(len(block))
         by_step = np.where(usable[block], other_first[counterpart][block] + place - first[block], MISSING)
         usable &= count_by(block, ~self._is_possible(by_step, causal), len(first)) == 0
@@ -247,7 +263,7 @@ class Comparison:
         whole = np.where(same_length, (self.others.first - self.own.first)[self.link] + place, MISSING)
         upset = ~self._is_possible(whole, causal) | ((by_step >= 0) & (by_step != whole))
         reach = np.abs(counterpart[block] - other_block[whole])
-        intact = self._count(upset | (reach > 1)) == 0
+        intact = self._count(upset | (reach > 1) | both_lost[block]) == 0
         return np.where(intact[self.link], whole, by_step)
 
     def _is_possible(self, partner: Ints, causal: bool) -> Mask:
@@ -259,6 +275,14 @@ class Comparison:
         too_early &= calls.operation[send] == Operation.SEND
         too_early &= causal
         return (partner >= 0) & self._fit(partner).same_size & ~too_early
+
+
+def _is_short(lane: Ints, length: Ints) -> Mask:
+    """The steps that have somewhat fewer calls than most of their lane's steps all have."""
+    usual = pd.Series(length).groupby(lane).transform("median").to_numpy()
+    is_regular = mean_by(lane, length == usual, int(lane.max()) + 1)[lane] > 0.5
+    is_short: Mask = is_regular & (length < usual) & (2 * length >= usual)
+    return is_short
 
 
 def _moment(calls: CallArrays, rows: Rows) -> Ints:

@@ -23,9 +23,19 @@ from mstxan.model.table import MISSING, Ints
 
 _LEAST_ROUTED = 0.5
 """The share of a stage's messages that a schedule must cover. A step that lost a record is not covered."""
-_LEAST_PAIRED = 0.7
-"""Of those, the share on each link that must then pair up."""
+_LEAST_PAIRED = 0.4
+"""Of those, the share on each link that must pair up. A wrong schedule fails in nearly every step."""
 _NO_ROWS = np.empty(0, np.int32)
+
+
+@dataclass(frozen=True)
+class MessageFit:
+    paired: int
+    delay: float
+    """The mean time that a receive lasted once both ends were there."""
+    offset: Ints
+    """For each stage, how far its clock is ahead of the first one's."""
+    uncertainty: float
 
 
 @dataclass(frozen=True)
@@ -37,10 +47,7 @@ class Routing:
     rows: Rows
     peer: Ints
     """A position within the group."""
-    delay: float
-    """The mean time that a receive lasted once both ends were there."""
-    offset: Ints
-    """For each stage, how far its clock is ahead of the first one's."""
+    fit: MessageFit
 
 
 @dataclass(frozen=True)
@@ -67,7 +74,7 @@ def route(calls: CallArrays, rows: Rows, membership: Membership) -> list[Routing
         # Without a list of groups, the pipelines may be any even cut of the job.
         cuts = _cuts(membership, job) if len(listed) == 1 else set()
         taken = set(job.members.values()) - set(members)
-        for routing in sorted(router.all_of(sorted(listed | cuts)), key=lambda found: found.delay):
+        for routing in sorted(router.all_of(sorted(listed | cuts)), key=lambda found: found.fit.delay):
             group = membership.groups[routing.group]
             if taken.isdisjoint(group.members):
                 taken.update(group.members)
@@ -113,6 +120,8 @@ class _Router:
             if (member := group.job.members.get(rank)) is not None:
                 sends = self._rows.get((member, Operation.SEND), _NO_ROWS)
                 receives = self._rows.get((member, Operation.RECEIVE), _NO_ROWS)
+                # Receives may be posted ahead, but each ends when its pass needs it.
+                receives = receives[np.argsort(self._calls.end[receives], kind="stable")]
                 stages.append(_Stage(position, sends, receives))
         return stages
 
@@ -123,7 +132,7 @@ class _Router:
 
     def _best(self, group: int, stages: Sequence[_Stage], schedules: Iterable[Schedule]) -> Routing | None:
         tried = (self._routed(group, stages, schedule) for schedule in schedules)
-        return min(filter(None, tried), key=lambda routing: routing.delay, default=None)
+        return min(filter(None, tried), key=lambda found: (-found.fit.paired, found.fit.delay), default=None)
 
     def _routed(self, group: int, stages: Sequence[_Stage], schedule: Schedule) -> Routing | None:
         rows, peers, places = [], [], []
@@ -140,12 +149,8 @@ class _Router:
                 places.append(np.full(routed.sum(), stage.position))
         routed_rows, peer = np.concatenate(rows), np.concatenate(peers)
         messages = _Messages(self._calls.take(routed_rows), np.concatenate(places), peer, schedule.depth)
-        offset = np.zeros(schedule.depth, np.int64)
-        delay = messages.delay(offset)
-        if delay is None:
-            offset = messages.offsets()
-            delay = messages.delay(offset) if offset.any() else None
-        return None if delay is None else Routing(group, schedule, routed_rows, peer, delay, offset)
+        fit = messages.best_fit()
+        return Routing(group, schedule, routed_rows, peer, fit) if fit else None
 
 
 class _Messages:
@@ -158,34 +163,45 @@ class _Messages:
         self._lanes = Lanes.of(calls, calls.issued, link)
         self._own, self._other = self._lanes.with_references()
 
-    def delay(self, offset: Ints) -> float | None:
-        """With each stage's clock that far ahead. None if the messages of some link cannot be paired."""
+    def best_fit(self) -> MessageFit | None:
+        """On the clocks as they are, unless more messages pair up with other offsets."""
+        as_recorded = self._fit(np.zeros(self._depth, np.int64), 0.0)
+        if as_recorded and as_recorded.paired == self._lanes.length[self._own].sum():
+            return as_recorded
+        step = self._calls.step
+        # The ranks may number their steps differently.
+        first_step = pd.Series(step).groupby(self._stage).transform("min").to_numpy()
+        numberings = [step] if (first_step == first_step[0]).all() else [step, step - first_step]
+        fits = [as_recorded, *(self._fit(*self._offsets(steps)) for steps in numberings)]
+        return max(filter(None, fits), key=lambda fit: fit.paired, default=None)
+
+    def _fit(self, offset: Ints, uncertainty: float) -> MessageFit | None:
         calls = self._shifted(offset)
         sends, receives = self._pairs(calls, causal=True)
         if not len(sends):
             return None
         both_there = np.maximum(calls.start[sends], calls.start[receives])
-        return float(np.abs(calls.end[receives] - both_there).mean())
+        delay = float(np.abs(calls.end[receives] - both_there).mean())
+        return MessageFit(len(sends), delay, offset, uncertainty)
 
-    def offsets(self) -> Ints:
-        """How far each stage's clock must be ahead for the quickest message to take as long either way."""
+    def _offsets(self, steps: Ints) -> tuple[Ints, float]:
+        """With these, the quickest message takes as long either way. That time is also their uncertainty."""
         calls, stage = self._calls, self._stage
         # Stages run the same step at about the same time, which is enough to pair their messages.
-        middles = pd.Series(calls.start - calls.start.min()).groupby([calls.step, stage]).mean().unstack()
+        middles = pd.Series(calls.start - calls.start.min()).groupby([steps, stage]).mean().unstack()
         rough = middles.sub(middles.iloc[:, 0], axis=0).median().reindex(range(self._depth)).fillna(0)
         sends, receives = self._pairs(self._shifted(rough.to_numpy().astype(np.int64)), causal=False)
         travel = pd.Series(calls.end[receives] - calls.start[sends])
         quickest = travel.groupby([stage[sends], stage[receives]]).min().to_dict()
-        offset = np.zeros(self._depth, np.int64)
+        ahead, uncertainty = np.zeros(self._depth, np.int64), 0.0
         for later in range(1, self._depth):
-            onward, back = quickest.get((later - 1, later)), quickest.get((later, later - 1))
-            ahead = 0
-            if onward is not None and back is not None and min(onward, back) < 0:
-                ahead = (onward - back) // 2
-            elif onward is not None and onward < 0:
-                ahead = onward
-            offset[later] = offset[later - 1] + ahead
-        return offset
+            onward, back = quickest.get((later - 1, later), 0), quickest.get((later, later - 1))
+            if back is None:
+                ahead[later] = min(onward, 0)
+            elif min(onward, back) < 0:
+                ahead[later] = (onward - back) // 2
+                uncertainty = max(uncertainty, (onward + back) / 2)
+        return np.cumsum(ahead), uncertainty
 
     def _shifted(self, offset: Ints) -> CallArrays:
         ahead = offset[self._stage]

@@ -8,9 +8,8 @@ import pandas as pd
 from mstxan.analysis.matching.arrays import expanded, numbered, ordinals
 from mstxan.analysis.matching.lanes import ROOTED, CallArrays, Lanes, Rows, is_among
 from mstxan.analysis.matching.membership import PIPELINE, Membership
-from mstxan.analysis.matching.offsets import END_NOISE_NS
-from mstxan.analysis.matching.pairing import match_channels
-from mstxan.model.table import MISSING, Ints
+from mstxan.analysis.matching.pairing import RESOLUTION_NS, match_channels
+from mstxan.model.table import MISSING, Ints, Mask
 
 _LEAST_FITTING = 0.7
 """The share of like calls that must fit a group. The rest may have lost a record."""
@@ -19,10 +18,10 @@ _FITTING_MARGIN = 0.15
 _AS_TIGHT, _SYNCHRONISES = 4, 3
 """A call of a large group fits each part of it too, while sibling groups only happen to call at one time.
 
-So the large group counts if its ends are at most this many times as far apart as the part's, or this many
-times closer than its starts.
+So the large group counts if its ends are at most this many times as far apart as the part's, or somewhat
+more if they are this many times closer than its starts.
 """
-_MEMBERS_PRESENT = 0.9
+_MEMBERS_PRESENT = 0.75
 """In a large group, some member has lost nearly any call."""
 
 
@@ -58,16 +57,26 @@ class Trial:
         if not len(rows):
             return rows, group
         tried = self._evidence(calls).assign(pool=_like_calls(calls, rows, group), group=group)
-        options = tried.groupby(["pool", "group"], as_index=False).mean()
-        chosen = self._best_fitting(options).combine_first(self._only_unjudged(options))
-        won = chosen.reindex(tried["pool"]).to_numpy() == group
+        won = self._chosen(tried)
+        # A call cannot be in a group in which the other members place none of theirs.
+        agreeing = pd.Series(won).groupby(tried["match"].to_numpy()).transform("mean").to_numpy()
+        outvoted = won & (agreeing < _MEMBERS_PRESENT)
+        if outvoted.any():
+            won = self._chosen(tried.assign(fitting=tried["fitting"].mask(outvoted, 0.0)))
         return rows[won], group[won]
+
+    def _chosen(self, tried: pd.DataFrame) -> Mask:
+        options = tried.drop(columns="match").groupby(["pool", "group"], as_index=False).mean()
+        chosen = self._best_fitting(options).combine_first(self._only_unjudged(options))
+        won: Mask = chosen.reindex(tried["pool"]).to_numpy() == tried["group"].to_numpy()
+        return won
 
     def _evidence(self, calls: CallArrays) -> pd.DataFrame:
         """Whether all members were in each call at one moment, and the log of how far apart they started
         and ended. NaN where a call says nothing about it."""
         placed = calls.take(self._rows)
-        followers, leaders = match_channels(placed, Lanes.of(placed, placed.issued, self._channel))
+        lanes = Lanes.of(placed, placed.issued, self._channel)
+        followers, leaders = match_channels(placed, lanes, on_trial=True)
         leader = np.arange(len(placed))
         leader[followers] = leaders
         matches = pd.DataFrame({"start": placed.start, "end": placed.end}).groupby(leader)
@@ -78,9 +87,9 @@ class Trial:
         present = np.bincount(leader)[leader]
         fits = together & (present >= _MEMBERS_PRESENT * captured) & (captured > 1)
         # The more members, the further apart the first and the last lie by chance alone.
-        spread = ((last - first) + END_NOISE_NS).div(np.log2(present.clip(min=2)), axis=0)
+        spread = ((last - first) + RESOLUTION_NS).div(np.log2(present.clip(min=2)), axis=0)
         evidence: pd.DataFrame = spread[fits].apply(np.log).reindex(fits.index)
-        return evidence.assign(fitting=fits.astype(float).where(captured > 1))
+        return evidence.assign(match=leader, fitting=fits.astype(float).where(captured > 1))
 
     def _best_fitting(self, options: pd.DataFrame) -> pd.Series:
         """By pool, the group whose members end closest together, or a larger one that it is a part of."""
@@ -90,6 +99,7 @@ class Trial:
         tightest = viable.groupby("pool")[["group", "end"]].transform("first")
         as_tight = viable["end"] <= tightest["end"] + np.log(_AS_TIGHT)
         synchronises = viable["end"] <= viable["start"] - np.log(_SYNCHRONISES)
+        synchronises &= viable["end"] <= tightest["end"] + np.log(_AS_TIGHT**2)
         pairs = list(zip(viable["group"].tolist(), tightest["group"].tolist(), strict=True))
         contains = {pair: self._contains(*pair) for pair in set(pairs)}
         possible = viable[(as_tight | synchronises) & np.array([contains[pair] for pair in pairs], bool)]

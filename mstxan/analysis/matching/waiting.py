@@ -132,7 +132,9 @@ class _Collectives:
             duration = self._duration(rows)
             wait = self.last_arrival[match] - self._arrival(rows, match)
             is_free = self._is_rooted[match] & (wait >= duration) & (wait > 0)
-            wait = np.minimum(np.where(is_free, 0, wait) + extra_wait[match], duration)
+            # It did not wait for the last member, but may have waited for the root.
+            wait = np.where(is_free, duration - self.shortest[match], wait)
+            wait = np.minimum(wait + extra_wait[match], duration)
             waits.wait[rows], waits.transfer[rows] = wait, duration - wait
             waits.last_rank[rows] = last_rank[match]
             waits.is_complete[rows], waits.is_free[rows] = self.is_complete[match], is_free
