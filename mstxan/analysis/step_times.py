@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mstxan.analysis.memo import once_per_run
+from mstxan.model.breakdown import Basis
 from mstxan.model.run import NO_STEP, Run
 from mstxan.model.table import Floats, Ints, Mask
 
@@ -35,10 +36,9 @@ def with_step_flags(run: Run) -> Run:
     steps = run.steps.assign(cut=False, warm_up=False)
     if run.captures_as_steps or steps.empty:
         return replace(run, steps=steps)
-    timed = run.breakdown if len(run.breakdown) else steps.assign(communication=np.nan)
-    ordered = (
-        steps[_KEY].join(timed.set_index(_KEY)[["duration", "communication"]], on=_KEY).sort_values(_KEY)
-    )
+    timed = run.breakdown if len(run.breakdown) else steps
+    times = timed.set_index(_KEY).reindex(columns=["duration", "communication", "idle", "basis"])
+    ordered = steps[_KEY].join(times, on=_KEY).sort_values(_KEY)
     cut = _cut_short(run, ordered)
     steps.loc[ordered.index[cut], "cut"] = True
     whole = ordered[~cut]
@@ -73,12 +73,18 @@ def timed_steps(run: Run) -> pd.DataFrame:
     table = run.breakdown.join(flags, on=_KEY)
     member = table["member"].to_numpy(np.int64)
     cut, warm_up = table["cut"].eq(True).to_numpy(bool), table["warm_up"].eq(True).to_numpy(bool)
-    judged = ~cut & ~warm_up
+    judged = ~cut & ~warm_up & ~is_partly_known(table)
     for fallback in (~cut, np.ones(len(table), bool)):
         has_none = np.bincount(member[judged], minlength=len(run.members)) == 0
         judged = judged | (fallback & has_none[member])
     role = run.members["role"].to_numpy(object)[member]
     return table.assign(role=role, cut=cut, warm_up=warm_up, judged=judged)
+
+
+def is_partly_known(steps: pd.DataFrame) -> Mask:
+    """Which rows of the breakdown come from summary tables that give only some of the step."""
+    partly: Mask = ((steps["basis"] == Basis.SUMMARY) & steps["duration"].isna()).to_numpy(bool)
+    return partly
 
 
 def judged_steps(run: Run) -> pd.DataFrame:
@@ -119,7 +125,9 @@ def _cut_short(run: Run, steps: pd.DataFrame) -> Mask:
     first = np.append(0, last[:-1] + 1)
     other_steps = last - first
 
-    sums = run.totals.groupby(_KEY, sort=False)["calls"].sum()
+    # Summary tables have no markers, so their kernels are counted.
+    counted = run.totals if len(run.totals) else run.operators
+    sums = counted.groupby(_KEY, sort=False)["calls"].sum()
     calls = sums.reindex(pd.MultiIndex.from_frame(steps[_KEY]), fill_value=0).to_numpy()
     # Without Framework times, a step's first or last spans can fall outside all steps.
     outside = pd.MultiIndex.from_arrays([member[last], np.full(len(last), NO_STEP)])
@@ -127,7 +135,9 @@ def _cut_short(run: Run, steps: pd.DataFrame) -> Mask:
     fewest_calls = _least_of_others(calls, first, last)
     call_ratio = np.where(fewest_calls > 0, last_calls / fewest_calls.clip(min=1), 1)
 
-    duration = steps["duration"].to_numpy()
+    # In summary tables a step ends with the gap before the next one, which the last step lacks.
+    gaps = steps["idle"].where(steps["basis"] == Basis.SUMMARY).fillna(0)
+    duration = (steps["duration"] - gaps).to_numpy()
     time_ratio = duration[last] / _least_of_others(duration, first, last).clip(min=1)
 
     # With one other step to go by, that one may be a slow warm-up, so being short is not enough.

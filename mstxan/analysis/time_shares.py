@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mstxan.analysis.memo import once_per_run
-from mstxan.analysis.step_times import in_judged_steps, judged_steps, timed_steps
+from mstxan.analysis.step_times import in_judged_steps, is_partly_known, judged_steps, timed_steps
 from mstxan.model.breakdown import NO_MARKER, PARTS, Basis
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
@@ -30,10 +30,11 @@ def basis_of(run: Run) -> Basis:
 def mean_parts(steps: pd.DataFrame) -> pd.Series:
     """The mean of some rows of the breakdown: each part, `overlapped`, `waiting`, and `duration`.
 
-    `duration` is the sum of the parts. It is the step time, unless that is unknown.
+    `duration` is the sum of the parts. It is the step time, unless that is unknown. Summary tables that do
+    not give it may leave out most of the step, so there it is NaN, and with it every share.
     """
     means = steps[list(_MEASURES)].sum(min_count=1) / max(len(steps), 1)
-    means["duration"] = means[list(PARTS)].sum(min_count=1)
+    means["duration"] = np.nan if is_partly_known(steps).any() else means[list(PARTS)].sum(min_count=1)
     return means
 
 

@@ -34,7 +34,7 @@ def break_down(evidence: Evidence) -> dict[str, Columns]:
         clocks.add(pieces)
         blocked_here = blocked_lengths(partition, pieces)
         batches["self_times"].append(_self_times(evidence, pieces))
-        batches["segments"].append(_typed("segments", segments(partition, pieces, blocked_here)))
+        batches["segments"].append(typed("segments", segments(partition, pieces, blocked_here)))
         if partition.has_kernels:
             batches["idle_calls"].append(_idle_calls(partition, pieces))
         if len(calls):
@@ -61,7 +61,7 @@ def break_down(evidence: Evidence) -> dict[str, Columns]:
         table |= {part: np.full(len(table["step"]), np.nan) for part in unmeasured if name in _BY_PART}
     if len(set(windows.number.tolist())) < len(windows):
         tables["breakdown"] = _with_repeats_added(tables["breakdown"])
-    return {name: _typed(name, table) for name, table in tables.items()}
+    return {name: typed(name, table) for name, table in tables.items()}
 
 
 _BY_PART = ("breakdown", "self_times")
@@ -80,7 +80,7 @@ def _unmeasured_parts(partition: Partition) -> list[str]:
 def _self_times(evidence: Evidence, pieces: Pieces) -> Columns:
     communicates = pieces.part == StepPart.COMMUNICATION
     span = np.where(communicates, pick(evidence.call_span, pieces.call), pieces.work_span)
-    keys, group = _grouped({"window": pieces.window, "marker": pick(evidence.marker, span)})
+    keys, group = grouped({"window": pieces.window, "marker": pick(evidence.marker, span)})
     size = len(keys["window"])
     times = np.bincount(pieces.part * size + group, pieces.length, len(PARTS) * size)
     return keys | dict(zip(PARTS, times.reshape(len(PARTS), size), strict=True))
@@ -90,7 +90,7 @@ def _idle_calls(partition: Partition, pieces: Pieces) -> Columns:
     assert partition.activities
     idle = np.flatnonzero(pieces.part == StepPart.IDLE)
     activity, name = partition.activities.at(pieces.start[idle], pieces.next_launch[idle])
-    keys, group = _grouped({"window": pieces.window[idle], "activity": activity, "call": name})
+    keys, group = grouped({"window": pieces.window[idle], "activity": activity, "call": name})
     return keys | {"time": np.bincount(group, pieces.length[idle])}
 
 
@@ -101,7 +101,7 @@ def _with_host_times(partition: Partition, idle: Columns) -> Columns:
     window = row_holding(partition.evidence.steps, calls.start)
     counts = (window >= 0) & np.isin(calls.name, idle["call"])
     on_host = {"window": window, "activity": partition.activities.call_activity, "call": calls.name}
-    keys, group = _grouped({key: np.append(idle[key], column[counts]) for key, column in on_host.items()})
+    keys, group = grouped({key: np.append(idle[key], column[counts]) for key, column in on_host.items()})
     size, idle_rows = len(keys["call"]), len(idle["call"])
     host_time = np.bincount(group[idle_rows:], (calls.end - calls.start)[counts], size)
     return keys | {
@@ -155,7 +155,7 @@ def _operators(partition: Partition) -> Columns:
         "operator": kernels.operator,
         "framework_operator": kernels.framework_operator,
     }
-    keys, group = _grouped({name: column[computes] for name, column in columns.items()})
+    keys, group = grouped({name: column[computes] for name, column in columns.items()})
     for name in ("operator", "framework_operator"):
         keys[name] = _texts(evidence.recording.strings, keys[name])
     durations = (kernels.end - kernels.start)[computes]
@@ -169,7 +169,7 @@ def _with_repeats_added(steps: Columns) -> Columns:
     return {name: column[firsts] for name, column in steps.items()} | summed
 
 
-def _grouped(columns: dict[str, Ints]) -> tuple[Columns, Ints]:
+def grouped(columns: dict[str, Ints]) -> tuple[Columns, Ints]:
     """The distinct rows of these columns in order, and each row's place among them."""
     order = np.lexsort(list(columns.values())[::-1])
     is_first = np.zeros(len(order), bool)
@@ -194,7 +194,7 @@ def _joined(batches: list[Columns]) -> Columns:
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 
-def _typed(table: str, columns: Columns) -> Columns:
+def typed(table: str, columns: Columns) -> Columns:
     types = COLUMNS[table]
     return {
         name: values.astype(types.get(name, values.dtype), copy=False) for name, values in columns.items()

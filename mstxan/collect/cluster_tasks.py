@@ -89,8 +89,9 @@ def _identity(capture: Capture) -> str:
             digest.update(
                 ascii(sorted(file.name for file in capture.root.path.glob("profiler_info*"))).encode()
             )
-        for export in capture.exports[:1]:
-            with export.files[0].open("rb") as file:
+        files = [export.files[0] for export in capture.exports]
+        for path in files[:1] or [place.path for place, _ in capture.summaries]:
+            with path.open("rb") as file:
                 digest.update(file.read(_SAMPLE))
                 file.seek(max(0, file.seek(0, os.SEEK_END) - _SAMPLE))
                 digest.update(file.read())

@@ -50,7 +50,7 @@ def take_inventory(source: Source, progress: Progress) -> Inventory:
         if not outcomes:
             return _of_saved(saved_run(found, request))
     placement = place(outcomes, request, source.grouping, found.problems)
-    unread = [outcome for outcome in outcomes if not outcome.parts]
+    unread = placement.unread
     items = [*map(_item, placement.parts + placement.unmarked + placement.strays), *map(_unread_item, unread)]
     items.sort(key=lambda item: (item.rank is None, item.rank or 0, item.path))
     advice: dict[Message, list[int]] = defaultdict(list)

@@ -60,8 +60,9 @@ def read_captures(
             outcomes = read_locally(found.captures, request, workers, scratch, progress)
 
         if not outcomes and not found.saved:
+            problems = [*found.problems, *found.unread]
             key = "collect.only_logs" if found.logs or source.trainer_logs else "collect.no_captures"
-            raise MstxanError(Message(key, paths=names_text(map(str, source.paths))), found.problems)
+            raise MstxanError(Message(key, paths=names_text(map(str, source.paths))), problems)
         yield found, [each for outcome in outcomes for each in outcome.within or [outcome]]
 
 

@@ -41,7 +41,8 @@ def merge(
 
 def _notes(outcomes: Sequence[Outcome], request: Request) -> list[Message]:
     notes = [note for outcome in outcomes for note in outcome.notes]
-    unmarked = any(outcome.platform == "ascend" and not outcome.has_own_markers for outcome in outcomes)
+    raw = [outcome for outcome in outcomes if not outcome.from_summaries]
+    unmarked = any(outcome.platform == "ascend" and not outcome.has_own_markers for outcome in raw)
     if request.options.spans_from == "auto" and unmarked:
         notes.append(Message("collect.stand_ins"))
     for advice in dict.fromkeys(advice for outcome in outcomes for advice in outcome.advice):

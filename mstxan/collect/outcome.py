@@ -60,7 +60,7 @@ class Outcome:
     parts: list[Part] = field(default_factory=list)
     """Empty if the capture was unreadable or not asked for."""
     within: list[Outcome] = field(default_factory=list)
-    """For a merged trace, an outcome for each of its ranks. These take its place."""
+    """For a merged trace or summary tables, an outcome for each rank. These take its place."""
     skipped: bool = False
     host: str = ""
     host_id: str = ""
@@ -76,6 +76,10 @@ class Outcome:
     numbering: Numbering = Numbering.NONE
     used_step_marker: bool = False
     has_own_markers: bool = False
+    from_summaries: bool = False
+    """It was read from the profiler's summary tables, and so has no markers and no stand-ins."""
+    from_cluster: bool = False
+    """Those tables are msprof-analyze's, which describe all ranks."""
     has_unread_kernels: bool = False
     """The file has kernels, but the request was for a quick look or for none."""
     layers: tuple[str, ...] = ()

@@ -8,12 +8,12 @@ import numpy as np
 
 from mstxan.breakdown.evidence import Evidence
 from mstxan.breakdown.sums import break_down
-from mstxan.collect.exports import Reading
 from mstxan.collect.outcome import Outcome, Part, Request
 from mstxan.model.events import Kernels, Kind, Recording
 from mstxan.model.intervals import lookup, pick
 from mstxan.model.table import MISSING, Ints
 from mstxan.read.side_files import SideFiles
+from mstxan.spans.assemble import Assembly
 from mstxan.spans.calls import find_calls
 from mstxan.spans.everything import everything
 from mstxan.spans.steps import CONTEXT_STEP, Numbering, Steps, outside_context
@@ -21,9 +21,10 @@ from mstxan.spans.table import Origin, Spans
 from mstxan.spans.totals import single_calls, span_totals, step_totals
 
 
-def add_parts(outcome: Outcome, side: SideFiles, reading: Reading, request: Request) -> None:
+def add_parts(
+    outcome: Outcome, side: SideFiles, recording: Recording, assembly: Assembly, request: Request
+) -> None:
     """Fill in the outcome's parts, and what their codes stand for."""
-    recording, assembly = reading.recording, reading.assembly
     listed = assembly.spans
     outcome.extent = _extent(recording, listed)
     outcome.fingerprint = _fingerprint(listed, assembly.steps)
@@ -90,17 +91,18 @@ def add_parts(outcome: Outcome, side: SideFiles, reading: Reading, request: Requ
 
 
 def _extent(recording: Recording, spans: Spans) -> tuple[int, int]:
-    """From the first span or device work to the last."""
+    """From the first span or device work to the last; (0, 0) if there is none."""
     tables = (recording.kernels, recording.transfers)
     starts = np.concatenate([spans.start, *(table.start for table in tables)])
     ends = np.concatenate([spans.end, spans.device_end, *(table.end for table in tables)])
-    return int(starts[starts >= 0].min()), int(ends.max())
+    return (int(starts[starts >= 0].min()), int(ends.max())) if len(starts) else (0, 0)
 
 
 def _fingerprint(spans: Spans, steps: Steps) -> tuple[int, ...]:
     spans, steps = outside_context(spans, steps), steps.take(steps.number != CONTEXT_STEP)
     moments = np.where(spans.cann_start >= 0, spans.cann_start, spans.start)
-    return len(spans), int(moments.min()), int(moments.sum()), int(steps.number.sum())
+    first = int(moments.min()) if len(spans) else MISSING
+    return len(spans), first, int(moments.sum()), int(steps.number.sum())
 
 
 def _working_devices(spans: Spans, kernels: Kernels) -> list[int]:

@@ -15,6 +15,7 @@ from mstxan.collect.placed import Placed, grouped, natural, similar_work
 from mstxan.collect.ranks import give_own_ranks, give_replicas, without_copies
 from mstxan.collect.roles import Role, find_roles, turn_taking_sets
 from mstxan.collect.sessions import Session, find_sessions
+from mstxan.collect.superseded import without_superseded
 from mstxan.errors import Problem
 from mstxan.model.run import NO_STEP
 from mstxan.model.table import encodable
@@ -35,6 +36,8 @@ class Placement:
     """Left out, as they are extra captures of a few ranks."""
     unmarked: list[Placed] = field(default_factory=list)
     """Left out, as they lack the markers that the others have."""
+    unread: list[Outcome] = field(default_factory=list)
+    """Unreadable, or not asked for."""
     ranks: set[int] = field(default_factory=set)
     """All that have a capture, even one that was not read."""
     missing_ranks: dict[str, list[int]] = field(default_factory=dict)
@@ -48,8 +51,13 @@ def place(
 ) -> Placement:
     """Every capture in its place, with all problems so far."""
     outcomes = sorted(outcomes, key=lambda outcome: natural(outcome.capture.shown))
+    outcomes, superseded = without_superseded(outcomes)
     unread = [outcome for outcome in outcomes if not outcome.parts]
-    placement = Placement(ranks={outcome.rank for outcome in unread if outcome.rank is not None})
+    placement = Placement(
+        unread=unread, ranks={outcome.rank for outcome in unread if outcome.rank is not None}
+    )
+    if superseded:
+        placement.notes.append(Message("summaries.superseded", paths=names_text(superseded, 3)))
 
     parts, copies = without_copies([Placed(outcome, part) for outcome in outcomes for part in outcome.parts])
     if copies:
@@ -213,7 +221,8 @@ def _leave_out_unmarked(placement: Placement) -> None:
     kept = []
     for placed in placement.parts:
         outcome = placed.outcome
-        if placed.role in marked_roles and not outcome.has_own_markers and outcome.platform == "ascend":
+        has_stand_ins = not outcome.has_own_markers and not outcome.from_summaries
+        if placed.role in marked_roles and has_stand_ins and outcome.platform == "ascend":
             why = outcome.advice[0]
             message = Message("collect.unmarked", why=why, remedy=why.remedy)
             placement.problems.append(Problem(message, outcome.path, placed.rank))

@@ -36,10 +36,11 @@ def without_copies(parts: Sequence[Placed]) -> tuple[list[Placed], list[Placed]]
     def best_first(placed: Placed) -> tuple[object, ...]:
         outcome = placed.outcome
         damaged = bool(outcome.problems)
+        preference = _FORMAT_PREFERENCE.get(outcome.format, len(FORMATS))
         archived = outcome.capture.root.archived
         # A copy's folder is seldom fuller than its original's, and its name is usually longer.
         folder = (-folder_sizes[placed.folder], len(placed.folder), len("".join(placed.folder)))
-        return _is_merged(placed), damaged, _FORMAT_PREFERENCE[outcome.format], archived, folder
+        return _is_merged(placed), damaged, preference, archived, folder
 
     # A copy starts when its original does, even if it was cut short.
     kept_by_start: dict[int, dict[int | None, list[Placed]]] = defaultdict(lambda: defaultdict(list))

@@ -45,15 +45,21 @@ def summarise(capture: Capture, request: Request) -> Outcome:
         outcome.parallel = parallel_layout(side.metadata)
         # These stand if no export can be read.
         outcome.settings = tuple(capture_entries(side.info, side.metadata, {}, outcome.parallel))
+        uses_summaries = bool(capture.summaries) and request.options.spans_from in ("auto", "both")
         try:
-            reading = best_reading(outcome, side, request)
+            reading = best_reading(outcome, side, request) if capture.exports or not uses_summaries else None
         except MergedTrace as merged:
             reading = None
             outcome.within = summarise_merged(capture, merged.files, partial(summarise, request=request))
         if reading:
             _describe(outcome, side, reading)
             _advise(outcome, side, reading, request)
-            add_parts(outcome, side, reading, request)
+            add_parts(outcome, side, reading.recording, reading.assembly, request)
+        elif uses_summaries and not outcome.skipped and not outcome.within:
+            # Imported late, as the formats' readers are.
+            from mstxan.collect.from_summaries import summarise_tables
+
+            outcome.within = summarise_tables(outcome, side, request)
     except MstxanError as error:
         outcome.report(error.message)
     except Exception as error:  # One capture must never cost the others.

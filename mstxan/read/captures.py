@@ -7,15 +7,17 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mstxan.model.table import encodable
 from mstxan.read.archives import without_suffix
 from mstxan.read.formats import FORMATS, Format, Match
+from mstxan.read.summaries.kinds import SummaryKind, rank_in_name
 
 OUTPUTS = TORCH_OUTPUT, MSPROF_OUTPUT = "ASCEND_PROFILER_OUTPUT", "mindstudio_profiler_output"
-_CAPTURE_NAME = re.compile(rf".*_ascend_(pt|ms)|PROF_\d+_.*|{TORCH_OUTPUT}|{MSPROF_OUTPUT}")
+CLUSTER_OUTPUT = "cluster_analysis_output"
+_CAPTURE_NAME = re.compile(rf".*_ascend_(pt|ms)|PROF_\d+_.*|{TORCH_OUTPUT}|{MSPROF_OUTPUT}|{CLUSTER_OUTPUT}")
 _MOST_SLICES = 100_000
 _WHOLE_SHARE = 0.9
 """Slices together are a little larger than the whole, as each repeats its header."""
@@ -35,6 +37,9 @@ class Place:
     @property
     def shown(self) -> str:
         return encodable("/".join(self.parts) or self.path.name)
+
+
+SummaryFile = tuple[Place, SummaryKind]
 
 
 @dataclass(frozen=True)
@@ -62,14 +67,18 @@ class Capture:
     """Whether it is the only capture found in `root`."""
     merged: bool = False
     """Whether it is one rank of a merged trace."""
+    summaries: tuple[SummaryFile, ...] = ()
+    """Read only if no export is of use. They may describe several ranks."""
 
     @property
     def shown(self) -> str:
-        return self.exports[0].shown if self.exports else self.root.shown
+        if self.exports:
+            return self.exports[0].shown
+        return self.summaries[0][0].shown if self.summaries and not self.owns_root else self.root.shown
 
     @property
     def size(self) -> int:
-        return self.exports[0].size if self.exports else 0
+        return self.exports[0].size if self.exports else _size(self.summaries)
 
 
 Found = tuple[Place, Match]
@@ -94,6 +103,28 @@ def loose_captures(folder: Place, files: Sequence[Found]) -> list[Capture]:
     return [
         Capture(folder, role_folder, (export,), match.rank, alone=len(exports) == 1)
         for export, match in exports
+    ]
+
+
+def with_summaries(captures: list[Capture], folder: Place, files: Sequence[SummaryFile]) -> list[Capture]:
+    """A folder's captures, and its summary tables: as its only capture's last resort, or by themselves."""
+    if not files:
+        return captures
+    named_ranks = [rank_in_name(place.path.name) for place, _ in files]
+    are_of_one_rank = len(set(named_ranks) - {None}) < 2 and not any(kind.of_all_ranks for _, kind in files)
+    if len(captures) == 1 and are_of_one_rank and set(named_ranks) <= {None, captures[0].rank}:
+        return [replace(captures[0], summaries=tuple(files))]
+
+    captures = [capture for capture in captures if capture.exports]
+    # Files that all name their ranks can be read in parallel. Otherwise their contents must tell.
+    by_rank: dict[int | None, list[SummaryFile]] = {}
+    for file, rank in zip(files, named_ranks, strict=True):
+        by_rank.setdefault(None if None in named_ranks else rank, []).append(file)
+    alone = not captures and len(by_rank) == 1
+    role_folder = _role_folder(folder.parts)
+    return captures + [
+        Capture(folder, role_folder, (), rank, alone=alone, summaries=tuple(own))
+        for rank, own in by_rank.items()
     ]
 
 
@@ -129,7 +160,7 @@ def _whole_and_slices(pieces: dict[int, Found]) -> list[list[Found]]:
     return [in_order]
 
 
-def _size(files: Sequence[Found]) -> int:
+def _size(files: Sequence[Found | SummaryFile]) -> int:
     paths = (place.path for place, _ in files)
     return sum(path.stat().st_size for path in paths if os.path.isfile(path))  # noqa: PTH113 (never raises)
 

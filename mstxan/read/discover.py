@@ -13,24 +13,30 @@ from pathlib import Path
 from mstxan.errors import Problem
 from mstxan.read import archives, formats
 from mstxan.read.captures import (
+    CLUSTER_OUTPUT,
     MSPROF_OUTPUT,
     OUTPUTS,
     TORCH_OUTPUT,
     Capture,
     Found,
     Place,
+    SummaryFile,
     captures_of_folder,
     loose_captures,
+    with_summaries,
 )
+from mstxan.read.summaries.kinds import kind_by_contents, kind_by_name
 from mstxan.read.training.logs import is_log
+from mstxan.read.unread_kinds import unread_kind
 from mstxan.text import Message
 
 SAVED = "mark_stats.csv"
 _RAW_DATA = re.compile(r"FRAMEWORK|logs|host|device_\d+|mindstudio_profiler_log")
 _CAPTURE_PART = re.compile(rf"FRAMEWORK|host|device_\d+|PROF_.*|{TORCH_OUTPUT}|{MSPROF_OUTPUT}")
-_SIDE_FILE = re.compile(r"profiler_(info(_\d+)?|metadata)\.json|info\.json(\.\d+)?|(cluster_)?analysis\.db")
+_SIDE_FILE = re.compile(r"profiler_(info(_\d+)?|metadata)\.json|info\.json(\.\d+)?")
 _NEVER_INPUT = (".git", "__MACOSX", ".ipynb_checkpoints")
 _DEEPEST_ARCHIVE = 4
+_MOST_UNREAD = 10
 
 
 @dataclass
@@ -40,6 +46,8 @@ class Discovery:
     """Each `mark_stats.csv`."""
     logs: list[Place] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    unread: list[Problem] = field(default_factory=list)
+    """Some files of kinds that mstxan knows but does not read. They matter only if there is nothing else."""
 
 
 def discover(paths: Sequence[Path], scratch: Path) -> Discovery:
@@ -49,7 +57,17 @@ def discover(paths: Sequence[Path], scratch: Path) -> Discovery:
         walk.start(place)
     walk.finish()
     walk.found.captures.sort(key=lambda capture: capture.shown)
+    if _has_vendor_marks_and_little_else(walk.found):
+        walk.found.captures.clear()
     return walk.found
+
+
+def _has_vendor_marks_and_little_else(found: Discovery) -> bool:
+    """Within msprof-analyze's output, the markers' totals say more than the tables beside them."""
+    has_marks = any(CLUSTER_OUTPUT in place.path.parts[-3:] for place in found.saved)
+    return has_marks and all(
+        not capture.exports and capture.root.path.name == CLUSTER_OUTPUT for capture in found.captures
+    )
 
 
 def _starting_places(paths: Sequence[Path]) -> list[Place]:
@@ -59,6 +77,12 @@ def _starting_places(paths: Sequence[Path]) -> list[Place]:
         return [Place(absolute[0], ())]
     shared = len(Path(os.path.commonpath(absolute)).parts)
     return [Place(path, path.parts[shared:]) for path in sorted(absolute)]
+
+
+@dataclass
+class _Files:
+    exports: list[Found] = field(default_factory=list)
+    summaries: list[SummaryFile] = field(default_factory=list)
 
 
 @dataclass
@@ -87,7 +111,7 @@ class _Walk:
         self._folders: deque[Place] = deque()
         # Links wait until every real folder is known, so that `latest -> run3` is shown as run3.
         self._links: deque[Place] = deque()
-        self._given: dict[Place, list[Found]] = {}
+        self._given: dict[Place, _Files] = {}
 
     def start(self, place: Place) -> None:
         if os.path.isdir(place.path):  # noqa: PTH112 (never raises)
@@ -100,24 +124,26 @@ class _Walk:
             self._visit((self._folders or self._links).popleft())
         for folder, files in self._given.items():
             files = self._fresh(files)
-            self._add(folder, files, whole=folder.path.name in OUTPUTS and bool(files))
+            if files.exports or files.summaries:
+                self._add(folder, files, whole=folder.path.name in OUTPUTS)
 
     def _given_file(self, place: Place) -> None:
+        path = place.path
+        beside = self._given.setdefault(Place(path.parent, place.parts[:-1]), _Files())
         try:
-            if archives.is_archive(place.path.name):
+            if archives.is_archive(path.name):
                 self._unpack(place)
-            elif is_log(place.path.name):
+            elif is_log(path.name):
                 self.found.logs.append(place)
-            elif match := formats.by_name(place.path.name) or formats.by_contents(
-                place.path, any_suffix=True
-            ):
-                self._given.setdefault(Place(place.path.parent, place.parts[:-1]), []).append((place, match))
-            elif place.path.name == SAVED or _is_saved(place.path):
+            elif match := formats.by_name(path.name) or formats.by_contents(path, any_suffix=True):
+                beside.exports.append((place, match))
+            elif path.name == SAVED or _is_saved(path):
                 self.found.saved.append(place)
+            elif kind := kind_by_contents(path) or kind_by_name(path.name):
+                beside.summaries.append((place, kind))
             else:
-                self._report(
-                    Message("read.unknown_file" if place.path.stat().st_size else "read.empty"), place
-                )
+                unknown = Message("read.unknown_file" if path.stat().st_size else "read.empty")
+                self._report(unread_kind(path) or unknown, place)
         except OSError as error:
             self._report(Message("read.unreadable", cause=error.strerror), place)
 
@@ -128,23 +154,31 @@ class _Walk:
         name = folder.path.name
         whole = listing.is_torch or name in OUTPUTS or (name.startswith("PROF_") and not listing.profs)
         whole |= MSPROF_OUTPUT in listing.folders
-        known: list[Found] = []
-        unknown: list[Place] = []
-        self._gather(folder, listing, whole, known, unknown)
-        if whole and known:
-            # The output folders hold dozens of summaries, some of which look like traces.
-            unknown = [file for file in unknown if file.path.parent.name not in OUTPUTS]
-        known += self._recognised(unknown)
+        files = _Files()
+        others: list[Place] = []
+        self._gather(folder, listing, whole, files.exports, others)
+        # The output folders hold dozens of tables, some of which look like traces.
+        trusts_names = whole and bool(files.exports)
+        for file in others:
+            if trusts_names and file.path.parent.name in OUTPUTS:
+                files.summaries += [(file, kind)] if (kind := kind_by_name(file.path.name)) else []
+            else:
+                self._recognise(file, files, is_expected=whole or name == CLUSTER_OUTPUT)
         # A folder of captures may have a capture-like name or a stray side file, yet is no capture itself.
         is_bare = not listing.folders or any(map(_CAPTURE_PART.fullmatch, listing.folders))
-        if (fresh := self._fresh(known)) or (whole and not known and is_bare):
-            self._add(folder, fresh, whole)
+        is_unparsed = whole and is_bare and not files.exports and not files.summaries
+        files = self._fresh(files)
+        if files.exports or files.summaries or is_unparsed:
+            self._add(folder, files, whole)
 
-    def _fresh(self, files: Sequence[Found]) -> list[Found]:
-        return [(place, match) for place, match in files if self._first_time(place.path, match.rank)]
+    def _fresh(self, files: _Files) -> _Files:
+        return _Files(
+            [(place, match) for place, match in files.exports if self._first_time(place.path, match.rank)],
+            [(place, kind) for place, kind in files.summaries if self._first_time(place.path)],
+        )
 
     def _gather(
-        self, folder: Place, listing: _Listing, whole: bool, known: list[Found], unknown: list[Place]
+        self, folder: Place, listing: _Listing, whole: bool, known: list[Found], others: list[Place]
     ) -> None:
         """Sort one folder's entries. A capture takes in its own sub-folders; the others are walked later."""
         for name in listing.files:
@@ -156,27 +190,33 @@ class _Walk:
                 self.found.logs.append(folder / name)
             elif archives.is_archive(name):
                 self._unpack(folder / name)
-            elif _may_be_export(name) and not _SIDE_FILE.fullmatch(name):
-                unknown.append(folder / name)
+            elif not _SIDE_FILE.fullmatch(name):
+                others.append(folder / name)
         for name in listing.folders:
             if whole and (name in OUTPUTS or name.startswith("PROF_")):
                 if inner := self._list(folder / name):
-                    self._gather(folder / name, inner, whole, known, unknown)
+                    self._gather(folder / name, inner, whole, known, others)
             elif not (whole and _RAW_DATA.fullmatch(name)):
                 (self._links if name in listing.links else self._folders).append(folder / name)
 
-    def _add(self, folder: Place, files: Sequence[Found], whole: bool) -> None:
-        self.found.captures += (captures_of_folder if whole else loose_captures)(folder, files)
+    def _add(self, folder: Place, files: _Files, whole: bool) -> None:
+        captures = (captures_of_folder if whole else loose_captures)(folder, files.exports)
+        self.found.captures += with_summaries(captures, folder, files.summaries)
 
-    def _recognised(self, files: Sequence[Place]) -> list[Found]:
-        found = []
-        for file in files:
-            try:
-                if match := formats.by_contents(file.path):
-                    found.append((file, match))
-            except OSError as error:
+    def _recognise(self, file: Place, files: _Files, is_expected: bool) -> None:
+        """By its contents. `is_expected` where a file with a summary's name can only be a damaged one."""
+        path = file.path
+        named = kind_by_name(path.name) if is_expected or ".csv" in path.name else None
+        try:
+            if match := formats.by_contents(path):
+                files.exports.append((file, match))
+            elif kind := (kind_by_contents(path) if _may_be_read(path.name) else None) or named:
+                files.summaries.append((file, kind))
+            elif len(self.found.unread) < _MOST_UNREAD and (what := unread_kind(path)):
+                self.found.unread.append(Problem(what, file.shown))
+        except OSError as error:
+            if _may_be_export(path.name):
                 self._report(Message("read.unreadable", cause=error.strerror), file)
-        return found
 
     def _list(self, folder: Place) -> _Listing | None:
         if not self._first_time(folder.path):
@@ -231,8 +271,13 @@ def _may_be_export(name: str) -> bool:
     return name.lower().removesuffix(".gz").endswith(formats.SUFFIXES)
 
 
+def _may_be_read(name: str) -> bool:
+    """Excel saves a table with tabs, or in UTF-16, as `.txt`. Chat programs and forums ask for that too."""
+    return _may_be_export(name) or name.lower().removesuffix(".gz").endswith(".txt")
+
+
 def _is_wanted(name: str) -> bool:
-    return _may_be_export(name) or archives.is_archive(name) or bool(_SIDE_FILE.fullmatch(name))
+    return _may_be_read(name) or archives.is_archive(name) or bool(_SIDE_FILE.fullmatch(name))
 
 
 def _is_saved(file: Path) -> bool:

@@ -8,15 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from mstxan.errors import MstxanError
 from mstxan.model.events import Events, Kind, Recording, Tasks
 from mstxan.model.table import MISSING, Ints, Mask, Strings, Table
 from mstxan.read.sheet import Rows, open_sheet
 from mstxan.read.sheet_header import find_header
-from mstxan.read.sheet_numbers import as_mask
+from mstxan.read.sheet_times import EXCEL_STEP_NS, rounding_step, shortened
 from mstxan.read.text_file import decode_head, each_slice
 from mstxan.text import Message, duration_text
 
@@ -27,8 +25,6 @@ _NEEDED = ("message", _START, _END)
 _KINDS = {"marker": Kind.MARK, "marker_ex": Kind.MARK, "push/pop": Kind.RANGE, "start/end": Kind.RANGE}
 _HOST_FIELDS = ("kind", "name", "domain", "thread", "end", "start")
 _EXPORT_LIMIT = 1_000_000
-_EXCEL_STEP = 10_000
-"""Excel keeps 15 digits, which at today's epoch is 10 µs."""
 
 
 @dataclass
@@ -71,12 +67,12 @@ def _read_slice(path: Path, recording: Recording) -> _Lines:
         for batch in sheet.batches(texts=texts, numbers=_TIMES):
             rows = sheet.without_cut_end(batch)
             times = {name: rows.integers(name, places=3) for name in _TIMES}
-            by_column = {_rounding_step(rows.written[name], times[name]) for name in _TIMES}
+            by_column = {rounding_step(rows.written[name], times[name]) for name in _TIMES}
             steps.append(min(by_column - {1}, default=1))
             lines = _lines(rows, times, recording.strings)
             # Where the other cells are whole, one that a spreadsheet shortened is the damage.
-            shortened = np.any([_shortened(rows.cells[name]) for name in _TIMES], axis=0)
-            usable = (lines.start >= 0) & (lines.end >= 0) & ~(shortened & (steps[-1] <= 1))
+            is_short = np.any([shortened(rows.cells[name]) for name in _TIMES], axis=0)
+            usable = (lines.start >= 0) & (lines.end >= 0) & ~(is_short & (steps[-1] <= 1))
             usable &= (lines.device_start < 0) == (lines.device_end < 0)
             sheet.skipped.update(rows.lines[~usable].tolist())
             parts.append(lines.take(usable))
@@ -87,7 +83,7 @@ def _read_slice(path: Path, recording: Recording) -> _Lines:
             np.max(ranges.end - ranges.start) if len(ranges) else np.ptp(lines.start) if len(lines) else 0
         )
         values = {"file": path.name, "step": duration_text(step)}
-        if longest < (step if step <= _EXCEL_STEP else 10 * step):
+        if longest < (step if step <= EXCEL_STEP_NS else 10 * step):
             raise MstxanError(Message("sheet.digits_gone", **values))
         recording.problems.append(Message("sheet.digits_lost", **values))
     if sheet.skipped and not len(lines):
@@ -119,26 +115,6 @@ def _identifier(text: str) -> int:
     """An id has no fraction, so whatever divides its digits is a thousands separator."""
     digits = "".join(filter(str.isdecimal, re.sub(r"[.,]00?\s*$", "", text)))
     return int(digits) if 0 < len(digits) < 10 and "-" not in text else MISSING
-
-
-def _shortened(cells: pa.Array) -> Mask:
-    return as_mask(pc.match_substring_regex(cells, r"^\d(\.\d{0,13})?e\+?1[5-9]$"))
-
-
-def _rounding_step(written: pa.Array, times: Ints) -> int:
-    """The ns to which a spreadsheet rounded a column of timestamps; 1 if it did not."""
-    written = written.filter(pa.array(times >= 10**17))
-    # The exporter ends each time with a tab so that Excel takes it for text and leaves it alone.
-    if not len(written) or pc.any(pc.ends_with(written, "\t")).as_py():
-        return 1
-    mantissas = pc.extract_regex(written, r"(?P<digits>\d[.,]?\d*)[eE]")
-    if not mantissas.null_count:
-        decimals = max(pc.max(pc.utf8_length(mantissas.field(0))).as_py() - 2, 0)
-        return int(10 ** (18 - decimals)) if decimals <= 16 else 1
-    common = str(np.gcd.reduce(times[times >= 10**17]))
-    step: int = 10 ** (len(common) - len(common.rstrip("0")))
-    has_decimals = pc.any(pc.match_substring_regex(written, r"[.,]\d{3}\D*$")).as_py()
-    return min(step, _EXCEL_STEP) if step >= (_EXCEL_STEP if has_decimals else 100) else 1
 
 
 def _sorted_without_repeats(lines: _Lines, rounded: bool) -> _Lines:
