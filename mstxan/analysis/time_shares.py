@@ -140,9 +140,11 @@ def operator_times(run: Run, by_marker: bool = True) -> pd.DataFrame:
     by_member["slowest_rank"] = run.members["rank"].to_numpy()[members]
     table = table.join(_highest(by_member, keys, "slowest")[["slowest", "slowest_rank"]]).reset_index()
 
-    step = mean_step(run).reindex(table["role"])
-    table["mean"] = table.pop("judged") / step["steps"].to_numpy(float)
-    table["share"] = table["mean"] / step["duration"].to_numpy(float)
+    # A rank whose kernels were not recorded must not dilute the mean.
+    steps = judged_steps(run)
+    recorded_steps = steps.loc[steps["member"].isin(members), "role"].value_counts()
+    table["mean"] = table.pop("judged") / recorded_steps.reindex(table["role"]).to_numpy(float)
+    table["share"] = table["mean"] / mean_step(run)["duration"].reindex(table["role"]).to_numpy(float)
     table = table.rename(columns={"time": "total"})
     return table.sort_values("total", ascending=False, kind="stable", ignore_index=True)
 

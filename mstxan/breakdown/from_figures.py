@@ -7,7 +7,7 @@ import numpy as np
 from mstxan.breakdown.sums import grouped, typed
 from mstxan.model.breakdown import NO_MARKER, PARTS, Basis
 from mstxan.model.intervals import lookup
-from mstxan.model.table import MISSING, Floats, Ints
+from mstxan.model.table import MISSING, Ints
 from mstxan.read.summaries.combining import Combined
 from mstxan.read.summaries.sources import Figures, Ops
 from mstxan.spans.totals import Columns
@@ -88,7 +88,7 @@ def _self_times(rows: Columns, calls: Columns | None) -> Columns:
         return {name: column.copy() for name, column in rest.items()}
     row = _rows_of(rows["step"], calls["step"])
     keys, group = grouped({"row": row[row >= 0], "marker": calls["marker"][row >= 0]})
-    exposed: Floats = np.bincount(group, calls["exposed"][row >= 0], len(keys["row"]))
+    exposed = np.bincount(group, calls["exposed"][row >= 0], len(keys["row"]))
     own: Columns = {part: 0 * rows[part][keys["row"]] for part in PARTS}
     own |= {"step": rows["step"][keys["row"]], "marker": keys["marker"], "communication": exposed}
     rest["communication"] = (rest["communication"] - np.bincount(keys["row"], exposed, count)).clip(min=0)

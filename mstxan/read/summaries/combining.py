@@ -121,7 +121,7 @@ def _steps_by_lengths(ops: Ops, figures: Figures) -> Ints:
     float_error_ns = 1_000 * np.arange(1, len(figures) + 1)
     ends = ops.start.min() + np.cumsum(figures.duration) - float_error_ns
     row = ends.searchsorted(ops.start, "right")
-    return figures.step[row.clip(max=len(figures) - 1)]
+    return pick(figures.step, row.clip(max=len(figures) - 1))
 
 
 def _steps_of_calls(calls: Ops) -> Events:

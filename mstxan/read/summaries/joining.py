@@ -168,7 +168,7 @@ def _complement(one: Bundle, other: Bundle) -> bool:
 
 def _contents(bundle: Bundle) -> set[str]:
     """The tables that it has. The collectives of a kernel table count with its kernels."""
-    contents = set()
+    contents: set[str] = set()
     for source in bundle.sources:
         tables = ["kernels"] if source.kind in KERNEL_COLUMNS else ["calls", "figures"]
         contents.update(table for table in tables if len(getattr(source, table)))
