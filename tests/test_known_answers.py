@@ -73,14 +73,8 @@ def test_a_single_card_without_rank_or_annotations(shared, analyze):
     assert "numbered 0" in output.notes
 
 
-@pytest.mark.parametrize(
-    ("sample", "explanation"),
-    [("qwen-side-files", "no readable export"), ("verl-layout", "no markers, annotations")],
-)
 @pytest.mark.parametrize("command", ["analyze", "check"])
-def test_samples_with_nothing_to_time_are_explained(
-    shared, tmp_path, monkeypatch, command, sample, explanation
-):
+def test_samples_with_nothing_to_time_are_explained(shared, tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
-    assert explanation in mstxan(command, shared / "samples" / sample, status=2).stderr
+    assert "no markers, annotations" in mstxan(command, shared / "samples/verl-layout", status=2).stderr
     assert list(tmp_path.iterdir()) == []

@@ -22,6 +22,7 @@ from mstxan.model.table import Mask
 
 _BLOCKING_GROUPS = ("tp", "ep", "cp", "pp", "mp")
 """A pass cannot go on without the result of these groups' calls."""
+_LEAST_REPLAYED_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,9 @@ class Basis:
 
 
 def why_not_replay(run: Run, judged: JudgedSteps, markers: MarkerNames, overrides: Overrides) -> str | None:
-    if not len(judged.locate(run.segments)[0]):
+    # Ranks with only the step table have no segments. A few are left unjudged; many decide for all.
+    with_segments = len(np.unique(judged.locate(run.segments)[1]))
+    if with_segments <= _LEAST_REPLAYED_SHARE * judged.present.any(axis=1).sum():
         return "totals"
     if (overrides.wait & ~markers.is_call).any() or (overrides.work & markers.is_call).any():
         return "overridden"

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mstxan.errors import MstxanError, Problem
-from mstxan.model.breakdown import completed, empty_table
+from mstxan.model.breakdown import Basis, completed, empty_table
 from mstxan.model.run import LAYERS, NO_STEP, Run
 from mstxan.model.table import Ints
 from mstxan.read.saved.breakdown import read_breakdown, read_operators
@@ -37,16 +37,16 @@ def read_saved(mark_stats: Path) -> Run:
     damage: list[Message] = []
     marks, is_ours = read_marks(mark_stats, damage)
     problems = [Problem(message, str(mark_stats)) for message in damage]
-    if marks.empty:
-        raise MstxanError(Message("sheet.no_rows", file=mark_stats.name), problems)
     summary, training, steps = Summary(), None, None
     breakdown = operators = None
+    if marks.empty and not (is_ours and _is_of_summary_tables(mark_stats)):
+        raise MstxanError(Message("sheet.no_rows", file=mark_stats.name), problems)
     if is_ours:
         summary = read_summary(mark_stats.with_name("summary.json"), problems)
         notes = [Message("sheet.saved_problems", count=len(summary.problems))] if summary.problems else []
         breakdown = _read_beside(mark_stats, "breakdown.csv", read_breakdown, problems)
         operators = _read_beside(mark_stats, "operators.csv", read_operators, problems)
-        if breakdown is not None and len(breakdown):
+        if breakdown is not None and len(breakdown) and len(marks):
             notes.append(Message("breakdown.saved_markers_estimated"))
         if (log := mark_stats.with_name("training.csv")).is_file():
             training, more = read_training([log])
@@ -84,6 +84,15 @@ def read_saved(mark_stats: Path) -> Run:
         notes=notes,
         training=training,
     )
+
+
+def _is_of_summary_tables(mark_stats: Path) -> bool:
+    """Their analysis lists no markers, but has steps and a breakdown."""
+    breakdown = _read_beside(mark_stats, "breakdown.csv", read_breakdown, [])
+    steps = _read_beside(mark_stats, "steps.csv", read_steps, [])
+    if breakdown is None or steps is None or steps.empty:
+        return False
+    return bool(len(breakdown) and (breakdown["basis"] == Basis.SUMMARY).all())
 
 
 def _read_beside(mark_stats: Path, name: str, read: _Reader, problems: list[Problem]) -> pd.DataFrame | None:
