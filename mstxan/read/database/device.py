@@ -44,11 +44,29 @@ class _TaskRows(Table):
     model: Ints
 
 
+@dataclass
+class _OpRows(Table):
+    """COMMUNICATION_OP."""
+
+    start: Ints
+    end: Ints
+    name: Ints
+    connection: Ints
+    group: Ints
+    count: Ints
+    device: Ints
+    id: Ints
+    data_type: Ints
+    group_size: Ints
+
+
+_TIMES = ["startNs", "endNs"]
+_OP_COLUMNS = ["opName", "connectionId", "groupName", "count", "deviceId", "opId", "dataType", "rankSize"]
 _TASK_COLUMNS = ["deviceId", "connectionId", "globalTaskId", "taskType", "streamId", "modelId"]
 
 
 class Device:
-    """Holds the two tables that all device work refers to. Without `kernels`, it reads no pieces."""
+    """Holds the tables that all device work refers to. Without `kernels`, it reads no pieces."""
 
     def __init__(
         self, database: Database, names: Names, framework: Framework, links: Links, kernels: bool
@@ -58,21 +76,22 @@ class Device:
         self._framework = framework
         self._links = links
         self._with_kernels = kernels
-        tasks = _TaskRows(*database.optional("TASK", ["startNs", "endNs"], _TASK_COLUMNS))
+        tasks = _TaskRows(*database.optional("TASK", _TIMES, _TASK_COLUMNS))
         self._tasks = replace(tasks, type=names.codes(tasks.type))
+        ops = _OpRows(*database.optional("COMMUNICATION_OP", _TIMES, _OP_COLUMNS))
+        self._ops = replace(ops, name=names.codes(ops.name).clip(min=0), group=names.codes(ops.group))
 
         # Most of AscendCL's calls launch nothing, and are over at once.
         wanted = f"endNs - startNs >= {SHORTEST_HOST_CALL_NS} OR type IS NOT {_ACL_CALL_TYPE}"
         wanted = wanted if database.has("CANN_API", "type") else "1"
         start, end, connection, thread, name, call_type = database.optional(
-            "CANN_API", ["startNs", "endNs", "connectionId"], ["globalTid", "name", "type"], wanted
+            "CANN_API", [*_TIMES, "connectionId"], ["globalTid", "name", "type"], wanted
         )
         self.calls = CannCalls(names.codes(name), thread, start, end, connection)
         self._is_launch = call_type == _NODE_LAUNCH_TYPE
 
         replays = self._tasks.take(np.flatnonzero(named(names.strings, self._tasks.type, REPLAY_TASK.__eq__)))
         self._replays = Replays(names.strings, self.calls, replays.start, replays.connection)
-        self._piece_ids = np.empty(0, np.int64)
 
     def stamps(self, marker_ids: Ints) -> Tasks:
         """The tasks that have these markers' connection ids."""
@@ -89,50 +108,45 @@ class Device:
 
     def collectives(self, first_event: int) -> hccl.Collectives:
         """`first_event` is the row of the recording's events that the first collective will take."""
-        strings = self._names.strings
-        start, end, name, connection, group, count, device, op_id, data_type, size = self._database.optional(
-            "COMMUNICATION_OP",
-            ["startNs", "endNs"],
-            ["opName", "connectionId", "groupName", "count", "deviceId", "opId", "dataType", "rankSize"],
-        )
-        name, group = self._names.codes(name).clip(min=0), self._names.codes(group)
-        call = lookup(self.calls.connection, connection)
+        strings, ops = self._names.strings, self._ops
+        call = lookup(self.calls.connection, ops.connection)
         events = Events.of(
             kind=Kind.COLLECTIVE,
-            name=name,
-            domain=group,
+            name=ops.name,
+            domain=ops.group,
             thread=pick(self.calls.thread, call),
             start=pick(self.calls.start, call),
             end=pick(self.calls.end, call),
-            value=count,
+            value=ops.count,
         )
         # Older exports name no device, and none names a graph, but the op's tasks do.
-        task = lookup(self._tasks.connection, connection)
-        device = np.where(device != MISSING, device, pick(self._tasks.device, task))
-        origins = self._origins(connection, start, pick(self._tasks.model, task), connection)
+        task = lookup(self._tasks.connection, ops.connection)
+        device = np.where(ops.device != MISSING, ops.device, pick(self._tasks.device, task))
+        origins = self._origins(ops.connection, ops.start, pick(self._tasks.model, task), ops.connection)
 
-        element_sizes = np.array([*map(hccl.element_size, _DATA_TYPES), MISSING])
+        known_sizes = np.array([*map(hccl.element_size, _DATA_TYPES), MISSING])
+        element_sizes = known_sizes[ops.data_type.clip(MISSING, len(_DATA_TYPES))]
         event = first_event + np.arange(len(events))
         transfers = Transfers.of(
             **vars(self._framework.with_callers(origins)),
             event=event,
-            operation=name,
-            group=group,
-            sequence=hccl.sequence_numbers(strings, name),
-            elements=count,
-            bytes=hccl.payload_bytes(count, element_sizes[data_type.clip(MISSING, len(_DATA_TYPES))]),
+            operation=ops.name,
+            group=ops.group,
+            sequence=hccl.sequence_numbers(strings, ops.name),
+            elements=ops.count,
+            bytes=hccl.payload_bytes(ops.count, element_sizes),
             device=device,
-            start=start,
-            end=end,
+            start=ops.start,
+            end=ops.end,
         )
-        pieces = self._pieces(op_id, end) if self._with_kernels and len(transfers) else hccl.Pieces.of()
-        groups = hccl.groups_of(strings, transfers, size, pieces)
+        pieces = self._pieces() if self._with_kernels and len(ops) else hccl.Pieces.of()
+        groups = hccl.groups_of(strings, transfers, ops.group_size, pieces)
         transfers = hccl.with_pieces(strings, transfers, pieces)
-        transfers = transfers.take(self._timed("COMMUNICATION_OP", start, end))
-        return hccl.Collectives(events, Tasks(event, start, end, device), transfers, groups)
+        transfers = transfers.take(self._timed("COMMUNICATION_OP", ops.start, ops.end))
+        return hccl.Collectives(events, Tasks(event, ops.start, ops.end, device), transfers, groups)
 
     def kernels(self) -> Kernels:
-        """The tasks that COMPUTE_TASK_INFO describes, and the copies. Call it after `collectives`.
+        """The tasks that COMPUTE_TASK_INFO describes, and the copies.
 
         A task's own type is no guide: the envelope around a kernel or a whole collective has the same.
         """
@@ -147,7 +161,8 @@ class Device:
 
         info = lookup(ids[computes], tasks.global_id)
         is_copy = named(names.strings, tasks.type, ASCEND_COPIES.__contains__) & (info == MISSING)
-        is_copy[is_copy] = lookup(self._piece_ids, tasks.global_id[is_copy]) == MISSING
+        # On a 910A the pieces of a collective are copies too.
+        is_copy[is_copy] = lookup(self._ops.connection, tasks.connection[is_copy]) == MISSING
         rows = np.flatnonzero((info != MISSING) | is_copy)
         rows = rows[self._timed("TASK", tasks.start[rows], tasks.end[rows])]
         tasks, operator = tasks.take(rows), pick(operator[computes], info[rows])
@@ -178,15 +193,15 @@ class Device:
         )
         return self._replays.corrected(origins, start, model, task)
 
-    def _pieces(self, op_ids: Ints, op_ends: Ints) -> hccl.Pieces:
-        op_id, self._piece_ids, task_type, plane, own_rank, peer, size, link = self._database.optional(
+    def _pieces(self) -> hccl.Pieces:
+        op_id, task_id, task_type, plane, own_rank, peer, size, link = self._database.optional(
             "COMMUNICATION_TASK_INFO",
             ["opId", "globalTaskId"],
             ["taskType", "planeId", "srcRank", "dstRank", "size", "linkType"],
-            keys=op_ids,
+            keys=self._ops.id,
         )
-        transfer = lookup(op_ids, op_id)
-        task = _run_before(self._tasks, self._piece_ids, pick(op_ends, transfer))
+        transfer = lookup(self._ops.id, op_id)
+        task = _run_before(self._tasks, task_id, pick(self._ops.end, transfer))
         return hccl.Pieces(
             transfer=transfer,
             plane=plane,
@@ -200,6 +215,7 @@ class Device:
         )
 
     def _timed(self, table: str, start: Ints, end: Ints) -> Ints:
+        """The rows that have both times. Any others make a problem."""
         rows = np.flatnonzero((start != MISSING) & (end != MISSING))
         if len(rows) < len(start):
             self._database.problems.append(

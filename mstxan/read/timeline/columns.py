@@ -29,6 +29,7 @@ _WHOLE_DIGITS = 16
 """Those of today's time in microseconds."""
 _LONGEST_EXACT_US = 6e11
 """A float is exact to the nanosecond for durations of up to a week."""
+_FIRST_MADE_UP_ID = 1 << 62
 _EXACT = Context(prec=40, Emax=20)
 
 
@@ -267,7 +268,7 @@ def _identifier(value: Any) -> int:
     text = str(value).removesuffix(".0")
     if re.fullmatch("-?[0-9]{1,19}", text) and abs(int(text)) < 1 << 63:
         return int(text)
-    return (1 << 62) + zlib.crc32(text.encode(errors="replace"))
+    return _FIRST_MADE_UP_ID + zlib.crc32(text.encode(errors="replace"))
 
 
 _cached_identifier = lru_cache(maxsize=1024)(_identifier)
@@ -288,19 +289,22 @@ def match_rows(left: Sequence[Ints], right: Sequence[Ints], reuse: bool = False)
 
     Rows with equal keys pair in order. With `reuse`, left rows that are then left over share the last one.
     """
-    size = len(right[0])
+    right_count = len(right[0])
     keys = [np.concatenate(pair) for pair in zip(right, left, strict=True)]
+    # The sort is stable, so each run of equal keys has its right rows and then its left ones, both in order.
     order = np.lexsort(keys)
-    new_key = np.arange(len(order)) == 0
+    starts_run = np.arange(len(order)) == 0
     for key in keys:
-        new_key[1:] |= np.diff(key[order]) != 0
-    group = np.cumsum(new_key) - 1
-    lefts = np.flatnonzero(order >= size)
-    first = np.flatnonzero(new_key)[group[lefts]]
-    offered = np.bincount(group[order < size], minlength=len(order))[group[lefts]]
-    turn = lefts - first - offered
+        starts_run[1:] |= np.diff(key[order]) != 0
+    run = np.cumsum(starts_run) - 1
+    is_right = order < right_count
+
+    left_places = np.flatnonzero(~is_right)
+    run_start = np.flatnonzero(starts_run)[run[left_places]]
+    rights_in_run = np.bincount(run[is_right], minlength=len(order))[run[left_places]]
+    turn = left_places - run_start - rights_in_run
     if reuse:
-        turn = np.minimum(turn, np.maximum(offered - 1, 0))
-    rows = np.empty(len(lefts), np.int64)
-    rows[order[lefts] - size] = np.where(turn < offered, order[first + turn], MISSING)
+        turn = np.minimum(turn, np.maximum(rights_in_run - 1, 0))
+    rows = np.empty(len(left_places), np.int64)
+    rows[order[left_places] - right_count] = np.where(turn < rights_in_run, order[run_start + turn], MISSING)
     return rows

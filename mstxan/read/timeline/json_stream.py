@@ -33,6 +33,7 @@ Finder = Callable[[bytearray], Ints]
 """Gives a position inside each event that is wanted. Other events may be decoded along with those."""
 
 _NEAR_BYTES = 4 << 10
+"""Wanted events that are this near are decoded together, with whatever lies between them."""
 _BATCH_EVENTS = 4096
 _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
 _MEMBER = re.compile(r'"((?:[^"\\]|\\.){0,1000})"\s*:\s*')
@@ -81,21 +82,23 @@ class EventStream(Generic[ArgsT]):
         # Once glibc has freed a block this large, it reuses smaller ones and stops mapping fresh pages for
         # each, which took a third of the time.
         np.empty(16 << 20, np.uint8)
-        done = enough = 0
+        bytes_done = bytes_needed = 0
         for block in blocks:
             # A crash can leave long runs of NULs. One is enough to mark the hole.
             data += _NULS.sub(b"\0", block) if 0 in block else block
-            if len(data) < enough:
+            if len(data) < bytes_needed:
                 continue
             if cut := last_event(data, 0, len(data)):
-                if find and done >= FULLY_CHECKED_BYTES and 0 not in data:
-                    yield from (self._piece(data[a:b]) for a, b in _windows(data, find(data), cut))
+                if find and bytes_done >= FULLY_CHECKED_BYTES and 0 not in data:
+                    for start, stop in _windows(data, find(data), cut):
+                        yield self._piece(data[start:stop])
                 else:
                     yield self._piece(data[:cut])
                 del data[:cut]
-                done += cut
+                bytes_done += cut
             self._check_size(data)
-            enough = min(2 * len(data), LARGEST_EVENT_BYTES + 1)
+            # A huge event is searched again only once the data has doubled, not after every block.
+            bytes_needed = min(2 * len(data), LARGEST_EVENT_BYTES + 1)
         if cut := last_event(data, 0, len(data)):
             yield self._piece(data[:cut])
         yield self._walk(data[cut:], last=True)
@@ -136,7 +139,7 @@ class EventStream(Generic[ArgsT]):
         """The events from one event's start to another's."""
         try:
             last_brace = piece.rfind(b"}") + 1
-            if piece[last_brace:].strip() not in (b"", b","):
+            if bytes(piece[last_brace:].strip()) not in (b"", b","):
                 raise ValueError
             return self._decoder.decode(b"".join((b"[", memoryview(piece)[:last_brace], b"]")))
         except (msgspec.DecodeError, ValueError):
@@ -236,7 +239,8 @@ def _windows(data: bytearray, hits: Ints, limit: int) -> Iterator[tuple[int, int
     if not len(hits):
         return
     gaps = np.flatnonzero(np.diff(hits) >= _NEAR_BYTES)
-    firsts, lasts = [int(hits[0]), *hits[gaps + 1].tolist()], [*hits[gaps].tolist(), int(hits[-1])]
+    firsts = hits[np.append(0, gaps + 1)].tolist()
+    lasts = hits[np.append(gaps, -1)].tolist()
     stop = 0
     for first, last in zip(firsts, lasts, strict=True):
         if last >= stop:
