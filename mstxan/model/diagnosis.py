@@ -87,8 +87,6 @@ class Diagnosis:
     slowdown: float | None
     unjudged: list[Message]
     """What could not be judged, and why."""
-    activity: pd.DataFrame
-    waiting: list[str]
     """The names that were taken for waiting."""
     uncovered_percent: float | None = None
     """The share of all step time that no marker covers."""

@@ -95,8 +95,9 @@ export function logTimeAxis(durations) {
 /** Round numbers from about `least` to `most`: the finest of these series that gives few enough. */
 function logTicks(least, most) {
   if (most < 3 * least) return evenTicks(least, most);
-  const decades = [];
-  for (let power = Math.floor(Math.log10(least)); power <= Math.ceil(Math.log10(most)); power++) decades.push(10 ** power);
+  const lowest = Math.floor(Math.log10(least));
+  const highest = Math.ceil(Math.log10(most));
+  const decades = Array.from({ length: highest - lowest + 1 }, (_, place) => 10 ** (lowest + place));
   const finer = decades.flatMap((decade) => [decade, 2 * decade, 5 * decade]);
   return finer.length <= MOST_TICKS ? finer : decades;
 }

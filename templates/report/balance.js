@@ -8,7 +8,9 @@ import { t } from "../page/text.js";
 import { measured } from "../page/units.js";
 import { card, controls, hint, notice, optionalPicker } from "../page/widgets.js";
 import { rowsOf } from "./columns.js";
+import { onsetOf } from "./evidence.js";
 import { rankRangePicker, rolePicker } from "./pickers.js";
+import { pointer } from "./rank_axis.js";
 import { rankBars, tooManyForBars } from "./rank_bars.js";
 import { STEP_MEASURES, isCut, membersOf, stepsOf, timesOf } from "./run.js";
 import { memberColumns, stepLabel, thinning } from "./wording.js";
@@ -25,24 +27,30 @@ export function balance() {
   const times = during.value === MEAN ? new Map(members.map((member) => [member, member])) : inStep(role, during.value);
   const parts = partsIn([...times.values()]);
   const title = during.value === MEAN ? t("report.rank_means") : t("report.rank_parts", { step: during.value });
-  const trend = rowsOf("trend", ["role", "step", "min", "median", "max"]).filter((row) => data.roles[row.role] === role);
+  const partsCard = card(
+    title,
+    hint(t("report.balance.hint"), " ", waitingMeaning(role)),
+    ranks.caveat,
+    parts.length ? partsChart(ranks.value, times, parts) : notice(t("report.no_balance")),
+  );
   return [
     (roleNode || during.node || ranks.node) && controls(roleNode, during.node, ranks.node),
     thinning(during.value === MEAN || data.thinned.whole_names >= 0),
     isCut(role, during.value) && notice(t("report.cut_step"), "warning"),
-    card(
-      title,
-      hint(t("report.balance.hint"), " ", waitingMeaning(role)),
-      ranks.caveat,
-      parts.length ? partsChart(ranks.value, times, parts) : notice(t("report.no_balance")),
-    ),
-    card(
-      t("report.step_time"),
-      hint(t("report.step_time.meaning"), " ", data.thinned.trend && t("report.thinned_chart")),
-      trend.length ? stepTimes(role, trend) : notice(t("report.no_step_time")),
-    ),
+    // A change over the steps shows in the step times alone.
+    onsetOf(role) === null ? [partsCard, trendCard(role)] : [trendCard(role), partsCard],
     rankTable(title, times, parts),
   ];
+}
+
+function trendCard(role) {
+  const everyRole = rowsOf("trend", ["role", "step", "min", "median", "max"]);
+  const trend = everyRole.filter((row) => data.roles[row.role] === role);
+  return card(
+    t("report.step_time"),
+    hint(t("report.step_time.meaning"), " ", data.thinned.trend && t("report.thinned_chart")),
+    trend.length ? stepTimes(role, trend) : notice(t("report.no_step_time")),
+  );
 }
 
 function duringPicker(role) {
@@ -70,7 +78,8 @@ function partsChart(members, times, parts) {
     series("work", t("report.measure_work"), partMarker("compute")),
     ...parts.filter((part) => part !== "compute" && part !== "other").map(partSeries),
   ];
-  return rankBars({ name: t("report.balance"), members, series: tooManyForBars(members) ? lines : parts.map(partSeries) });
+  const shown = tooManyForBars(members) ? lines : parts.map(partSeries);
+  return rankBars({ name: t("report.balance"), members, series: shown });
 }
 
 function waitingMeaning(role) {
@@ -101,7 +110,10 @@ function stepTimes(role, trend) {
   ];
   const cut = trend.filter(({ step }) => isCut(role, step));
   if (cut.length) traces.push(trace("report.cut_short", cut, "min", cross));
+  const onset = onsetOf(role);
   const layout = {
+    annotations: onset === null ? [] : [pointer(onset, t("report.from_step", { step: onset }))],
+    legend: { y: onset === null ? 1.02 : 1.16 },
     xaxis: wholeAxis(t("report.step"), traces[0].x),
     yaxis: { ...time.axis, rangemode: "tozero" },
     hovermode: "x unified",

@@ -6,6 +6,7 @@ import { countColumn, durationColumn, table } from "../page/table.js";
 import { t } from "../page/text.js";
 import { largest, measured, ranges } from "../page/units.js";
 import { card, choose, controls, hint, notice } from "../page/widgets.js";
+import { focusOn } from "./evidence.js";
 import { layerAbsence, layerMeaning, layerName } from "./layers.js";
 import { layerOptions, markerPicker, rankRangePicker, stepRangePicker } from "./pickers.js";
 import { rankLayout } from "./rank_axis.js";
@@ -20,6 +21,8 @@ const MOST_LINES = 50;
 const MOST_DASHED_RANKS = 256;
 const MOST_LARGE_SYMBOLS = 32;
 const LINES_IN_ONE_LEGEND_ROW = 12;
+// How the other steps are drawn when a finding points at one.
+const FADED = 0.35;
 const DASHES = ["solid", "dot", "dash", "dashdot"];
 const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "x", "cross", "star"];
 
@@ -69,10 +72,12 @@ function lines(marker, layer, shown) {
   const plot = () => {
     const values = stepRows.map((rows) => rows.map(valueOf));
     const time = timeScale(values.map(largest));
+    const focus = focusOn(marker.role);
     const points = values.reduce((count, line) => count + line.length, 0);
     const traces = [...shown.rowsByStep].flatMap(([step, rows], place) => {
       const style = {
         ...lineStyle(place, shown.members.length, isCut(marker.role, step)),
+        opacity: focus?.passing && step !== focus.step ? FADED : 1,
         name: step === NO_STEP ? stepName(step) : `${t("report.step")} ${stepLabel(marker.role, step)}`,
         hovertemplate: `${t("report.rank")} %{x}: ${time.hover("y")}`,
       };

@@ -1,44 +1,69 @@
 // Reads the columns that mstxan/write/report/columns.py packs, each only once a view asks for it.
 
 const CHUNK = 512;
+// The header is float64s: the column's length, then three for each chunk.
+const FLOAT_BYTES = 8;
+const FLOATS_PER_CHUNK = 3;
 const opened = new Map();
 
-/** { length, at(row) }, with NaN for a blank. */
+/**
+ * A blank is NaN.
+ * @returns {{ length: number, at: (row: number) => number }}
+ */
 export function column(name) {
-  if (!opened.has(name)) opened.set(name, open(atob(document.getElementById(`block-${name}`).textContent)));
+  if (!opened.has(name)) {
+    const base64 = document.getElementById(`block-${name}`).textContent;
+    opened.set(name, unpacked(atob(base64)));
+  }
   return opened.get(name);
 }
 
-/** An object for each row of a table, with the given columns. */
+/**
+ * An object for each row of a table, with the given columns.
+ * @returns {Record<string, any>[]}
+ */
 export function rowsOf(table, names) {
   const columns = names.map((name) => column(`${table}.${name}`));
   return Array.from({ length: columns[0].length }, (_, index) => {
     const row = {};
-    names.forEach((name, place) => (row[name] = columns[place].at(index)));
+    for (let place = 0; place < names.length; place++) row[names[place]] = columns[place].at(index);
     return row;
   });
 }
 
-function open(bytes) {
-  const floats = (count) =>
-    new Float64Array(Uint8Array.from({ length: 8 * count }, (_, at) => bytes.charCodeAt(at)).buffer);
-  const length = floats(1)[0];
-  const header = floats(1 + 3 * Math.ceil(length / CHUNK));
+/** @param {string} bytes A character for each byte. */
+function unpacked(bytes) {
+  const [length] = leadingFloats(bytes, 1);
+  const header = leadingFloats(bytes, 1 + FLOATS_PER_CHUNK * Math.ceil(length / CHUNK));
 
   function at(row) {
-    const entry = 1 + 3 * Math.floor(row / CHUNK);
+    const entry = 1 + FLOATS_PER_CHUNK * Math.floor(row / CHUNK);
+    const smallest = header[entry];
     const width = header[entry + 1];
-    let bit = (header.byteLength + header[entry + 2]) * 8 + (row % CHUNK) * width;
-    let code = 0;
-    // Arithmetic rather than shifts, which stop at 32 bits.
-    for (let left = width, weight = 1; left > 0; ) {
-      const taken = Math.min(8 - (bit & 7), left);
-      code += ((bytes.charCodeAt(bit >>> 3) >> (bit & 7)) & ((1 << taken) - 1)) * weight;
-      weight *= 1 << taken;
-      bit += taken;
-      left -= taken;
-    }
-    return code ? header[entry] + code - 1 : NaN;
+    const chunkStart = header.byteLength + header[entry + 2];
+    const code = readBits(bytes, 8 * chunkStart + (row % CHUNK) * width, width);
+    return code ? smallest + code - 1 : NaN;
   }
   return { length, at };
+}
+
+function leadingFloats(bytes, count) {
+  const copy = Uint8Array.from({ length: FLOAT_BYTES * count }, (_, place) => bytes.charCodeAt(place));
+  return new Float64Array(copy.buffer);
+}
+
+/** A little-endian number. It is built by arithmetic, as shifts stop at 32 bits. */
+function readBits(bytes, firstBit, width) {
+  const end = firstBit + width;
+  let number = 0;
+  let weight = 1;
+  for (let bit = firstBit; bit < end; ) {
+    const inByte = bit & 7;
+    const taken = Math.min(8 - inByte, end - bit);
+    const piece = (bytes.charCodeAt(bit >>> 3) >> inByte) & ((1 << taken) - 1);
+    number += piece * weight;
+    weight *= 1 << taken;
+    bit += taken;
+  }
+  return number;
 }

@@ -5,7 +5,7 @@ import { data } from "../page/data.js";
 import { partMarker, partName } from "../page/parts.js";
 import { countColumn, durationColumn, table } from "../page/table.js";
 import { t } from "../page/text.js";
-import { byteSize, integer, largest, measured, percent, smallest } from "../page/units.js";
+import { byteSize, integer, largest, measured, percent, smallest, sum } from "../page/units.js";
 import { card, columns, controls, hint, notice, optionalPicker } from "../page/widgets.js";
 import { focusOn, followedFinding, inFocus } from "./evidence.js";
 import { rolePicker } from "./pickers.js";
@@ -17,10 +17,12 @@ const MOST_BARS = 12;
 const MOST_SIZE_TICKS = 8;
 const SYMBOLS = ["circle", "square", "triangle-up", "cross", "triangle-down", "x", "star"];
 
+// An HCCL group's own name is an address and a timestamp, which tell a reader little.
+const shortName = (name) => shorten(name, 16);
 const bandwidthText = (rate) => `${Number(rate.toPrecision(3))} GB/s`;
 
 function groupName({ label, group, ranks }) {
-  const name = shorten(label || group || t("report.unnamed_group"), 14);
+  const name = shortName(label || group || t("report.unnamed_group"));
   return ranks ? t("report.group_of", { name, ranks }) : name;
 }
 
@@ -61,12 +63,12 @@ function groupsCard(groups, suspect) {
   ]
     .filter(({ field }) => rows.some((row) => row[field] > 0))
     .map((one) => ({ ...one, value: (row) => row[one.field] }));
-  const groupCount = [...new Map(groups.map(({ label, of_kind }) => [label, of_kind])).values()].reduce((a, b) => a + b);
+  const countByKind = new Map(groups.map(({ label, of_kind }) => [label, of_kind]));
   return card(
     name,
     hint(t("report.groups.hint")),
     rankedBars({ name, rows, nameOf: groupName, series, isSuspect: (group) => group === suspect, legend: true }),
-    omission(groupCount - rows.length),
+    omission(sum(countByKind.values()) - rows.length),
   );
 }
 
@@ -78,7 +80,9 @@ function lateCard(lateRanks, role) {
     captured ? rankRangeName(rank, rank) : t("report.not_captured", { rank: rankRangeName(rank, rank) });
   const series = [{ name: partName("waiting", true), marker: partMarker("waiting"), value: ({ waiting }) => waiting }];
   const isSuspect = ({ rank }) => Boolean(focus) && inFocus(focus, rank);
-  const bars = rankedBars({ name, rows: lateRanks.slice(0, MOST_BARS), nameOf, series, isSuspect });
+  const suspectsFirst = [...lateRanks.filter(isSuspect), ...lateRanks.filter((row) => !isSuspect(row))];
+  const rows = suspectsFirst.slice(0, MOST_BARS).sort((a, b) => b.waiting - a.waiting);
+  const bars = rankedBars({ name, rows, nameOf, series, isSuspect });
   return card(name, hint(t("report.came_last.hint")), bars);
 }
 
@@ -134,7 +138,7 @@ function rowsCard(rows, omitted) {
   const label = t("report.collectives");
   const lastRank = (rank, row) => (measured(row.last_percent) ? `${rank} (${percent(row.last_percent / 100)})` : rank);
   const fields = [
-    { label: t("report.call_group"), value: (row) => row.label || row.group, format: (name) => shorten(name, 24), tooltip: String },
+    { label: t("report.call_group"), value: (row) => row.label || row.group, format: shortName, tooltip: String },
     { label: t("page.ranks"), value: ({ ranks }) => ranks },
     { label: t("report.operation"), value: ({ operation }) => operation },
     { label: t("report.message_size"), value: ({ size }) => size, format: byteSize, tooltip: integer, numeric: true },

@@ -37,19 +37,22 @@ function markerChart(markers) {
 
 function markerTable(rows, omitted) {
   const label = t("report.all_markers");
+  const comparesRanks = data.figures.ranks > 1 || rows.some(({ last_rank }) => measured(last_rank));
   const hasPath = rows.some(({ critical }) => measured(critical));
+  const nameCell = (text, { name }) => (name ? markerLink(name) : el("em", text));
+  const slowestRank = (row) => row.slowest_rank ?? row.last_rank;
   const rankCell = (rank, { last_rank }) => (measured(last_rank) ? t("report.last_to_come", { rank }) : String(rank));
   const fields = [
-    { label: t("report.name"), value: markerName, format: (text, { name }) => (name ? markerLink(name) : el("em", text)) },
+    { label: t("report.name"), value: markerName, format: nameCell },
     durationColumn(t("report.per_step"), ({ total }) => total),
     shareColumn(t("report.share"), ({ share }) => share),
     hasPath && shareColumn(t("report.of_critical_path"), ({ critical }) => critical),
-    { label: t("report.slowest_rank"), value: (row) => row.slowest_rank ?? row.last_rank, format: rankCell, numeric: true },
+    comparesRanks && { label: t("report.slowest_rank"), value: slowestRank, format: rankCell, numeric: true },
   ];
   return card(
     label,
     table({ id: "costs", label, columns: fields.filter(Boolean), rows, pageSize: 10 }),
-    hint(t("report.slowest_rank.hint"), " ", hasPath && t("report.of_critical_path.hint")),
+    hint(comparesRanks && t("report.slowest_rank.hint"), " ", hasPath && t("report.of_critical_path.hint")),
     omission(omitted, "report.thinned_names"),
   );
 }

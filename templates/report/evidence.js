@@ -1,4 +1,5 @@
-// From a finding to the views that show its evidence. A followed link names its finding, which those views then point out.
+// From a finding to the views that show its evidence.
+// A followed link names its finding, whose culprit those views then point out.
 
 import { data } from "../page/data.js";
 import { el } from "../page/dom.js";
@@ -10,7 +11,7 @@ import { notice } from "../page/widgets.js";
 const VIEWS_OF_KIND = {
   slow_collective: ["communication", "heat", "balance", "timeline"],
   late_peer: ["communication", "timeline"],
-  step_change: ["heat", "marker"],
+  step_change: ["balance", "heat"],
 };
 const VIEWS_OF_OWN_WORK = ["marker", "heat", "balance", "timeline"];
 
@@ -63,6 +64,9 @@ export function focusOn(role) {
 }
 
 export const inFocus = (focus, rank) => focus.ranks.some(([first, last]) => first <= rank && rank <= last);
+
+/** The step from which the whole job is slower, if that is what the followed finding says. */
+export const onsetOf = (role) => (followedFinding()?.kind === "step_change" ? (focusOn(role)?.step ?? null) : null);
 
 /** Reminds the reader which finding the view is evidence for. */
 export function followedNotice() {

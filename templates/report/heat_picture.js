@@ -3,7 +3,7 @@
 import { chart, colors, nameAxis, plain, timeScale } from "../page/chart.js";
 import { t } from "../page/text.js";
 import { largest, measured, smallest } from "../page/units.js";
-import { focusOn, inFocus } from "./evidence.js";
+import { focusOn, inFocus, onsetOf } from "./evidence.js";
 import { groupName, relativeToMedian } from "./heat_cells.js";
 import { culpritName, pointer } from "./rank_axis.js";
 import { isWholeStep } from "./run.js";
@@ -91,7 +91,7 @@ function someTicks(names, keep) {
   return { ...axis, tickvals: axis.tickvals.filter(kept), ticktext: axis.ticktext.filter(kept) };
 }
 
-/** Points at the columns of the finding that was followed, and frames the step in which a passing cause struck. */
+/** Points at the columns of the finding that was followed, and frames the steps that it hit if those are not all. */
 function evidenceMarks(columns, role, steps, group) {
   const focus = focusOn(role);
   if (!focus) return {};
@@ -101,9 +101,11 @@ function evidenceMarks(columns, role, steps, group) {
     const names = groupName({ first: own(members[0]), last: own(members[members.length - 1]) });
     return pointer((first + last) / 2, culpritName(t(`report.${group}_number`, { [group]: names }), role));
   });
-  const line = focus.passing ? steps.indexOf(focus.step) : -1;
-  const frame = { type: "rect", xref: "paper", x0: 0, x1: 1, y0: line - 0.5, y1: line + 0.5 };
-  const shapes = line < 0 ? [] : [{ ...frame, line: { color: colors().suspect, width: 2 } }];
+  const fromThenOn = onsetOf(role) !== null;
+  const first = focus.passing || fromThenOn ? steps.indexOf(focus.step) : -1;
+  const last = fromThenOn ? steps.length - 1 : first;
+  const frame = { type: "rect", xref: "paper", x0: 0, x1: 1, y0: first - 0.5, y1: last + 0.5 };
+  const shapes = first < 0 ? [] : [{ ...frame, line: { color: colors().suspect, width: 2 } }];
   return { annotations, shapes };
 }
 

@@ -17,7 +17,12 @@ import { membersOf } from "./run.js";
 import { markerLink, omission } from "./wording.js";
 
 const MOST_BARS = 10;
-const LONGEST_TITLE = 60;
+const LONGEST_TITLE = 40;
+const LONGEST_CELL = 110;
+
+/** Without the namespaces and template arguments of a C++ kernel's name. */
+const bareName = (name) => name.replace(/\(anonymous namespace\)::/g, "").split(/[<(]/)[0].split("::").pop() || name;
+const titleName = ({ name }) => shorten(bareName(name), LONGEST_TITLE);
 
 /** A link to the operators of a marker, { name, role }, if it launched any. */
 export function operatorsLink({ name, role }) {
@@ -33,14 +38,16 @@ export function operators() {
   const within = picker({ key: "within", label: t("page.marker"), options: markerOptions, clears: ["operator"] });
   const rows = operatorsIn(role, within.value);
   if (!rows.length) return [controls(roleNode), notice(t("report.no_operators"))];
-  const chosen = picker({ key: "operator", label: t("report.operator"), options: rows.map(({ name }) => nameOption(name)) });
+  const operatorOptions = rows.map(({ name }) => nameOption(name));
+  const chosen = picker({ key: "operator", label: t("report.operator"), options: operatorOptions });
   const operator = rows.find(({ name }) => name === chosen.value);
   const ranks = rankRangePicker(membersOf(role));
+  const comparesRanks = membersOf(role).length > 1 && data.operators.has_ranks;
   return [
     controls(roleNode, within.node, chosen.node, ranks.node),
-    columns(costliestCard(rows, operator), ranksCard(operator, ranks)),
-    tableCard(rows),
-    launchesCard(operator),
+    columns(costliestCard(rows, operator), comparesRanks ? ranksCard(operator, ranks) : launchesCard(operator)),
+    tableCard(rows, comparesRanks),
+    comparesRanks && launchesCard(operator),
   ];
 }
 
@@ -50,12 +57,13 @@ function costliestCard(operators, chosen) {
   const color = rows.map((operator) => partColor(operator === chosen ? "compute" : "other"));
   const series = [{ name: t("report.per_step"), marker: { color }, value: ({ time }) => time }];
   const onClick = (operator) => select({ operator: operator.name });
-  const bars = rankedBars({ name, rows, nameOf: (operator) => operator.name, series, onClick });
+  const nameOf = (operator) => operator.name;
+  const bars = rankedBars({ name, rows, nameOf, tickOf: titleName, series, onClick });
   return card(name, hint(t("report.operators.hint")), bars);
 }
 
 function ranksCard(operator, ranks) {
-  const name = t("report.on_every_rank", { name: shorten(operator.name, LONGEST_TITLE) });
+  const name = t("report.on_every_rank", { name: titleName(operator) });
   const byRank = timesByRank(operator);
   if (!byRank.size) return card(name, notice(t("report.operator_ranks_omitted")));
   const value = ({ rank }) => byRank.get(rank) ?? null;
@@ -71,21 +79,25 @@ const callsColumn = () => ({
   numeric: true,
 });
 
-function tableCard(rows) {
+function tableCard(rows, comparesRanks) {
   const label = t("report.all_operators");
   const allTime = sum(rows.map(({ time }) => time));
-  const toRanks = (name) => el("a", { href: link({ operator: name }), onclick: () => scrollTo(0, 0) }, name);
+  const toRanks = (name) =>
+    el("a", { href: link({ operator: name }), onclick: () => scrollTo(0, 0) }, shorten(name, LONGEST_CELL));
   const fields = [
-    { label: t("report.operator"), value: ({ name }) => name, format: toRanks },
+    { label: t("report.operator"), value: ({ name }) => name, format: toRanks, tooltip: String },
     callsColumn(),
     durationColumn(t("report.per_step"), ({ time }) => time),
     shareColumn(t("report.of_kernel_time"), ({ time }) => time / allTime),
     durationColumn(t("report.per_call"), ({ time, calls }) => time / calls),
+  ];
+  const rankFields = [
     { label: t("report.slowest_rank"), value: (operator) => slowest(operator).rank, numeric: true },
     durationColumn(t("report.on_that_rank"), (operator) => slowest(operator).time),
   ];
   const omitted = omission(data.operators.omitted, "report.omitted_operators");
-  return card(label, table({ id: "operators", label, columns: fields, rows }), omitted);
+  const shown = comparesRanks ? [...fields, ...rankFields] : fields;
+  return card(label, table({ id: "operators", label, columns: shown, rows }), omitted);
 }
 
 /** Worked out only for the rows that are shown or sorted, as it reads every rank. */
@@ -99,9 +111,13 @@ function slowest(operator) {
 }
 
 function launchesCard(operator) {
-  const label = t("report.launched_in", { name: shorten(operator.name, LONGEST_TITLE) });
+  const label = t("report.launched_in", { name: titleName(operator) });
   const fields = [
-    { label: t("page.marker"), value: ({ marker }) => marker.name ?? t("report.uncovered"), format: (name) => markerLink(name) },
+    {
+      label: t("page.marker"),
+      value: ({ marker }) => marker.name ?? t("report.uncovered"),
+      format: (name) => markerLink(name),
+    },
     callsColumn(),
     durationColumn(t("report.per_step"), ({ time }) => time),
   ];

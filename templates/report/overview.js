@@ -40,7 +40,8 @@ function reservations({ rows, omitted }) {
   const reasons = rows.map((reason) => hint(say(reason)));
   const folded = reasons.splice(MOST_RESERVATIONS);
   const count = folded.length + omitted;
-  const more = count > 0 && el("details", el("summary", t("report.more", { count: integer(count) })), folded, omission(omitted));
+  const summary = el("summary", t("report.more", { count: integer(count) }));
+  const more = count > 0 && el("details", summary, folded, omission(omitted));
   return reasons.length > 0 && el("div", { class: "reservations" }, reasons, more);
 }
 
@@ -87,5 +88,6 @@ function whatIfs({ rows, omitted }) {
     durationColumn(t("report.step_time"), ({ step_time }) => step_time),
     { label: t("report.saving"), value: ({ saving_percent }) => saving_percent, format: saving, numeric: true },
   ];
-  return card(label, hint(t("report.what_ifs.hint")), table({ id: "what-ifs", label, columns, rows }), omission(omitted));
+  const changes = table({ id: "what-ifs", label, columns, rows });
+  return card(label, hint(t("report.what_ifs.hint")), changes, omission(omitted));
 }

@@ -23,10 +23,11 @@ export function rankLayout(members) {
   const suspects = suspectRuns(members);
   const left = Math.min(ranks[0] - halfPlace, ...gaps.map(({ x0 }) => x0));
   const right = Math.max(ranks[ranks.length - 1] + halfPlace, ...gaps.map(({ x1 }) => x1));
+  const ticks = [...ranks, ...gaps.flatMap((gap) => gap.ranks)];
   const margin = Math.max(0.2 * halfPlace, (right - left) / 100);
   const labels = suspects.length <= MOST_LABELS ? suspects.map((run) => suspectLabel(run, members[0].role)) : [];
   return {
-    xaxis: { ...wholeAxis(t("report.rank"), [...ranks, ...gaps.flatMap((gap) => gap.ranks)]), range: [left - margin, right + margin] },
+    xaxis: { ...wholeAxis(t("report.rank"), ticks), range: [left - margin, right + margin] },
     shapes: [...suspectBands(suspects, halfPlace, members.length > CROWD), ...gapBands(gaps)],
     annotations: labels,
     legend: { y: labels.length ? 1.12 : 1.02 },
@@ -36,7 +37,8 @@ export function rankLayout(members) {
 /** The words over a suspect's place `x`, at the top of a chart. */
 export function pointer(x, text) {
   const font = { color: colors().suspect, size: 12, weight: 600 };
-  return { x, y: 1, yref: "paper", yanchor: "bottom", text: `${plain(text)}<br>▼`, font, showarrow: false, yshift: -5 };
+  const aboveChart = { y: 1, yref: "paper", yanchor: "bottom", yshift: -5 };
+  return { x, ...aboveChart, text: `${plain(text)}<br>▼`, font, showarrow: false };
 }
 
 /** Names the culprit: its ranks, and the step if the cause is a passing one. */

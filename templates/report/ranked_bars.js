@@ -14,12 +14,14 @@ const LONGEST_HOVER = 90;
  * @param {string} bars.name
  * @param {any[]} bars.rows
  * @param {(row: any) => string} bars.nameOf
+ * @param {(row: any) => string} [bars.tickOf] A shorter name, for the axis.
  * @param {Array<{ name: string, marker: object, value: (row: any) => number }>} bars.series Stacked; in ns.
  * @param {(row: any) => void} [bars.onClick]
  * @param {(row: any) => boolean} [bars.isSuspect] Such a row is framed.
  * @param {boolean} [bars.legend]
  */
-export function rankedBars({ name, rows, nameOf, series, onClick, isSuspect = () => false, legend = false }) {
+export function rankedBars(bars) {
+  const { name, rows, nameOf, tickOf = nameOf, series, onClick, isSuspect = () => false, legend = false } = bars;
   const time = timeScale(rows.map((row) => sum(series.map(({ value }) => value(row)))));
   const traces = series.map((one) => ({
     type: "bar",
@@ -33,7 +35,7 @@ export function rankedBars({ name, rows, nameOf, series, onClick, isSuspect = ()
     hovertext: rows.map((row) => plain(shorten(nameOf(row), LONGEST_HOVER))),
     hovertemplate: `%{hovertext}<br>${one.name} ${time.hover("x")}<extra></extra>`,
   }));
-  const names = nameAxis(rows.map(nameOf), LONGEST_TICK);
+  const names = nameAxis(rows.map(tickOf), LONGEST_TICK);
   names.ticktext = names.ticktext.map((text, place) => (isSuspect(rows[place]) ? `<b>${text}</b>` : text));
   const layout = {
     xaxis: { ...time.axis, rangemode: "tozero" },

@@ -11,6 +11,8 @@ import { omission } from "./wording.js";
 
 // The others are light, and take dark letters.
 const DARK_PARTS = ["compute", "transfer"];
+// Less than this would show as 0.0% of the step.
+const LEAST_OVERLAP_SHARE = 0.0005;
 
 export function stepBars() {
   const { rows, omitted } = data.shares.steps;
@@ -38,7 +40,7 @@ function stepBar(step) {
       el("strong", percent(step.parts[part] / whole)),
       ` ${duration(step.parts[part])}`,
     );
-  const hidden = step.overlapped > 0 && t("report.overlapped", { time: duration(step.overlapped) });
+  const hidden = step.overlapped > LEAST_OVERLAP_SHARE * whole && t("report.overlapped", { time: duration(step.overlapped) });
   return [
     el("h3", name),
     bar(name, step.parts, whole),

@@ -46,11 +46,11 @@ export function training() {
 function wholeRun(figures) {
   const loss = (value) => value.toPrecision(4);
   const losses = measured(figures.last_loss) ? `${loss(figures.first_loss)} → ${loss(figures.last_loss)}` : "";
-  const tokenRanks = t("report.ranks_that_logged", { count: integer(figures.token_ranks) });
+  const tokenRanks = figures.token_ranks > 0 && t("report.ranks_that_logged", { count: integer(figures.token_ranks) });
   return tiles([
     { label: t("report.logged_steps"), value: integer(figures.steps) },
     { label: t("report.step_time"), value: duration(figures.step_time), hint: t("report.step_time.hint") },
-    { label: t("report.real_tokens"), value: integer(figures.real_tokens), hint: figures.token_ranks > 0 && tokenRanks },
+    { label: t("report.real_tokens"), value: integer(figures.real_tokens), hint: tokenRanks },
     { label: t("report.token_rate"), value: integer(figures.token_rate), hint: t("report.token_rate.whole_run") },
     { label: t("report.padding"), value: percent(figures.padding) },
     { label: t("report.loss"), value: losses, hint: t("report.loss.whole_run") },

@@ -69,7 +69,8 @@ function withinSteps(nodes) {
     shareColumn(t("report.share"), ({ total }) => total / whole),
     { label: t("report.parts"), value: ({ total }) => total, format: (_, node) => partsBar(node, widest, split) },
   ];
-  if (data.operators) columns.push({ label: t("report.operators"), value: nameOf, format: (_, node) => operatorsLink(node) });
+  const toOperators = { label: t("report.operators"), value: nameOf, format: (_, node) => operatorsLink(node) };
+  if (data.operators) columns.push(toOperators);
   return [
     icicle(blocksOf(rows, whole), whole),
     partsLegend(partsIn(rows), split),

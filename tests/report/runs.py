@@ -18,7 +18,12 @@ def made_run(
     )
     members = pd.DataFrame([(rank, role) for role in roles for rank in ranks], columns=["rank", "role"])
     members = members.assign(
-        host=[f"node{rank // 8}" for rank in members["rank"]], device=members["rank"] % 8, stage=-1
+        host=[f"node{rank // 8}" for rank in members["rank"]],
+        device=members["rank"] % 8,
+        stage=-1,
+        replica=0,
+        own_rank=members["rank"],
+        clock_offset=0,
     )
     markers = pd.DataFrame(
         {

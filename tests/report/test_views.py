@@ -102,7 +102,8 @@ def test_the_heat_map_shows_ranks_or_the_means_of_hosts(open_page, out):
 def test_the_straggler_works_longest_and_step_times_are_those_of_the_breakdown(page, out):
     balance, trend = (lines(chart) for chart in plotted(visit(page, "balance")))
     assert max(balance["Other (own work)"], key=balance["Other (own work)"].get) == SLOW
-    assert min(balance["Waiting"], key=balance["Waiting"].get) == SLOW
+    # With a rank missing from the group, waiting cannot be told from transfer.
+    assert min(balance["Communication"], key=balance["Communication"].get) == SLOW
     steps = read_csv(out / "breakdown.csv").groupby("StepId")["Step(Us)"]
     assert trend["Slowest rank"] == exact(steps.max()).to_dict()
     assert trend["Median"] == exact(steps.median()).to_dict()

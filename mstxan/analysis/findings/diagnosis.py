@@ -24,7 +24,6 @@ from mstxan.analysis.findings.verdict import verdict
 from mstxan.analysis.marker_names import MarkerNames
 from mstxan.analysis.replay.judged_steps import JudgedSteps, line_up_steps
 from mstxan.analysis.replay.longest_path import CycleError
-from mstxan.analysis.time_shares import work_and_wait
 from mstxan.model.breakdown import State
 from mstxan.model.diagnosis import Diagnosis, WhatIf
 from mstxan.model.run import Run
@@ -81,7 +80,6 @@ def diagnose(
         findings=findings,
         slowdown=_slowdown(jobs),
         unjudged=unjudged,
-        activity=work_and_wait(run, waiting),
         waiting=waiting,
         uncovered_percent=_uncovered_percent(run.steps),
         bottlenecks=bottlenecks,

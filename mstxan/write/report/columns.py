@@ -7,6 +7,8 @@ A column is float64s (its length, then each chunk's smallest value, width and by
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -14,35 +16,50 @@ from mstxan.model.table import Floats, Ints
 
 CHUNK = 512
 _LARGEST = 2.0**61
+"""The distance between two values must fit in 64 bits. Larger ones are stored as blanks."""
+_FLOAT_BYTES = 8
+_FLOATS_PER_CHUNK = 3
+
+
+class _Chunks(NamedTuple):
+    values: Floats
+    """A row per chunk, the last filled up with blanks."""
+    smallest: Floats
+    widths: Ints
+    """In bits."""
+    length: int
 
 
 def pack(values: ArrayLike) -> bytes:
-    chunks, smallest, widths, length = _chunked(values)
-    header = np.zeros(1 + 3 * len(chunks), "<f8")
-    header[0], header[1::3], header[2::3] = length, smallest, widths
-    offsets = header[3::3]
-    parts: list[bytes] = []
-    for width in sorted(set(widths.tolist()) - {0}):
-        alike = np.flatnonzero(widths == width)
-        codes = np.fmax(chunks[alike] - smallest[alike, None] + 1, 0).astype("<u8")
+    chunks = _chunked(values)
+    offsets = np.zeros(len(chunks.widths))
+    body = bytearray()
+    # Chunks of one width are packed together, which spares a loop over all chunks.
+    for width in sorted(set(chunks.widths.tolist()) - {0}):
+        alike = np.flatnonzero(chunks.widths == width)
+        codes = np.fmax(chunks.values[alike] - chunks.smallest[alike, None] + 1, 0).astype("<u8")
         bits = np.unpackbits(codes.view(np.uint8).reshape(-1, 8), axis=1, count=width, bitorder="little")
-        offsets[alike] = sum(map(len, parts)) + np.arange(len(alike)) * (width * CHUNK // 8)
-        parts.append(np.packbits(bits, bitorder="little").tobytes())
-    return header.tobytes() + b"".join(parts)
+        offsets[alike] = len(body) + np.arange(len(alike)) * (width * CHUNK // 8)
+        body += np.packbits(bits, bitorder="little").tobytes()
+    header = np.append(chunks.length, np.column_stack([chunks.smallest, chunks.widths, offsets]))
+    return header.astype("<f8").tobytes() + body
 
 
 def packed_size(values: ArrayLike) -> int:
     """The length of `pack(values)`, for a fraction of the work."""
-    widths = _chunked(values)[2]
-    return 8 + 24 * len(widths) + int(widths.sum()) * CHUNK // 8
+    widths = _chunked(values).widths
+    header_size = _FLOAT_BYTES * (1 + _FLOATS_PER_CHUNK * len(widths))
+    return header_size + int(widths.sum()) * CHUNK // 8
 
 
-def _chunked(values: ArrayLike) -> tuple[Floats, Floats, Ints, int]:
+def _chunked(values: ArrayLike) -> _Chunks:
     column = np.asarray(values)
-    chunks = np.full((-(-len(column) // CHUNK), CHUNK), np.nan)
+    chunk_count = (len(column) + CHUNK - 1) // CHUNK
+    chunks = np.full((chunk_count, CHUNK), np.nan)
     chunks.reshape(-1)[: len(column)] = column
     np.rint(chunks, out=chunks)
     chunks[(chunks > _LARGEST) | (chunks < -_LARGEST)] = np.nan
     smallest = np.fmin.reduce(chunks, axis=1)
-    widths = np.frexp(np.fmax(np.fmax.reduce(chunks, axis=1) - smallest + 1, 0))[1]
-    return chunks, smallest, widths.astype(np.int64), len(column)
+    highest_code = np.fmax(np.fmax.reduce(chunks, axis=1) - smallest + 1, 0)
+    _, widths = np.frexp(highest_code)
+    return _Chunks(chunks, smallest, widths.astype(np.int64), len(column))

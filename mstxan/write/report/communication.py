@@ -51,7 +51,7 @@ def communication_section(run: Run, diagnosis: Diagnosis) -> Section | None:
             "suspect_groups": suspects,
             "rows": listed["rows"],
             "row_count": len(table),
-            "late_ranks": records(_late_ranks(run)),
+            "late_ranks": records(_late_ranks(run, diagnosis)),
         }
     )
 
@@ -96,7 +96,7 @@ def _holds_any(ranks_text: str, ranks: set[int]) -> bool:
     return False
 
 
-def _late_ranks(run: Run) -> pd.DataFrame:
+def _late_ranks(run: Run, diagnosis: Diagnosis) -> pd.DataFrame:
     """role, rank, captured, and the waiting for it per rank and judged step; the longest first."""
     calls = run.calls[["member", "last_rank", "waiting"]]
     late = in_judged_steps(run, run.calls) & (calls["last_rank"] != MISSING) & (calls["waiting"] > 0)
@@ -107,9 +107,9 @@ def _late_ranks(run: Run) -> pd.DataFrame:
     role = np.asarray(roles, object)[waited.index.get_level_values(0)]
     table = pd.DataFrame({"role": role, "rank": waited.index.get_level_values(1)})
     table["waiting"] = waited.to_numpy() / mean_step(run)["steps"].reindex(role).to_numpy(float)
-    table = (
-        table.sort_values("waiting", ascending=False, kind="stable").groupby("role").head(_MOST_LATE_RANKS)
-    )
+    table = table.sort_values("waiting", ascending=False, kind="stable")
+    blamed = [rank for finding in diagnosis.findings for rank in finding.ranks[:_MOST_LATE_RANKS]]
+    table = table[(table.groupby("role").cumcount() < _MOST_LATE_RANKS) | table["rank"].isin(blamed)]
     captured = set(zip(run.members["role"], run.members["rank"], strict=True))
     return table.assign(captured=[key in captured for key in zip(table["role"], table["rank"], strict=True)])
 

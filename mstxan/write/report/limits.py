@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -15,6 +16,8 @@ from mstxan.text import Message
 from mstxan.write.page import page_json
 
 T = TypeVar("T")
+_MARGIN = 0.9
+"""Items differ in size, so each retry aims a little low."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ def json_size(data: object) -> int:
 def most_that_fit(count: int, build: Callable[[int], object], budget: int) -> int:
     """A number up to `count` for which `build` gives at most `budget` bytes of JSON."""
     while count and (size := json_size(build(count))) > budget:
-        count = int(count * 0.9 * budget / size)
+        count = int(count * _MARGIN * budget / size)
     return count
 
 
@@ -72,9 +75,11 @@ def peaks(values: ArrayLike, most: int) -> Ints:
     curve = np.asarray(values, float)
     if len(curve) <= most:
         return np.arange(len(curve))
-    stretch = -(-len(curve) // max(1, most // 2 - 1))
+    # Two points for each stretch, and the curve's two ends.
+    stretch = math.ceil(len(curve) / max(1, most // 2 - 1))
     padded = np.append(curve, np.full(-len(curve) % stretch, np.nan)).reshape(-1, stretch)
-    blank, starts = np.isnan(padded), np.arange(len(padded)) * stretch
+    blank = np.isnan(padded)
+    starts = np.arange(len(padded)) * stretch
     lowest = np.where(blank, np.inf, padded).argmin(axis=1)
     highest = np.where(blank, -np.inf, padded).argmax(axis=1)
     return np.unique(np.concatenate([[0, len(curve) - 1], starts + lowest, starts + highest]))

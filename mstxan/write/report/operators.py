@@ -58,7 +58,7 @@ def operators_section(run: Run, diagnosis: Diagnosis) -> Section | None:
         "operator_ranks.time": ranks["time"],
     }
     omitted = launches["operator"].nunique() - kept["operator"].nunique()
-    data = labels(count) | {"omitted": omitted, "call_scale": _CALL_SCALE}
+    data = labels(count) | {"omitted": omitted, "has_ranks": len(ranks) > 0, "call_scale": _CALL_SCALE}
     return Section(data, {name: pack(np.asarray(values, float)) for name, values in columns.items()})
 
 

@@ -10,11 +10,11 @@ from mstxan.model.run import Run
 from mstxan.write.page import plotly_script, write_page
 from mstxan.write.report.communication import communication_section
 from mstxan.write.report.devices import devices_section
+from mstxan.write.report.headline import headline
 from mstxan.write.report.limits import Section
 from mstxan.write.report.operators import operators_section
+from mstxan.write.report.rank_rows import rank_rows_section
 from mstxan.write.report.shares import shares_section
-from mstxan.write.report.summary import summary
-from mstxan.write.report.tables import report_tables
 from mstxan.write.report.training import training_section
 from mstxan.write.report.tree import tree_section
 
@@ -36,14 +36,14 @@ TEXT_TOPICS = ("breakdown", "settings")
 
 
 def write_report(path: Path, run: Run, diagnosis: Diagnosis, lang: str) -> None:
-    data = summary(run, diagnosis)
+    data = headline(run, diagnosis)
     blocks: dict[str, bytes] = {}
     for key, build in SECTIONS.items():
         section = build(run, diagnosis)
         data[key] = section and section.data
         blocks |= section.blocks if section else {}
     used = _SHELL_BYTES + plotly_script().stat().st_size + Section(data, blocks).size
-    tables = report_tables(run, diagnosis, MOST_BYTES - used)
-    data |= tables.data
-    blocks |= tables.blocks
+    rows = rank_rows_section(run, diagnosis, MOST_BYTES - used)
+    data |= rows.data
+    blocks |= rows.blocks
     write_page(path, "report", data, lang, simulated=run.simulated, topics=TEXT_TOPICS, blocks=blocks)

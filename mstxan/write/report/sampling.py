@@ -10,6 +10,9 @@ import numpy as np
 from mstxan.model.table import Ints
 
 _FEWEST_MEMBERS = 32
+_SHARE_FOR_WHOLE_NAMES = 0.5
+_MARGIN = 0.95
+"""Sizes are not quite in proportion to the rows, so each retry aims a little low."""
 
 
 @dataclass(frozen=True)
@@ -24,12 +27,15 @@ def largest_sample(
     rows_per_name: Ints, members: int, size_of: Callable[[Sample], int], budget: int
 ) -> tuple[Sample, int]:
     """A sample and its size. That is over the budget only if a useful number of members cannot fit."""
-    rows = np.append(0, rows_per_name).cumsum()
-    sample, allowed = Sample(len(rows_per_name), members), float(rows[-1])
+    rows_before = np.append(0, rows_per_name).cumsum()
+    all_rows = rows_before[-1]
     smallest = Sample(0, min(members, _FEWEST_MEMBERS))
+    sample = Sample(len(rows_per_name), members)
+    allowed_rows = float(all_rows)
     while (size := size_of(sample)) > budget and sample != smallest:
-        allowed *= 0.95 * max(budget, 0) / size
-        whole = int(np.searchsorted(rows, allowed / 2, "right")) - 1
-        affordable = int(members * (allowed - rows[whole]) / max(1, rows[-1] - rows[whole]))
+        allowed_rows *= _MARGIN * max(budget, 0) / size
+        whole = int(np.searchsorted(rows_before, _SHARE_FOR_WHOLE_NAMES * allowed_rows, "right")) - 1
+        share_of_others = (allowed_rows - rows_before[whole]) / max(1, all_rows - rows_before[whole])
+        affordable = int(members * share_of_others)
         sample = Sample(whole, affordable) if affordable > smallest.members else smallest
     return sample, size

@@ -21,7 +21,7 @@ _MOST_EXAMPLES = 50
 _MOST_VALUES = 8
 
 
-def summary(run: Run, diagnosis: Diagnosis) -> dict[str, object]:
+def headline(run: Run, diagnosis: Diagnosis) -> dict[str, object]:
     lone_marks = run.lone_marks.sort_values("count", ascending=False, kind="stable")
     lone_marks = lone_marks.assign(name=lone_marks["name"].map(brief))
     settings = sorted(run.settings, key=lambda setting: (not setting.differs, setting.is_unset))
