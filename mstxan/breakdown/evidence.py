@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -119,7 +119,7 @@ class Evidence:
         """By span: whether its name matches, or its message did before it was renamed."""
         texts = self.recording.strings.texts
         codes, rows = self._names
-        matches = np.array([bool(pattern.search(texts[code])) for code in codes], bool)
+        matches = np.array([_matches(pattern, texts[code]) for code in codes], bool)
         found: Mask = matches[rows[0]] | matches[rows[1]]
         return found
 
@@ -193,6 +193,12 @@ class Evidence:
 
 def first_known(preferred: Ints, fallback: Ints) -> Ints:
     return np.where(preferred >= 0, preferred, fallback)
+
+
+@lru_cache(maxsize=16_384)
+def _matches(pattern: re.Pattern[str], name: str) -> bool:
+    """Remembered, as every rank has the same names."""
+    return bool(pattern.search(name))
 
 
 def _is_operator(name: str) -> bool:

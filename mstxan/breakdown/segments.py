@@ -9,11 +9,14 @@ from mstxan.breakdown.track import Track
 from mstxan.model.breakdown import State, StepPart
 from mstxan.model.intervals import pick
 from mstxan.model.table import Ints, Mask
+from mstxan.spans.table import Spans
 from mstxan.spans.totals import Columns
 
 _KERNEL_GAP_NS = 50_000
 _PYTHON_GAP_NS = 1_000_000
 """The usual pause between two kernels, or two operators, is shorter than these. It is part of the work."""
+_SEAM_SHARE = 0.01
+"""The most that a marker's segment may grow by taking in the moment after it."""
 _LATE_STAMP_SHARE = 0.05
 """A call's end may be stamped by this share of its time after the rank has already gone on."""
 
@@ -52,12 +55,15 @@ def segments(partition: Partition, pieces: Pieces, blocked: Ints) -> Columns:
     span = np.where(blocking >= 0, pick(evidence.call_span, blocking), pieces.work_span)
     state = _states(partition, pieces, blocking >= 0)
 
-    is_first = np.ones(len(span), bool)
-    is_first[1:] = (span[1:] != span[:-1]) | (state[1:] != state[:-1]) | (blocking[1:] != blocking[:-1])
-    is_first[1:] |= pieces.window[1:] != pieces.window[:-1]
+    must_start = np.ones(len(span), bool)
+    must_start[1:] = (pieces.window[1:] != pieces.window[:-1]) | (blocking[1:] != blocking[:-1])
     ready = calls.ready[(calls.ready >= pieces.start[0]) & (calls.ready <= pieces.start[-1])]
-    is_first[pieces.start.searchsorted(ready)] = True
-    firsts = np.flatnonzero(is_first)
+    must_start[pieces.start.searchsorted(ready)] = True
+    changes = np.append(True, (span[1:] != span[:-1]) | (state[1:] != state[:-1]))
+    firsts = np.flatnonzero(must_start | changes)
+    lengths = np.add.reduceat(pieces.length, firsts)
+    is_seam = _seams(evidence.spans, span[firsts], state[firsts], lengths)
+    firsts = firsts[must_start[firsts] | ~is_seam]
     lasts = np.append(firsts[1:], len(span)) - 1
 
     compute = np.full(len(firsts), np.nan)
@@ -72,6 +78,18 @@ def segments(partition: Partition, pieces: Pieces, blocked: Ints) -> Columns:
         "end": pieces.end[lasts],
         "compute": compute,
     }
+
+
+def _seams(spans: Spans, span: Ints, state: Ints, length: Ints) -> Mask:
+    """The tiny segments in which a marker has ended and the next has not yet begun.
+
+    They would be half of the table, so each joins the marker before it.
+    """
+    before, after = span[:-1], span[1:]
+    returns_outward = (before >= 0) & ((after < 0) | (spans.start[after] < spans.start[before]))
+    is_work = (state[:-1] == State.WORK) & ((state[1:] == State.WORK) | (state[1:] == State.GAP))
+    is_tiny = length[1:] <= np.minimum(_KERNEL_GAP_NS, _SEAM_SHARE * length[:-1])
+    return np.append(False, returns_outward & is_work & is_tiny)
 
 
 def _states(partition: Partition, pieces: Pieces, is_blocked: Mask) -> Ints:

@@ -85,6 +85,7 @@ class Run:
 
     A new segment starts where the marker's call (`span`, a number within the member; -1 in no marker) or the
     state changes, and where a call becomes ready. `compute` is how much of it had a kernel running.
+    The few microseconds between two markers count as the first one's.
     """
     calls: pd.DataFrame = field(default_factory=lambda: empty_table("calls"))
     """A row per collective, send or receive, by member and start. It runs from `start` to `end`.
