@@ -9,7 +9,7 @@ import pandas as pd
 
 from mstxan.analysis.memo import once_per_run
 from mstxan.model.intervals import run_starts
-from mstxan.model.run import LAYERS, NO_STEP, Run
+from mstxan.model.run import LAYERS, Run
 from mstxan.model.table import Floats, Ints, Mask
 
 
@@ -98,56 +98,3 @@ def statistics(run: Run, layer: str) -> pd.DataFrame:
         }
     )
     return table.take(np.lexsort((-total, table["step"]))).reset_index(drop=True)
-
-
-@once_per_run
-def costliest(run: Run) -> pd.DataFrame:
-    """A row per name, costliest first: name, layer, mean, share (of step time, 0 to 1), max, max_rank.
-
-    The layer is Device where the name has it, else Framework, else CANN. The mean is per rank that has the
-    name and per whole step, so a checkpoint in one step of ten costs a tenth of its length.
-    """
-    totals = name_totals(run)
-    names = totals["name"].cat.categories
-    code, member = totals["name"].cat.codes.to_numpy(np.int64), totals["member"].to_numpy()
-    whole = _in_whole_steps(run, totals)
-    # Spans outside whole steps count only for a name that has no others.
-    counts = whole | (np.bincount(code, whole, len(names)) == 0)[code]
-    layer, values = np.full(len(names), "", object), np.full(len(code), np.nan)
-    for candidate in ("device", "framework", "cann"):
-        column = totals[candidate].to_numpy()
-        chosen = (layer == "") & (np.bincount(code, counts & ~np.isnan(column), len(names)) > 0)
-        layer[chosen] = candidate
-        np.copyto(values, column, where=chosen[code] & counts)
-
-    steps = run.steps[~run.steps["cut"]].groupby("member")["duration"].agg(["size", "mean"])
-    pairs = run_starts(code * len(run.members) + member)
-    steps = steps.reindex(np.where(np.logical_or.reduceat(whole, pairs), member[pairs], -1))
-    chances = np.fmax(steps["size"].to_numpy(float), np.add.reduceat(counts, pairs, dtype=int))
-    chances -= np.add.reduceat(counts & np.isnan(values), pairs, dtype=int)
-    total = np.bincount(code, np.nan_to_num(values), len(names))
-    spent = np.bincount(code[pairs], np.nan_to_num(chances * steps["mean"].to_numpy(float)), len(names))
-    first = run_starts(code)
-    highest = np.fmax.reduceat(values, first)
-    at_highest = np.minimum.reduceat(np.where(values == highest[code], member, len(run.members) - 1), first)
-    table = pd.DataFrame(
-        {
-            "name": names,
-            "layer": layer,
-            "mean": total / np.bincount(code[pairs], chances, len(names)).clip(min=1),
-            "share": total / np.where(spent > 0, spent, np.nan),
-            "max": highest,
-            "max_rank": run.members["rank"].to_numpy()[at_highest],
-        }
-    )
-    return table.take(np.flatnonzero(layer != "")).sort_values(
-        "mean", ascending=False, kind="stable", ignore_index=True
-    )
-
-
-def _in_whole_steps(run: Run, totals: pd.DataFrame) -> Mask:
-    cut = run.steps[run.steps["cut"]]
-    cut_step = np.full(len(run.members), NO_STEP)
-    cut_step[cut["member"].to_numpy(np.int64)] = cut["step"]
-    step = totals["step"].to_numpy()
-    return cast(Mask, (step != NO_STEP) & (step != cut_step[totals["member"].to_numpy()]))

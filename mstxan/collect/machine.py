@@ -1,10 +1,12 @@
-"""How many workers this machine has room for."""
+"""How many workers this machine has room for, and giving memory back to it."""
 
 from __future__ import annotations
 
+import ctypes
 import math
 import os
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -61,3 +63,9 @@ def _text(file: Path) -> str:
         return file.read_text()
     except OSError:
         return ""
+
+
+def return_freed_memory() -> None:
+    """glibc keeps the memory of small freed arrays for reuse, though a large array cannot use it."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

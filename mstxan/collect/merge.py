@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from mstxan.collect.joining import joined
 from mstxan.collect.outcome import Outcome, Request
 from mstxan.collect.placement import place
-from mstxan.collect.tables import joined
 from mstxan.errors import MstxanError, Problem
 from mstxan.model.run import Run
 from mstxan.spans.steps import Numbering
