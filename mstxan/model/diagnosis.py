@@ -87,6 +87,7 @@ class Diagnosis:
     slowdown: float | None
     unjudged: list[Message]
     """What could not be judged, and why."""
+    waiting: list[str]
     """The names that were taken for waiting."""
     uncovered_percent: float | None = None
     """The share of all step time that no marker covers."""
