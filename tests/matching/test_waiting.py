@@ -195,3 +195,8 @@ def test_gloo_names_neither_groups_nor_peers(shared):
     assert sorted(run.call_groups["label"]) == ["dp"] * 4 + ["pp"] * 2
     sends = run.calls.query("member == 2 and step == 2 and operation == @jobs.Operation.SEND")
     assert sends["peer_rank"].tolist() == [4, 4, 4, 0, 4, 0, 0, 0]
+
+
+def test_a_single_card_waits_for_nobody(shared):
+    run = match_run(jobs.loaded(shared / "samples/single-card"))
+    assert run.breakdown["waiting"].tolist() == [0] * 5

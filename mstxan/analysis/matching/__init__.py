@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mstxan.analysis.matching.arrays import Components, stable_order
 from mstxan.analysis.matching.clocks import offsets_for_display
-from mstxan.analysis.matching.exposure import exposed_waiting, with_waiting
+from mstxan.analysis.matching.exposure import exposed_waiting, with_waiting, without_calls
 from mstxan.analysis.matching.lanes import Rows
 from mstxan.analysis.matching.learned import with_learned_layout
 from mstxan.analysis.matching.matcher import Matching, find_matches
@@ -29,7 +29,7 @@ def match_run(run: Run) -> Run:
     run = replace(run, members=run.members.assign(clock_offset=offsets))
     run = with_learned_layout(run, matching)
     if not len(run.calls):
-        return run
+        return replace(run, breakdown=without_calls(run.breakdown))
 
     match, call = _matched_rows(matching)
     waits = measure_waits(run, matching)

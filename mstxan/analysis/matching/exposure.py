@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mstxan.analysis.matching.arrays import ROWS_PER_BATCH
+from mstxan.model.breakdown import Basis
 from mstxan.model.table import Floats
 
 LEAST_JUDGED_SHARE = 0.9
@@ -42,6 +43,12 @@ def with_waiting(table: pd.DataFrame, calls: pd.DataFrame, keys: list[str]) -> p
     communication = table["communication"].to_numpy()
     is_known = judged >= LEAST_JUDGED_SHARE * communication
     return table.assign(waiting=np.where(is_known, np.minimum(waiting, communication), np.nan))
+
+
+def without_calls(breakdown: pd.DataFrame) -> pd.DataFrame:
+    """A capture with kernels would have had the calls too, so where it shows none, nobody waited."""
+    none_ran = (breakdown["basis"] == Basis.KERNELS) & (breakdown["communication"] == 0)
+    return breakdown.assign(waiting=breakdown["waiting"].mask(none_ran, 0.0))
 
 
 def _sums(calls: pd.DataFrame, keys: list[str]) -> pd.DataFrame:

@@ -44,6 +44,7 @@ def _read(path: Path, damage: list[Message]) -> pd.DataFrame:
             wholes = part[list(WHOLE_NUMBERS)].fillna(0)
             usable = ((wholes % 1 == 0) & (wholes < 2**63)).all(axis=1) & (part["calls"] > 0)
             usable &= ~(part[list(numbers)] < 0).any(axis=1) & (part["operation"] != "")
+            usable &= part["total"].notna()
             sheet.skipped.update(part.index[~usable].tolist())
             parts.append(part[usable].assign(**{key: np.rint(part[key][usable] * 1000) for key in TIMES}))
     return typed(pd.concat(parts, ignore_index=True) if parts else pd.DataFrame())
