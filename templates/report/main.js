@@ -11,6 +11,7 @@ import { followedNotice } from "./evidence.js";
 import { heatMap } from "./heat_map.js";
 import { operators } from "./operators.js";
 import { overview } from "./overview.js";
+import { timeline } from "./timeline.js";
 import { training } from "./training.js";
 import { tree } from "./tree.js";
 
@@ -21,6 +22,7 @@ const hasRanks = data.roles.length > 0;
 const QUESTIONS = {
   "report.question_verdict": [{ id: "overview", label: "overview", render: () => overview(offered) }],
   "report.question_time": [
+    hasRanks && { id: "timeline", label: "timeline", render: timeline, needsBlocks: true },
     data.trees && { id: "tree", label: "tree", render: tree },
     data.operators && { id: "operators", label: "operators", render: operators, needsBlocks: true },
     data.communication && { id: "communication", label: "communication", render: communication },

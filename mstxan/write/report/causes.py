@@ -10,6 +10,7 @@ from mstxan.text import numbers_text
 from mstxan.write.report.focus import finding_focus
 from mstxan.write.report.limits import brief, brief_message, listing, peaks
 
+MOST_FINDINGS = 50
 _MOST_SERIES = 12
 _MOST_POINTS = 2400
 _MOST_HOSTS = 8
@@ -20,7 +21,7 @@ def listed_findings(run: Run, diagnosis: Diagnosis) -> dict[str, object]:
     def describe(finding: Finding) -> dict[str, object]:
         return _described(finding) | {"focus": finding_focus(finding, run, diagnosis)}
 
-    return listing(diagnosis.findings, describe, most=50, budget=800_000)
+    return listing(diagnosis.findings, describe, most=MOST_FINDINGS, budget=800_000)
 
 
 def described_bottleneck(bottleneck: Bottleneck) -> dict[str, object]:

@@ -15,6 +15,7 @@ from mstxan.write.report.limits import Section
 from mstxan.write.report.operators import operators_section
 from mstxan.write.report.rank_rows import rank_rows_section
 from mstxan.write.report.shares import shares_section
+from mstxan.write.report.timeline.section import timeline_section
 from mstxan.write.report.training import training_section
 from mstxan.write.report.tree import tree_section
 
@@ -29,9 +30,10 @@ SECTIONS: dict[str, Callable[[Run, Diagnosis], Section | None]] = {
     "operators": operators_section,
     "communication": communication_section,
     "training": training_section,
+    "timeline": timeline_section,
 }
 """Each becomes `data.<key>` in the page, and keeps to a size of its own. The ranks' rows get what is left."""
-TEXT_TOPICS = ("breakdown", "settings")
+TEXT_TOPICS = ("breakdown", "settings", "timeline")
 """The files of `templates/text/` that the views use, besides `page` and `report`."""
 
 

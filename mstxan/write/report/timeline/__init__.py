@@ -1,0 +1,1 @@
+"""The data of the report's timeline view. See docs/timeline.md."""

@@ -1,0 +1,76 @@
+"""The timeline's rows. A sheet is one role's step, and has a row for each kept rank that ran it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from mstxan.model.run import Run
+from mstxan.model.table import Floats, Ints, Mask
+from mstxan.write.report.timeline.kept import Kept
+
+
+class Rows:
+    """Arrays by row, in order of sheet and member. Moments are on the member's own clock."""
+
+    def __init__(self, run: Run, roles: Sequence[Kept], steps: pd.DataFrame) -> None:
+        """`steps` is as `work_and_wait` gives it."""
+        tables, self.sheet_count = [], 0
+        for kept in roles:
+            own = steps[steps["member"].isin(kept.members) & steps["step"].isin(kept.steps)]
+            tables.append(own.assign(sheet=self.sheet_count + kept.steps.searchsorted(own["step"])))
+            self.sheet_count += len(kept.steps)
+        table = pd.concat(tables).query("start >= 0").sort_values(["sheet", "member"])
+
+        self.sheet: Ints = table["sheet"].to_numpy(np.int64)
+        self.member: Ints = table["member"].to_numpy(np.int64)
+        self.is_judged = table["judged"].to_numpy(bool)
+        self.work = table["work"].to_numpy(float)
+        self.opens: Ints = table["start"].to_numpy(np.int64)
+        self.replica: Ints = run.members["replica"].to_numpy(np.int64)[self.member]
+        self._clock_offset = run.members["clock_offset"].to_numpy(np.int64)[self.member]
+        self.is_apart = self._sheets_apart(table["duration"].fillna(0).to_numpy(np.int64))
+        """By sheet: its ranks ran the step at such different times that each row starts at its own opening."""
+        self._keys = pd.MultiIndex.from_arrays([self.member, table["step"].to_numpy(np.int64)])
+
+    def origins(self, opens: Ints) -> Ints:
+        """When the first rank opens each row's step. Replicas share no call, so each has its own origin."""
+        aligned = pd.Series(opens - self._clock_offset)
+        first: Ints = aligned.groupby([self.sheet, self.replica]).transform("min").to_numpy(np.int64)
+        return np.where(self.is_apart[self.sheet], opens, first + self._clock_offset)
+
+    def since_previous(self, origins: Ints) -> Floats:
+        """How long after that of the same member's previous row each origin lies; NaN for its first."""
+        order = np.argsort(self.member, kind="stable")
+        follows = np.diff(self.member[order]) == 0
+        elapsed = np.full(len(order), np.nan)
+        elapsed[order[1:][follows]] = np.diff(origins[order])[follows]
+        return elapsed
+
+    def of_members(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The kept members' part of a table that is in order of member. The rest is never read."""
+        column = table["member"].to_numpy()
+        members = np.unique(self.member).astype(column.dtype)
+        firsts, ends = column.searchsorted(members), column.searchsorted(members, "right")
+        if (ends - firsts).sum() == len(table):
+            return table
+        return table.iloc[np.concatenate(list(map(np.arange, firsts, ends)))]
+
+    def select(self, table: pd.DataFrame) -> pd.DataFrame:
+        """What lies in kept rows, of a table with `member` and `step`; with its `row`, and in that order."""
+        some = table[table["step"].isin(self._keys.levels[1])]
+        row = self._keys.get_indexer(pd.MultiIndex.from_arrays([some["member"], some["step"]]))
+        order = np.argsort(row, kind="stable")[np.count_nonzero(row < 0) :]
+        return some.iloc[order].assign(row=row[order]).reset_index(drop=True)
+
+    def _sheets_apart(self, duration: Ints) -> Mask:
+        """Where one rank opens the step more than a whole step after another has closed it."""
+        opens = self.opens - self._clock_offset
+        times = pd.DataFrame({"opens": opens, "closes": opens + duration, "duration": duration})
+        jobs = times.groupby([self.sheet, self.replica]).agg(
+            {"opens": "max", "closes": "min", "duration": "max"}
+        )
+        apart = jobs[jobs["opens"] - jobs["closes"] > jobs["duration"]]
+        return np.isin(np.arange(self.sheet_count), apart.index.get_level_values(0))
