@@ -22,7 +22,7 @@ class Rows:
             own = steps[steps["member"].isin(kept.members) & steps["step"].isin(kept.steps)]
             tables.append(own.assign(sheet=self.sheet_count + kept.steps.searchsorted(own["step"])))
             self.sheet_count += len(kept.steps)
-        table = pd.concat(tables).query("start >= 0").sort_values(["sheet", "member"])
+        table = pd.concat(tables).sort_values(["sheet", "member"])
 
         self.sheet: Ints = table["sheet"].to_numpy(np.int64)
         self.member: Ints = table["member"].to_numpy(np.int64)
@@ -31,7 +31,7 @@ class Rows:
         self.opens: Ints = table["start"].to_numpy(np.int64)
         self.replica: Ints = run.members["replica"].to_numpy(np.int64)[self.member]
         self._clock_offset = run.members["clock_offset"].to_numpy(np.int64)[self.member]
-        self.is_apart = self._sheets_apart(table["duration"].fillna(0).to_numpy(np.int64))
+        self.is_apart = self._sheets_apart(table["duration"].to_numpy(np.int64))
         """By sheet: its ranks ran the step at such different times that each row starts at its own opening."""
         self._keys = pd.MultiIndex.from_arrays([self.member, table["step"].to_numpy(np.int64)])
 

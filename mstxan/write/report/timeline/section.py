@@ -47,7 +47,7 @@ Columns = dict[str, ArrayLike]
 def timeline_section(run: Run, diagnosis: Diagnosis) -> Section:
     if run.segments.empty:
         return Section({"absent": _why_absent(run)})
-    times = work_and_wait(run, diagnosis.waiting)
+    times = _steps_with_segments(run, work_and_wait(run, diagnosis.waiting))
     roles = _choose(run, diagnosis, times)
     rows = Rows(run, roles, times)
     origin = rows.origins(rows.opens)
@@ -104,25 +104,32 @@ def _why_absent(run: Run) -> str:
     return "summary" if (run.breakdown["basis"] == Basis.SUMMARY).any() else "totals"
 
 
+def _steps_with_segments(run: Run, times: pd.DataFrame) -> pd.DataFrame:
+    """Those rows of `work_and_wait`. Summary tables do not say when a step opens, but their kernels do."""
+    if (times["start"] < 0).any():
+        extents = run.segments.groupby(["member", "step"]).agg(first=("start", "min"), last=("end", "max"))
+        times = times.join(extents, on=["member", "step"], how="inner")
+        times = times.assign(start=times["first"], duration=times["last"] - times["first"])
+    return times[times["duration"] > 0]
+
+
 def _choose(run: Run, diagnosis: Diagnosis, times: pd.DataFrame) -> list[Kept]:
     """For each role that has segments. The roles share the room evenly."""
     everyone = np.arange(len(run.members) + 1, dtype=np.int32)
     segment_counts = np.diff(run.segments["member"].to_numpy().searchsorted(everyone))
     bar_counts = segment_counts + 2 * np.diff(run.calls["member"].to_numpy().searchsorted(everyone))
-    role_of = run.members["role"].to_numpy(object)
-    roles = pd.unique(role_of[segment_counts > 0]).tolist()
+    roles = times["role"].unique().tolist()
     findings = list(enumerate(diagnosis.findings[:MOST_FINDINGS], 1))
 
     chosen = []
     for role in roles:
-        is_own = (role_of == role) & (segment_counts > 0)
-        own_times = times[is_own[times["member"].to_numpy()]]
+        own_times = times[times["role"] == role]
         leads = [
             Lead(number, finding_focus(finding, run, diagnosis), finding.steps)
             for number, finding in findings
             if finding.role == role
         ]
-        bars_per_row = bar_counts[is_own].sum() / len(own_times)
+        bars_per_row = max(1, bar_counts[own_times["member"].unique()].sum() / len(own_times))
         room = _ROOM_FOR_BARS / len(roles) / bars_per_row
         chosen.append(keep(run, role, own_times, leads, diagnosis.critical_path, room))
     return chosen
