@@ -191,9 +191,9 @@ class _Explainer:
         notable = causes[causes >= _ADVISED_ACTIVITY_SHARE * time].nlargest(2).index
         main_causes = [HostActivity(code) for code in notable] or [HostActivity.LAUNCHING]
         advice = [_host_advice(cause, run.platform) for cause in main_causes]
-        if profiler_burden(run):
-            advice.insert(0, Message("bottlenecks.host.capture_again"))
         on_device = main_causes[0] in (HostActivity.QUEUED, HostActivity.COPYING)
+        if profiler_burden(run) and not on_device:
+            advice.insert(0, Message("bottlenecks.host.capture_again"))
         return self._say("host.on_device" if on_device else "host", time), evidence, _sentences(*advice)
 
     def communication(self, time: float) -> _Explanation:
@@ -213,7 +213,7 @@ class _Explainer:
             Message("bottlenecks.communication.advice"),
             Message(f"bottlenecks.communication.{self._run.platform}"),
         )
-        return self._say("communication", time), evidence, advice
+        return self._say("communication" if is_split else "communication.or_waiting", time), evidence, advice
 
     def waiting(self, time: float) -> _Explanation:
         run = self._run

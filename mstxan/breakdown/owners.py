@@ -20,20 +20,22 @@ def launching_spans(evidence: Evidence) -> Ints:
         return np.empty(0, np.int64)
     markers = np.flatnonzero(evidence.is_marker)
     owner = np.full(len(kernels), MISSING)
+    # In a capture of kernels alone, the one span has times only on the device.
+    on_host = ((spans.framework_start >= 0) | (spans.cann_start >= 0))[markers].any()
 
-    by_call = np.flatnonzero(kernels.called >= 0)
+    by_call = np.flatnonzero((kernels.called >= 0) & on_host)
     caller = evidence.threads.caller(kernels.thread[by_call])
     found = innermost(
         spans.thread[markers], spans.start[markers], spans.end[markers] - 1, caller, kernels.called[by_call]
     )
     owner[by_call] = pick(markers, found)
 
-    by_launch = np.flatnonzero((kernels.called < 0) & (kernels.launched >= 0))
+    by_launch = np.flatnonzero((kernels.called < 0) & (kernels.launched >= 0) & on_host)
     if len(by_launch):
         on_cann = Track(spans.cann_start, spans.cann_end, evidence.host_markers)
         owner[by_launch] = on_cann.at(kernels.launched[by_launch])
 
-    by_start = np.flatnonzero((kernels.called < 0) & (kernels.launched < 0))
+    by_start = np.flatnonzero(((kernels.called < 0) & (kernels.launched < 0)) | ~on_host)
     if len(by_start):
         runs = evidence.marker_runs
         owner[by_start] = pick(runs.span, Track(runs.start, runs.end).at(kernels.start[by_start]))

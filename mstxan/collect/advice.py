@@ -77,12 +77,14 @@ def what_is_lacking(
     side: SideFiles, recording: Recording, assembly: Assembly, has_kernels: bool
 ) -> list[Message]:
     lacking = _for_markers(side, assembly) if recording.platform == "ascend" else []
-    if assembly.numbering is Numbering.NONE:
-        lacking.append(
-            Message("advice.no_cpu_no_steps" if _cpu_is_off(side, recording) else "advice.no_steps")
-        )
-    elif has_kernels and _cpu_is_off(side, recording):
-        lacking.append(Message("advice.no_cpu"))
+    cpu_is_off = _cpu_is_off(side, recording)
+    how = Message("advice.turn_cpu_on.ascend" if recording.platform == "ascend" else "advice.turn_cpu_on")
+    if assembly.numbering is Numbering.NONE and cpu_is_off:
+        lacking.append(Message("advice.no_cpu_no_steps", how=how))
+    elif assembly.numbering is Numbering.NONE:
+        lacking.append(Message("advice.no_steps"))
+    elif has_kernels and cpu_is_off:
+        lacking.append(Message("advice.no_cpu", how=how))
     return lacking + _for_the_next_basis(side, recording.platform, has_kernels)
 
 

@@ -9,13 +9,20 @@ import pandas as pd
 
 from mstxan.analysis.bottlenecks import listed
 from mstxan.analysis.marker_times import marker_outline
-from mstxan.analysis.time_shares import basis_of, critical_path_shares, mean_step, operator_times
+from mstxan.analysis.time_shares import (
+    basis_of,
+    critical_path_shares,
+    mean_step,
+    operator_times,
+    work_and_wait,
+)
 from mstxan.model.diagnosis import Diagnosis, WhatIf
 from mstxan.model.run import Run
 from mstxan.text import Message, duration_text
 
 Cell = Message | str
-_PART_COLUMNS = ("compute", "communication", "waiting", "input", "idle", "other", "overlapped")
+_PART_COLUMNS = ("compute", "communication", "waiting", "input", "idle", "other", "marked_wait", "overlapped")
+_PARTS_OF_PARTS = ("waiting", "marked_wait")
 _MOST_ROLES = 12
 _MOST_ON_PATH = 4
 
@@ -35,7 +42,7 @@ class Listing:
 
 def listings(run: Run, diagnosis: Diagnosis, *, markers: int, operators: int) -> list[Listing]:
     """The split of the step, and at most so many markers and operators. None is empty."""
-    found = [_split(run), _markers(run, diagnosis, markers), _operators(run, operators)]
+    found = [_split(run, diagnosis), _markers(run, diagnosis, markers), _operators(run, operators)]
     return [listing for listing in found if listing.rows]
 
 
@@ -48,11 +55,13 @@ def replay_lines(run: Run, diagnosis: Diagnosis) -> list[Message]:
         for name, share in zip(shares["name"], shares["share"], strict=True)
         if round(100 * share)
     ]
-    if on_path:
+    if on_path and len(run.members) > 1:
         lines.append(Message("digest.critical_path", markers=listed(on_path)))
-    if diagnosis.rough and (diagnosis.findings or diagnosis.what_ifs):
+    if not diagnosis.findings and not diagnosis.what_ifs:
+        return lines
+    if diagnosis.rough:
         lines.append(Message("digest.rough"))
-    elif not diagnosis.rough and diagnosis.replay_error_percent is not None:
+    elif diagnosis.replay_error_percent is not None:
         lines.append(Message("digest.replay_error", percent=abs(diagnosis.replay_error_percent)))
     return lines
 
@@ -65,8 +74,10 @@ def _what_if(what_if: WhatIf) -> Message:
     return Message(key, change=what_if.change, time=time, percent=abs(what_if.saving_percent))
 
 
-def _split(run: Run) -> Listing:
-    steps = mean_step(run)
+def _split(run: Run, diagnosis: Diagnosis) -> Listing:
+    halves = work_and_wait(run, diagnosis.waiting)
+    marked_wait = halves[halves["judged"]].groupby("role")["marked_wait"].mean()
+    steps = mean_step(run).assign(marked_wait=marked_wait[marked_wait > 0])
     steps = steps[steps["duration"] > 0].sort_values("duration", ascending=False).head(_MOST_ROLES)
     parts = [part for part in _PART_COLUMNS if steps[part].notna().any()]
     has_roles = any(steps.index)
@@ -79,9 +90,13 @@ def _split(run: Run) -> Listing:
         rows.append([str(role), *cells] if has_roles else [*cells])
     is_timed = run.breakdown["duration"].notna().any()
     header = _columns(*["role"] * has_roles, "step" if is_timed else "marked")
-    header += [Message("digest.column.waiting" if p == "waiting" else f"breakdown.part.{p}") for p in parts]
+    header += [_part_name(part) for part in parts]
     title = Message("digest.split", basis=Message(f"breakdown.basis.{basis_of(run).name.lower()}"))
     return Listing(title, header, rows, text_columns=int(has_roles))
+
+
+def _part_name(part: str) -> Message:
+    return Message(f"digest.column.{part}" if part in _PARTS_OF_PARTS else f"breakdown.part.{part}")
 
 
 def _markers(run: Run, diagnosis: Diagnosis, most: int) -> Listing:

@@ -6,7 +6,6 @@ import sqlite3
 import pytest
 
 import mstxan
-from mstxan.analysis.bottlenecks import find_bottlenecks
 from mstxan.analysis.marker_times import name_times
 from mstxan.model.breakdown import State
 from tests import support
@@ -63,18 +62,18 @@ def test_idle_time_is_explained_by_what_the_host_was_in(prof):
     assert analysis.summary["idle"][0]["host_time_us"] == 44 * MS
     assert analysis.summary["launch_wait_us"] == MS
     assert any("with_stack" in note for note in analysis.summary["notes"])
-    host, fetching = find_bottlenecks(analysis._run)
-    assert [(found.kind, found.percent) for found in (host, fetching)] == [("host", 80), ("input", 15)]
-    assert "cudaStreamSynchronize" in str(host.evidence)
-    assert ".item()" in str(host.advice)
+    host, fetching = analysis.bottlenecks
+    assert [(found["kind"], found["percent"]) for found in (host, fetching)] == [("host", 80), ("input", 15)]
+    assert "cudaStreamSynchronize" in host["evidence"]
+    assert ".item()" in host["advice"]
 
 
 def test_a_pause_before_queued_kernels_is_not_blamed_on_the_host(prof):
     trace = Trace().step(1, 0, 10 * MS).mark("forward", 0, 9 * MS)
     trace.kernel("gemm", 1, 2, 10 * MS).kernel("gemm", 5, 90 * MS, 100 * MS)
-    (bottleneck,) = find_bottlenecks(trace.analyze(prof)._run)
-    assert "the host is not what holds it up" in str(bottleneck.title)
-    assert "CUDA graphs" not in str(bottleneck.advice)
+    (bottleneck,) = trace.analyze(prof).bottlenecks
+    assert "the host is not what holds it up" in bottleneck["text"]
+    assert "CUDA graphs" not in bottleneck["advice"]
 
 
 def test_a_prefetching_thread_is_not_input(prof):
@@ -103,6 +102,7 @@ def test_each_device_of_one_process_has_a_breakdown(prof):
 def test_kernels_alone_are_one_step(prof):
     analysis = Trace().kernel("gemm", 0, 10, 50).kernel("norm", 5, 70, 110).analyze(prof)
     assert (parts(analysis)["Step"], parts(analysis)["Compute"]) == (100, 80)
+    assert set(analysis.operators["Marker"]) == {"step"}
     assert "Input" not in parts(analysis)
     assert analysis.summary["captures_as_steps"]
 

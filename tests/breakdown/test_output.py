@@ -1,10 +1,11 @@
-"""A saved folder carries the breakdown into a later analysis."""
+"""The breakdown in the output files, and how a saved folder carries it into a later analysis."""
 
 import shutil
 
 import pytest
 
 import mstxan
+from tests import support
 from tests.breakdown.traces import LOADER, Trace
 
 CARRIED = ("breakdown_percent", "waiting_percent", "basis", "mean_step_us", "idle", "launch_wait_us")
@@ -57,3 +58,16 @@ def test_saved_sums_cannot_be_narrowed_and_say_so(saved):
     assert again.breakdown["Compute(Us)"].tolist() == [400] * 3
     assert again.operators.empty
     assert any("--ranks" in note for note in again.summary["notes"])
+
+
+@pytest.mark.parametrize("lang", ["en", "zh"])
+def test_the_terminal_and_the_ticket_give_the_split(first, tmp_path, lang):
+    captures = first[0]._extras.paths[0]
+    options = ["--lang", lang, "--what-if", "前向=0", "-j", 1]
+    printed = support.mstxan("analyze", captures, "-o", tmp_path, *options).stdout
+    (what_if,) = support.read_summary(tmp_path)["what_if"]
+    assert what_if["change"] == "前向=0"
+    assert what_if["saving_percent"] > 0
+    for text in (printed, (tmp_path / "ticket.md").read_text(encoding="utf-8")):
+        for expected in ("250.0 µs (25%)", "-gemm", "前向=0", "num_workers"):
+            assert expected in text
