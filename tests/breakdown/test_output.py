@@ -53,6 +53,14 @@ def test_a_row_that_does_not_add_up_is_reported_and_estimated(saved):
     assert again.breakdown["Basis"].tolist() == ["markers"] + ["kernels"] * 5
 
 
+def test_a_spreadsheets_row_of_sums_is_no_operator(saved):
+    with (saved / "operators.csv").open("a", encoding="utf-8") as file:
+        file.write("合计,,,6,1500,250,25,,,\n")
+    again = mstxan.analyze(saved)
+    assert again.operators["Operator"].tolist() == ["-gemm"]
+    assert [problem["path"] for problem in again.problems] == ["operators.csv"]
+
+
 def test_saved_sums_cannot_be_narrowed_and_say_so(saved):
     again = mstxan.analyze(saved, ranks=1)
     assert again.breakdown["Compute(Us)"].tolist() == [400] * 3

@@ -9,6 +9,7 @@ import pandas as pd
 
 from mstxan.model.breakdown import PARTS, Basis
 from mstxan.model.formula_guard import unguarded
+from mstxan.model.table import Ints
 from mstxan.read.saved.tables import duration_column, step_rows
 from mstxan.read.sheet import open_sheet
 from mstxan.text import Message
@@ -16,6 +17,8 @@ from mstxan.text import Message
 _ROUNDING_SHARE, _ROUNDING_NS = 0.01, 5_000
 """A spreadsheet may have saved fewer digits, so the parts need not add up exactly."""
 _LARGEST_COUNT = 2**53
+_SUM_LABELS = ("", "total", "grand total", "合计", "总计", "汇总")
+"""What a spreadsheet's row of sums is called. It would pass for the costliest operator."""
 
 
 def read_breakdown(path: Path, problems: list[Message]) -> pd.DataFrame:
@@ -23,17 +26,23 @@ def read_breakdown(path: Path, problems: list[Message]) -> pd.DataFrame:
     with open_sheet(path, ("Rank", "StepId", "Step(Us)", "Basis"), problems, least=2) as sheet:
         durations = {name: duration_column(sheet, name.title()) for name in (*PARTS, "overlapped", "waiting")}
         durations["duration"] = duration_column(sheet, "Step")
-        sheet.require("Rank", "StepId", "Basis", durations["duration"][0])
+        sheet.require("Rank", "StepId", durations["duration"][0])
         rows = step_rows(sheet, {"role": "Role", "basis": "Basis"}, {}, durations)
-        names = rows["basis"].astype(str).str.strip().str.upper()
-        rows = rows.assign(basis=names.map({basis.name: int(basis) for basis in Basis}))
-
+        rows = rows.assign(basis=_bases(rows))
         parts = rows[list(PARTS)].sum(axis=1, min_count=1)
         mismatch = (parts - rows["duration"]).abs() > _ROUNDING_NS + _ROUNDING_SHARE * parts
         is_negative = (rows[list(durations)] < 0).any(axis=1)
-        usable = rows["basis"].notna() & parts.notna() & ~mismatch & ~is_negative
+        usable = parts.notna() & ~mismatch & ~is_negative
         sheet.skipped.update(rows.index[~usable].tolist())
     return rows[usable].astype({"basis": np.int8})
+
+
+def _bases(rows: pd.DataFrame) -> Ints:
+    """Where the cell is absent or was edited, the parts that are filled in tell the basis."""
+    named = rows["basis"].astype(str).str.strip().str.upper().map({basis.name: int(basis) for basis in Basis})
+    measured = [rows["compute"].notna().to_numpy(), rows["communication"].notna().to_numpy()]
+    implied = np.select(measured, [Basis.KERNELS, Basis.COLLECTIVES], Basis.MARKERS)
+    return np.where(named.notna(), named, implied).astype(np.int64)
 
 
 def read_operators(path: Path, problems: list[Message]) -> pd.DataFrame:
@@ -57,6 +66,8 @@ def read_operators(path: Path, problems: list[Message]) -> pd.DataFrame:
         table["slowest_rank"] = table["slowest_rank"].fillna(-1)
         usable = table["total"].between(0, _LARGEST_COUNT) & table["calls"].between(0, _LARGEST_COUNT)
         usable &= table["slowest_rank"].between(-1, _LARGEST_COUNT)
+        is_sum = table["operator"].astype(str).str.strip().str.lower().isin(_SUM_LABELS) & (table["marker"] == "")
+        usable &= ~is_sum
         sheet.skipped.update(rows.lines[~usable.to_numpy(bool)].tolist())
     # Pasting files together repeats rows.
     table = table[usable].drop_duplicates().astype({"calls": np.int64, "slowest_rank": np.int64})
