@@ -1,0 +1,106 @@
+"""Summary tables that went through a spreadsheet, were cut, or were damaged."""
+
+import random
+
+import pytest
+
+from mstxan import MstxanError
+from tests.summaries.tables import job, write_cluster
+from tests.summaries.test_tables import CALLS, KERNELS, STEP_TABLE, analysis, sums, true_sums
+
+(RANK,) = job(ranks=1)
+
+
+def messages(result):
+    return " ".join(problem["text"] for problem in result.problems)
+
+
+def test_a_table_as_a_european_excel_saves_it(prof):
+    text = RANK.kernel_details().replace(",", ";").replace(".", ",").replace("\n", "\r\n")
+    (prof / "表.csv").write_text(f"算子明细\r\n\r\n{text};;;\r\n", encoding="gbk", newline="")
+    result = analysis(prof)
+    assert sums(result) == true_sums([RANK])
+    assert not result.problems
+
+
+def test_starts_cut_to_15_digits_still_give_the_exact_compute(prof):
+    (prof / KERNELS).write_text(RANK.kernel_details(start=lambda time: int(time) // 10 * 10))
+    result = analysis(prof)
+    assert "10.0 µs" in messages(result)
+    assert result.breakdown["Compute(Us)"].tolist() == pytest.approx(
+        [parts[0] for parts in RANK.sums.values()], abs=1
+    )
+
+
+def test_starts_in_scientific_notation_give_only_what_durations_tell(prof):
+    (prof / KERNELS).write_text(RANK.kernel_details(start=lambda time: f"{float(time):.5E}"))
+    result = analysis(prof)
+    assert "lost digits" in messages(result)
+    assert result.breakdown["Compute(Us)"].tolist() == [parts[0] for parts in RANK.sums.values()]
+    assert result.breakdown[["Step(Us)", "Communication(Us)", "Idle(Us)"]].isna().all().all()
+    assert result.operators["Calls"].sum() == 240
+    assert not result.bottlenecks
+
+    RANK.write(prof, STEP_TABLE)
+    together = analysis(prof)
+    assert sums(together) == true_sums([RANK])
+    assert together.operators["Calls"].sum() == 240
+
+
+def test_a_kernel_table_that_lacks_rows_gives_way_to_the_step_table(prof):
+    RANK.write(prof, STEP_TABLE, CALLS)
+    (prof / KERNELS).write_text("".join(RANK.kernel_details().splitlines(keepends=True)[:150]))
+    result = analysis(prof)
+    assert sums(result) == true_sums([RANK])
+    assert "disagrees with the step table" in messages(result)
+
+
+def test_a_cut_kernel_table_alone_does_not_pass_for_a_quick_step(prof):
+    (prof / KERNELS).write_text("".join(RANK.kernel_details().splitlines(keepends=True)[:150]))
+    assert "Step 13" in messages(analysis(prof))
+
+
+def test_repeated_rows_and_slices_count_once(prof):
+    header, *rows = RANK.op_summary().splitlines(keepends=True)
+    for name, part in {"": rows, "_slice_0": rows[:100], "_slice_1": rows[100:]}.items():
+        (prof / f"op_summary{name}_20260601142441.csv").write_text("".join([header, *part]))
+    result = analysis(prof)
+    assert result.breakdown["Compute(Us)"].tolist() == [sum(parts[0] for parts in RANK.sums.values())]
+    assert result.operators["Calls"].sum() == 240
+
+
+def test_one_unreadable_table_costs_only_itself(prof):
+    for rank in job():
+        rank.write(prof / f"rank_{rank.number}_ascend_pt/ASCEND_PROFILER_OUTPUT", STEP_TABLE, CALLS)
+    next(prof.glob(f"rank_1*/*/{CALLS}")).write_text('{"step10": {')
+    result = analysis(prof)
+    assert sums(result) == true_sums(job())
+    assert [(problem["rank"], CALLS in problem["text"]) for problem in result.problems] == [(1, True)]
+
+
+def damaged(data, noise):
+    at = noise.randrange(len(data))
+    if noise.random() < 0.3:
+        return data[:at]
+    data = bytearray(data)
+    for _ in range(noise.choice([1, 3, 20])):
+        data[noise.randrange(len(data))] = noise.choice(b'0199-.,"e\n\0\xff{')
+    return bytes(data)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_cuts_and_mutations_never_crash(tmp_path, seed):
+    noise = random.Random(seed)
+    RANK.write(tmp_path / "whole", KERNELS, "op_summary.csv", STEP_TABLE, CALLS, "analysis.db")
+    write_cluster(tmp_path / "whole", job(ranks=2), [(0, 1)], as_database=bool(seed % 2))
+    for number, file in enumerate(sorted((tmp_path / "whole").rglob("*.*"))):
+        (folder := tmp_path / str(number)).mkdir()
+        (folder / file.name).write_bytes(damaged(file.read_bytes(), noise))
+        try:
+            result = analysis(folder / file.name)
+        except MstxanError as error:
+            said = " ".join(str(problem.message) for problem in error.problems)
+        else:
+            said = messages(result)
+            assert not (result.breakdown.select_dtypes("float") < 0).any().any()
+        assert "unexpected" not in said.lower()
