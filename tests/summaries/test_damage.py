@@ -12,7 +12,7 @@ from tests.summaries.test_tables import CALLS, KERNELS, STEP_TABLE, analysis, su
 
 
 def messages(result):
-    return " ".join(problem["text"] for problem in result.problems)
+    return " ".join(problem["reason"] for problem in result.problems)
 
 
 def test_a_table_as_a_european_excel_saves_it(prof):
@@ -75,7 +75,7 @@ def test_one_unreadable_table_costs_only_itself(prof):
     next(prof.glob(f"rank_1*/*/{CALLS}")).write_text('{"step10": {')
     result = analysis(prof)
     assert sums(result) == true_sums(job())
-    assert [(problem["rank"], CALLS in problem["text"]) for problem in result.problems] == [(1, True)]
+    assert [(problem["rank"], CALLS in problem["reason"]) for problem in result.problems] == [(1, True)]
 
 
 def damaged(data, noise):

@@ -197,7 +197,7 @@ def test_a_raw_export_wins_and_a_damaged_one_falls_back(prof):
     assert result.breakdown["Compute(Us)"].tolist() == raw.breakdown["Compute(Us)"].tolist()
     (problem,) = result.problems
     assert problem["rank"] == 0
-    assert STEP_TABLE in problem["text"]
+    assert STEP_TABLE in problem["reason"]
     assert findings(result) == findings(raw) == [("slow_device", [2])]
 
 
