@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 import pandas as pd
 
 from mstxan.analysis.marker_times import marker_times
+from mstxan.analysis.phase_times import runs_by_phase
 from mstxan.analysis.step_times import in_judged_steps, judged_steps
 from mstxan.analysis.time_shares import (
     breakdown_percent,
@@ -42,6 +44,13 @@ def find_bottlenecks(
     `bubble_percent` is taken out of the waiting, and out of the communication if that could not be split.
     `waiting` names the markers that stand for communication in a capture without collectives.
     """
+    if by_phase := runs_by_phase(run):
+        in_phases = [
+            replace(found, role=role, title=Message("serving.in_phase", role=role, sentence=found.title))
+            for role, own in by_phase.items()
+            for found in find_bottlenecks(own, bubble_percent, waiting)
+        ]
+        return sorted(in_phases, key=lambda bottleneck: -bottleneck.percent)
     steps = work_and_wait(run, waiting)
     steps = steps[steps["judged"]]
     means = mean_parts(steps).fillna(0)
@@ -69,6 +78,14 @@ def find_bottlenecks(
 
 def where_the_time_goes(run: Run, waiting: Collection[str] = ()) -> Message:
     """One sentence with the parts of the step, largest first."""
+    if by_phase := runs_by_phase(run):
+        sentences = [
+            Message("serving.in_phase", role=role, sentence=where_the_time_goes(own, waiting))
+            for role, own in list(by_phase.items())[:_MOST_NAMED]
+        ]
+        return reduce(
+            lambda first, second: Message("findings.sentences", first=first, second=second), sentences
+        )
     percents = breakdown_percent(run)
     shares = {part: percents[part] or 0 for part in PARTS}
     if not sum(shares.values()):

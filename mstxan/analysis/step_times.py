@@ -39,6 +39,10 @@ def with_step_flags(run: Run) -> Run:
     timed = run.breakdown if len(run.breakdown) else steps
     times = timed.set_index(_KEY).reindex(columns=["duration", "communication", "idle", "basis"])
     ordered = steps[_KEY].join(times, on=_KEY).sort_values(_KEY)
+    serves = run.members["role"].isin(list(run.phases)).to_numpy(bool)
+    ordered = ordered[~serves[ordered["member"].to_numpy(np.int64)]]
+    if ordered.empty:
+        return replace(run, steps=steps)
     cut = _cut_short(run, ordered)
     steps.loc[ordered.index[cut], "cut"] = True
     whole = ordered[~cut]

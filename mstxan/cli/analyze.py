@@ -86,6 +86,7 @@ def report(analysis: Analysis, out: Path, lang: str, open_report: bool) -> None:
 
 
 def _show_overview(run: Run) -> None:
+    from mstxan.analysis.phase_times import runs_by_phase
     from mstxan.analysis.step_times import step_time
     from mstxan.model.run import NO_STEP
 
@@ -95,6 +96,8 @@ def _show_overview(run: Run) -> None:
     median = step_time(run)
     wording = "cli.role_median" if run.members["role"].nunique() > 1 else "cli.median"
     time = Message("cli.unknown") if median is None else Message(wording, time=duration_text(median))
+    if runs_by_phase(run):
+        time = Message("serving.by_phase")
     size = {"ranks": run.members["rank"].nunique(), "count": len(steps)}
     terminal.say(Message("cli.overview", **size, steps=numbers_text(steps, 6) or "-1", step_time=time))
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from mstxan.collect.joining import joined
 from mstxan.collect.outcome import Outcome, Request
+from mstxan.collect.phases import with_phases
 from mstxan.collect.placement import place
 from mstxan.errors import MstxanError, Problem
 from mstxan.model.run import Run
@@ -18,7 +19,7 @@ def merge(
     outcomes: Sequence[Outcome], request: Request, grouping: str, found_problems: Sequence[Problem]
 ) -> Run:
     """Takes the tables out of the outcomes, so that a large job is never in memory twice."""
-    placement = place(outcomes, request, grouping, found_problems)
+    placement, phases = with_phases(place(outcomes, request, grouping, found_problems))
     parts, problems = placement.parts, placement.problems
     if chosen := request.ranks:
         if placement.ranks and not any(rank in chosen for rank in placement.ranks):
@@ -36,6 +37,7 @@ def merge(
         highest_rank=max(placement.ranks),
         missing_ranks=placement.missing_ranks,
         concurrent_roles=placement.concurrent_roles,
+        phases=phases,
     )
 
 

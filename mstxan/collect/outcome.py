@@ -75,6 +75,8 @@ class Outcome:
     """Equal for two copies or exports of one capture."""
     numbering: Numbering = Numbering.NONE
     used_step_marker: bool = False
+    iteration_name: str = ""
+    """The repeating span that was taken for the step, if one was."""
     has_own_markers: bool = False
     from_summaries: bool = False
     """It was read from the profiler's summary tables, and so has no markers and no stand-ins."""

@@ -16,9 +16,10 @@ from mstxan.read.side_files import SideFiles
 from mstxan.spans.assemble import Assembly
 from mstxan.spans.calls import find_calls
 from mstxan.spans.everything import everything
+from mstxan.spans.iterations import Batches, Iterations
 from mstxan.spans.steps import CONTEXT_STEP, Numbering, Steps, outside_context
 from mstxan.spans.table import Origin, Spans
-from mstxan.spans.totals import single_calls, span_totals, step_totals
+from mstxan.spans.totals import Columns, single_calls, span_totals, step_totals
 
 
 def add_parts(
@@ -70,7 +71,7 @@ def add_parts(
             device=device,
             markers=int((listed.origin[counted] != Origin.STAND_IN).sum()),
             totals=span_totals(listed.take(counted), step[counted], marker[counted], group[counted]),
-            steps=step_totals(steps, spans, collections),
+            steps=_with_batches(step_totals(steps, spans, collections), assembly.iterations),
             spans=single_calls(spans, step[rows], marker[rows], repeat[rows]) if request.keep_spans else None,
             peak_memory=peak_memory if evidence.device is None else (None, None),
             details=break_down(evidence),
@@ -88,6 +89,14 @@ def add_parts(
         candidates = (*devices[:1], recording.device, *side.device_ranks)
         only = next((device for device in candidates if device is not None), None)
         outcome.parts.append(part(outcome.rank, only, np.arange(len(listed)), evidence))
+
+
+def _with_batches(steps: Columns, iterations: Iterations | None) -> Columns:
+    """With each step's phase and label, which `collect.phases` takes out again."""
+    batches = iterations.batches if iterations else Batches.of()
+    # Both are shifted because the one step of a capture without steps is MISSING, which matches nothing.
+    row = lookup(batches.step + 1, steps["step"] + 1)
+    return steps | {"phase": pick(batches.phase, row), "label": pick(batches.label, row)}
 
 
 def _extent(recording: Recording, spans: Spans) -> tuple[int, int]:

@@ -18,12 +18,13 @@ from mstxan.collect.sessions import Session, find_sessions
 from mstxan.collect.superseded import without_superseded
 from mstxan.errors import Problem
 from mstxan.model.run import NO_STEP
-from mstxan.model.table import encodable
+from mstxan.model.table import Ints, encodable
 from mstxan.spans.steps import Numbering
 from mstxan.text import Message, names_text, numbers_text
 
 _MOST_LISTED_RANKS = 16
 _MOST_LISTED_FOLDERS = 5
+_MOST_LATE_ITERATIONS = 16
 _LARGEST_WORLD = 2**22
 """Beyond any real job. It keeps a damaged world size from filling memory."""
 
@@ -235,11 +236,15 @@ def _leave_out_unmarked(placement: Placement) -> None:
 def _number_steps(placement: Placement, unread: Sequence[Outcome]) -> None:
     """Count the captures as steps if none has any, and otherwise keep repeated numbers apart."""
     stepless = [placed for placed in placement.parts if placed.outcome.numbering is Numbering.NONE]
-    captures_as_steps = len(stepless) == len(placement.parts)
-    if stepless and captures_as_steps:
+    counting_roles = _roles_that_count_captures(placement.parts)
+    if counting_roles:
         placement.notes.append(Message("collect.capture_as_step"))
-    else:
-        for placed in stepless:
+    if names := [
+        placed.outcome.iteration_name for placed in placement.parts if placed.outcome.iteration_name
+    ]:
+        placement.notes.append(Message("serving.iterations", name=names[0]))
+    for placed in stepless:
+        if placed.role not in counting_roles:
             placed.part.steps = {name: column[:0] for name, column in placed.part.steps.items()}
             placement.problems.append(Problem(Message("collect.no_steps"), placed.outcome.path, placed.rank))
 
@@ -247,16 +252,47 @@ def _number_steps(placement: Placement, unread: Sequence[Outcome]) -> None:
     for outcome in [*unread, *(placed.outcome for placed in placement.unmarked)]:
         lost[outcome.capture.folder, outcome.rank].append(outcome.started)
     for job in grouped(placement.parts, lambda placed: (placed.role, placed.replica)).values():
+        _align_iterations(job)
         used: dict[int, set[int]] = defaultdict(set)
         for window in _windows(job):
             first_free = 1 + max(max(used[placed.rank], default=-1) for placed in window)
             for rank, captures in grouped(window, lambda placed: placed.rank).items():
-                if captures_as_steps:
+                if job[0].role in counting_roles:
                     _count_as_steps(captures, first_free, lost, used[rank])
                 else:
                     placement.problems += _keep_apart(captures, first_free, used[rank])
     for role in grouped(placement.parts, lambda placed: placed.role).values():
         placement.notes += _align_replicas(role)
+
+
+def _roles_that_count_captures(parts: Sequence[Placed]) -> set[str]:
+    """Those without steps, unless another role recorded some. A server's iterations were only inferred."""
+    stepped = [placed for placed in parts if placed.outcome.numbering is not Numbering.NONE]
+    if not all(placed.outcome.iteration_name for placed in stepped):
+        return set()
+    return {placed.role for placed in parts} - {placed.role for placed in stepped}
+
+
+def _align_iterations(job: Sequence[Placed]) -> None:
+    """A rank whose capture began a few iterations late has the others' batches, that much further on."""
+    inferred = [placed for placed in job if placed.outcome.iteration_name]
+    if len({placed.rank for placed in inferred}) != len(job):
+        return
+    usual = max((placed.part.steps["label"] for placed in inferred), key=len)
+    shifts = [_shift_that_fits(placed.part.steps["label"], usual) for placed in inferred]
+    for placed, shift in zip(inferred, shifts, strict=True):
+        _shift_steps(placed.part, shift - min(shifts))
+
+
+def _shift_that_fits(labels: Ints, usual: Ints) -> int:
+    """The least shift after which they are equal wherever both exist, as most must. Failing that, 0."""
+    most = min(_MOST_LATE_ITERATIONS, len(labels) // 2)
+    for shift in sorted(range(-most, most + 1), key=abs):
+        own, theirs = labels[max(-shift, 0) :], usual[max(shift, 0) :]
+        shared = min(len(own), len(theirs))
+        if 2 * shared > len(labels) and (own[:shared] == theirs[:shared]).all():
+            return shift
+    return 0
 
 
 def _windows(job: Sequence[Placed]) -> list[list[Placed]]:

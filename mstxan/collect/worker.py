@@ -93,6 +93,7 @@ def _describe(outcome: Outcome, side: SideFiles, reading: Reading) -> None:
     outcome.settings = tuple(capture_entries(side.info, metadata, recording.versions, outcome.parallel))
     outcome.settings += tuple(entries("profiler", recording.profiler_options))
     outcome.numbering, outcome.used_step_marker = assembly.numbering, assembly.used_step_marker
+    outcome.iteration_name = assembly.iterations.name if assembly.iterations else ""
     outcome.has_own_markers, outcome.lone_marks = assembly.has_own_markers, assembly.lone_marks
     telling = assembly.spans.origin != Origin.HOST_ONLY
     durations = (assembly.spans.take(telling) if telling.any() else assembly.spans).durations()

@@ -69,6 +69,8 @@ class Bottleneck:
     title: Message
     evidence: Message
     advice: Message
+    role: str = ""
+    """Only for one phase of a server, whose step `percent` is then a share of."""
 
 
 @dataclass(frozen=True)

@@ -130,6 +130,11 @@ class Run:
 
     Empty if all roles take turns.
     """
+    phases: dict[str, str] = field(default_factory=dict)
+    """For each role whose steps are a serving engine's iterations, their Phase's name.
+
+    Such steps vary with their batches, so none is a warm-up, is cut short, or shows a change in the job.
+    """
     settings: list[Setting] = field(default_factory=list)
     layout: dict[str, int] = field(default_factory=dict)
     """Whichever of `tp`, `pp`, `dp`, `cp`, `ep` and `world` are known."""

@@ -14,10 +14,11 @@ from mstxan.model.messages import parse_message
 from mstxan.model.run import COMMUNICATION
 from mstxan.model.table import Ints, Mask, Strings
 from mstxan.spans.framework import Queue
+from mstxan.spans.iterations import Iterations, find_iterations
 from mstxan.spans.markers import collective_spans, marker_spans
 from mstxan.spans.naming import Namer
 from mstxan.spans.stand_ins import StandIns
-from mstxan.spans.steps import Numbering, Steps, find_steps, outside_context
+from mstxan.spans.steps import Numbering, Stepped, Steps, find_steps, outside_context
 from mstxan.spans.table import Origin, SpanOptions, Spans, per_text
 from mstxan.spans.threads import Threads, find_threads
 from mstxan.text import Message, names_text
@@ -41,13 +42,18 @@ class Assembly:
     has_own_markers: bool
     lone_marks: dict[str, int]
     problems: list[Message]
+    iterations: Iterations | None
+    """Only for a serving engine."""
 
 
 def assemble(recording: Recording, group_labels: Mapping[str, str], options: SpanOptions) -> Assembly:
     strings, queue, threads = recording.strings, Queue(recording), find_threads(recording)
     namer = Namer(strings, group_labels, options)
     stepped = find_steps(recording, *marker_spans(recording, queue), options.step_marker)
-    listed, marks = namer.name_markers(stepped.spans), namer.name_markers(stepped.marks)
+    markers, iterations = stepped.spans, None
+    if _may_serve(threads, stepped, options):
+        stepped, markers, iterations = find_iterations(recording, stepped, markers, are_markers=True)
+    listed, marks = namer.name_markers(markers), namer.name_markers(stepped.marks)
     is_built_in = per_text(strings, listed.message, _is_built_in) | (listed.domain == strings.code(_FLOPS))
     has_own = not is_built_in.all()
     unlisted = Spans.of()
@@ -59,6 +65,10 @@ def assemble(recording: Recording, group_labels: Mapping[str, str], options: Spa
         if stepped.numbering is Numbering.NONE:
             stepped = find_steps(recording, annotations, Spans.of(), options.step_marker)
             annotations = stepped.spans
+        if _may_serve(threads, stepped, options) and not iterations and not has_own:
+            stepped, annotations, iterations = find_iterations(
+                recording, stepped, annotations, are_markers=False
+            )
         collectives, repeated_names = _collectives(recording, queue, namer, listed)
         if options.spans_from == "annotations":
             is_collective = listed.domain == strings.code(COMMUNICATION)
@@ -90,7 +100,14 @@ def assemble(recording: Recording, group_labels: Mapping[str, str], options: Spa
         has_own_markers=has_own,
         lone_marks=dict(Counter(strings.texts[code] for code in marks.name.tolist())),
         problems=_losses(strings, outside_context(listed, stepped.steps), queue),
+        iterations=iterations,
     )
+
+
+def _may_serve(threads: Threads, stepped: Stepped, options: SpanOptions) -> bool:
+    """A capture with a backward pass trains, whatever else it does. Nothing replaces a step marker."""
+    awaits_step_marker = options.step_marker is not None and stepped.numbering is Numbering.NONE
+    return not len(threads.autograd) and not awaits_step_marker
 
 
 def _needs_stand_ins(options: SpanOptions, has_own_markers: bool) -> bool:

@@ -11,12 +11,15 @@ import numpy as np
 from mstxan.model.events import Kind, Recording
 from mstxan.model.intervals import innermost, pick, previous_cover
 from mstxan.model.messages import parse_message, plugin_step, profiler_step
+from mstxan.model.phases import engine_phase
 from mstxan.model.table import MISSING, Ints, Mask, Strings, Table
 from mstxan.spans.table import Spans, per_text
 
 CONTEXT_STEP = -2
 """The number of the steps around a stretch of a long capture, which are read only as its context."""
 _NUMBER = re.compile(r"\d{1,18}")
+_BATCH_SIZE = re.compile(r"(?<![a-z])(bs|batch_size|toks?|tokens|reqs|seq_?len)[=: _]?\d+", re.IGNORECASE)
+"""Such a number counts what a step holds, not the steps."""
 
 
 class Numbering(Enum):
@@ -52,6 +55,8 @@ class Stepped:
     used_marker: bool = False
     ranges: Spans = field(default_factory=Spans.of)
     """The built-in range over each step, if there is one."""
+    marker_ranges: Spans = field(default_factory=Spans.of)
+    """The spans that `--step-marker` chose."""
 
 
 def find_steps(recording: Recording, spans: Spans, marks: Spans, marker: re.Pattern[str] | None) -> Stepped:
@@ -88,6 +93,7 @@ def _marked_steps(strings: Strings, spans: Spans, marks: Spans, marker: re.Patte
     def numbers(rows: Spans) -> Ints:
         return per_text(strings, rows.message, lambda text: _number_in(parse_message(text).name, marker))
 
+    ranges = Spans.of()
     if (chosen := matching(spans)).any():
         ranges, spans = spans.take(chosen), spans.take(~chosen)
         steps = _outermost(_steps_of(ranges, numbers(ranges)))
@@ -102,14 +108,16 @@ def _marked_steps(strings: Strings, spans: Spans, marks: Spans, marker: re.Patte
     if not len(steps):
         return Stepped(steps, Numbering.NONE, spans, marks)
     if (steps.number >= 0).all() and len(np.unique(steps.number)) == len(steps):
-        return Stepped(steps, Numbering.RECORDED, spans, marks, used_marker=True)
+        return Stepped(steps, Numbering.RECORDED, spans, marks, used_marker=True, marker_ranges=ranges)
     steps.number = np.arange(len(steps))
-    return Stepped(steps, Numbering.COUNTED, spans, marks, used_marker=True)
+    return Stepped(steps, Numbering.COUNTED, spans, marks, used_marker=True, marker_ranges=ranges)
 
 
 def _number_in(name: str, marker: re.Pattern[str]) -> int:
     match = marker.search(name)
-    found = _NUMBER.findall((match[1] or "") if match and marker.groups else "") or _NUMBER.findall(name)
+    found = _NUMBER.findall((match[1] or "") if match and marker.groups else "")
+    if not found and engine_phase(name) is None:
+        found = _NUMBER.findall(_BATCH_SIZE.sub("", name))
     return int(found[-1]) if found else MISSING
 
 

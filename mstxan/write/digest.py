@@ -9,6 +9,7 @@ import pandas as pd
 
 from mstxan.analysis.bottlenecks import listed
 from mstxan.analysis.marker_times import marker_outline
+from mstxan.analysis.phase_times import phase_times
 from mstxan.analysis.time_shares import (
     basis_of,
     critical_path_shares,
@@ -42,7 +43,12 @@ class Listing:
 
 def listings(run: Run, diagnosis: Diagnosis, *, markers: int, operators: int) -> list[Listing]:
     """The split of the step, and at most so many markers and operators. None is empty."""
-    found = [_split(run, diagnosis), _markers(run, diagnosis, markers), _operators(run, operators)]
+    found = [
+        _phases(run),
+        _split(run, diagnosis),
+        _markers(run, diagnosis, markers),
+        _operators(run, operators),
+    ]
     return [listing for listing in found if listing.rows]
 
 
@@ -72,6 +78,15 @@ def _what_if(what_if: WhatIf) -> Message:
     key = "digest.what_if.saves" if what_if.saving_percent >= 0 else "digest.what_if.costs"
     time = duration_text(what_if.step_time)
     return Message(key, change=what_if.change, time=time, percent=abs(what_if.saving_percent))
+
+
+def _phases(run: Run) -> Listing:
+    rows: list[list[Cell]] = [
+        [row["name"], str(row["steps"]), duration_text(row["median"]), duration_text(row["p99"])]
+        for row in phase_times(run).head(_MOST_ROLES).to_dict("records")
+    ]
+    header = [Message(f"serving.column.{key}") for key in ("phase", "steps", "median", "p99")]
+    return Listing(Message("serving.title"), header, rows)
 
 
 def _split(run: Run, diagnosis: Diagnosis) -> Listing:

@@ -10,6 +10,7 @@ import numpy as np
 
 from mstxan import __version__
 from mstxan.analysis.device_health import device_health
+from mstxan.analysis.phase_times import phase_times
 from mstxan.analysis.step_times import judged_steps, step_time, timed_steps
 from mstxan.analysis.time_shares import (
     basis_of,
@@ -17,6 +18,7 @@ from mstxan.analysis.time_shares import (
     critical_path_shares,
     idle_times,
     launch_wait,
+    mean_step,
 )
 from mstxan.model.breakdown import PARTS, HostActivity
 from mstxan.model.diagnosis import Bottleneck, Diagnosis, Finding, WhatIf
@@ -44,6 +46,7 @@ def summary(run: Run, diagnosis: Diagnosis, lang: str) -> dict[str, Any]:
         "warm_up_steps": sorted(set(timed["step"][timed["warm_up"]].tolist())),
         "step_time_us": _microseconds(step_time(run)),
         **_where_time_goes(run),
+        "phases": _phases(run),
         "layout": run.layout,
         "verdict": diagnosis.verdict.render(lang),
         "slowdown": _rounded(diagnosis.slowdown, 4),
@@ -104,6 +107,21 @@ def _where_time_goes(run: Run) -> dict[str, Any]:
     }
 
 
+def _phases(run: Run) -> list[dict[str, Any]]:
+    means = mean_step(run)
+    shares = means[list(PARTS)].div(means["duration"], axis=0)
+    return [
+        {
+            "role": row["role"],
+            "phase": row["phase"],
+            "steps": row["steps"],
+            **{f"{name}_us": _microseconds(row[name]) for name in ("median", "p99", "mean")},
+            "breakdown_percent": {part: _rounded(100 * shares[part][row["role"]], 2) for part in PARTS},
+        }
+        for row in phase_times(run).to_dict("records")
+    ]
+
+
 def _idle(run: Run) -> list[dict[str, Any]]:
     """The costliest calls; the rest of each activity is one row without a call."""
     idle = idle_times(run)
@@ -126,6 +144,7 @@ def _bottleneck(bottleneck: Bottleneck, lang: str) -> dict[str, Any]:
     parts = {"title": bottleneck.title, "evidence": bottleneck.evidence, "advice": bottleneck.advice}
     return {
         "kind": bottleneck.kind,
+        "role": bottleneck.role,
         "percent": _rounded(bottleneck.percent, 2),
         "text": Message("bottlenecks.text", **parts).render(lang),
         "evidence": bottleneck.evidence.render(lang),

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mstxan.analysis.device_health import peak_memory_message
+from mstxan.analysis.phase_times import runs_by_phase
 from mstxan.analysis.step_times import step_time
 from mstxan.model.diagnosis import Bottleneck, Diagnosis, Finding
 from mstxan.model.run import NO_STEP, Run, layer_name
@@ -73,7 +74,7 @@ class _Ticket:
             yield self.say("steps", count=len(numbers), steps=numbers_text(numbers))
         if self.run.layout:
             yield self.say("layout", layout=", ".join(f"{k}={v}" for k, v in self.run.layout.items()))
-        if (median := step_time(self.run)) is not None:
+        if (median := step_time(self.run)) is not None and not runs_by_phase(self.run):
             wording = "role_step_time" if members["role"].nunique() > 1 else "step_time"
             yield self.say(wording, time=duration_text(median))
         if self.diagnosis.slowdown is not None:

@@ -64,11 +64,7 @@ function figures(run) {
     { label: t("page.ranks"), value: count(run.ranks), hint: listed(shape) },
     { label: t("page.hosts"), value: count(run.hosts) },
     { label: t("report.steps"), value: count(run.steps), hint: listed(steps) },
-    {
-      label: t("report.step_time"),
-      value: duration(run.step_time),
-      hint: t(run.roles > 1 ? "report.step_time.role_hint" : "report.step_time.hint"),
-    },
+    ...stepTimeTiles(run),
     {
       label: t("report.slowdown"),
       value: measured(run.slowdown) ? `${run.slowdown.toFixed(2)}×` : "",
@@ -77,6 +73,21 @@ function figures(run) {
     { label: t("report.replay_error"), value: replayError, hint: t("report.replay_error.hint") },
     { label: t("report.problems"), value: integer(run.problems) },
   ]);
+}
+
+/** A server has one for each phase, since a median over prefill and decode together means nothing. */
+function stepTimeTiles(run) {
+  const byPhase = run.phases.map(({ name, steps, median, p99 }) => ({
+    label: t("report.phase_time", { name }),
+    value: duration(median),
+    hint: t("report.phase_time.hint", { steps: integer(steps), p99: duration(p99) }),
+  }));
+  const overall = {
+    label: t("report.step_time"),
+    value: duration(run.step_time),
+    hint: t(run.roles > 1 ? "report.step_time.role_hint" : "report.step_time.hint"),
+  };
+  return byPhase.length < run.roles ? [overall, ...byPhase] : byPhase;
 }
 
 function whatIfs({ rows, omitted }) {

@@ -213,7 +213,8 @@ def test_a_marked_job_with_one_ranks_kernel_table_blames_nobody(prof):
             f"{kernels} UNION ALL SELECT {text('opName')}, startNs, endNs FROM COMMUNICATION_OP"
         )
         lines = [
-            f"{starts['step'][starts['start'] <= start].max()},2,{name},{start // 1000}.{start % 1000:03}\t,{(end - start) / 1000}\n"
+            f"{starts['step'][starts['start'] <= start].max()},2,{name},"
+            f"{start // 1000}.{start % 1000:03}\t,{(end - start) / 1000}\n"
             for name, start, end in rows
         ]
     files[1].with_name(KERNELS).write_text(

@@ -41,6 +41,11 @@ class Workload:
         return self.schedule.steps
 
     @property
+    def follows_batches(self) -> bool:
+        """A server's steps are as long as their batches make them, so only ranks can be compared."""
+        return self.judged.role in self.run.phases
+
+    @property
     def ranks(self) -> Ints:
         return self.judged.members["rank"].to_numpy(np.int64)
 

@@ -66,6 +66,7 @@ def read_saved(mark_stats: Path) -> Run:
     saved = {name: table for name, table in sums.items() if table is not None and len(table)}
     if is_ours:
         saved |= saved_collectives(mark_stats, problems)
+    phases = {row.role: row.phase for row in summary.phases}
     return Run(
         members=members,
         markers=markers,
@@ -77,6 +78,8 @@ def read_saved(mark_stats: Path) -> Run:
         saved=saved,
         settings=[setting.restored() for setting in summary.settings],
         layout=summary.layout,
+        phases=phases,
+        concurrent_roles=_apart(members["role"].unique().tolist(), phases),
         platform=summary.platform,
         simulated=summary.simulated,
         captures_as_steps=summary.captures_as_steps,
@@ -84,6 +87,13 @@ def read_saved(mark_stats: Path) -> Run:
         notes=notes,
         training=training,
     )
+
+
+def _apart(roles: list[str], phases: dict[str, str]) -> list[list[str]]:
+    """`Run.concurrent_roles` for a server, each of whose phases is priced by its own step."""
+    sets = [[role] for role in roles if role in phases] + [[role for role in roles if role not in phases]]
+    sets = [roles for roles in sets if roles]
+    return sets if len(sets) > 1 else []
 
 
 def _is_of_summary_tables(mark_stats: Path) -> bool:

@@ -58,6 +58,11 @@ class _Device(msgspec.Struct):
     lowest_mhz: float | None = None
 
 
+class _Phase(msgspec.Struct):
+    role: str
+    phase: str
+
+
 class Summary(msgspec.Struct):
     simulated: bool = False
     platform: Literal["ascend", "gpu", "cpu"] = "ascend"
@@ -69,6 +74,7 @@ class Summary(msgspec.Struct):
     launch_wait_us: float | None = None
     idle: list[_Idle] = []
     devices: list[_Device] = []
+    phases: list[_Phase] = []
 
     def idle_table(self) -> pd.DataFrame:
         """As `idle_times` returns it."""

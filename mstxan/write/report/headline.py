@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 
+from mstxan.analysis.phase_times import phase_times
 from mstxan.analysis.step_times import step_time, timed_steps
 from mstxan.errors import Problem
 from mstxan.model.diagnosis import Diagnosis, WhatIf
@@ -18,6 +19,7 @@ from mstxan.write.report.limits import brief, brief_message, listing, records
 from mstxan.write.tone import ranks_without_data, verdict_tone
 
 _MOST_EXAMPLES = 50
+_MOST_PHASES = 12
 _MOST_VALUES = 8
 
 
@@ -67,6 +69,10 @@ def _figures(run: Run, diagnosis: Diagnosis) -> dict[str, object]:
         "cut_steps": numbers_text(steps["step"][steps["cut"]].unique().tolist()),
         "warm_up_steps": numbers_text(steps["step"][steps["warm_up"]].unique().tolist()),
         "step_time": step_time(run),
+        "phases": [
+            {**row, "name": brief(row["name"])}
+            for row in records(phase_times(run).head(_MOST_PHASES).drop(columns="role"))
+        ],
         "slowdown": diagnosis.slowdown,
         "replay_error_percent": diagnosis.replay_error_percent,
         "problems": len(run.problems),

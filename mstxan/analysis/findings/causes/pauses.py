@@ -43,6 +43,8 @@ def recorded_collections(load: Workload) -> Iterator[Cause]:
 
 def lone_spikes(load: Workload) -> Iterator[Cause]:
     """Spikes that wander from rank to rank are taken for garbage collection; any others are stalls."""
+    if load.follows_batches:
+        return
     spikes = find_spikes(load)
     if steps_in(spikes[columns.INPUT] > 0) >= FEWEST_STEPS:
         # That is late input, which has a cause of its own.

@@ -38,7 +38,7 @@ class _Ramp:
 
 
 def slower_from_some_step(load: Workload) -> Iterator[Cause]:
-    if load.steps <= 2 * _FEWEST_ON_EACH_SIDE:
+    if load.steps <= 2 * _FEWEST_ON_EACH_SIDE or load.follows_batches:
         return
     calls = load.schedule.calls
     transfer = load.add_up_calls(np.minimum(calls.transfer, calls.blocked))
