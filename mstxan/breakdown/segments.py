@@ -86,7 +86,7 @@ def _seams(spans: Spans, span: Ints, state: Ints, length: Ints) -> Mask:
     They would be half of the table, so each joins the marker before it.
     """
     before, after = span[:-1], span[1:]
-    returns_outward = (before >= 0) & ((after < 0) | (spans.start[after] < spans.start[before]))
+    returns_outward = (before >= 0) & ((after < 0) | (pick(spans.start, after) < pick(spans.start, before)))
     is_work = (state[:-1] == State.WORK) & ((state[1:] == State.WORK) | (state[1:] == State.GAP))
     is_tiny = length[1:] <= np.minimum(_KERNEL_GAP_NS, _SEAM_SHARE * length[:-1])
     return np.append(False, returns_outward & is_work & is_tiny)

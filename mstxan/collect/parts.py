@@ -100,10 +100,14 @@ def _with_batches(steps: Columns, iterations: Iterations | None) -> Columns:
 
 
 def _extent(recording: Recording, spans: Spans) -> tuple[int, int]:
-    """From the first span or device work to the last; (0, 0) if there is none."""
-    tables = (recording.kernels, recording.transfers)
+    """From the first span or device work to the last; (0, 0) if there is none.
+
+    As in the vendor's step table, a copy before the first kernel does not begin it.
+    """
+    kernels = recording.kernels
+    tables = (kernels.take(kernels.is_copy != 1), recording.transfers)
     starts = np.concatenate([spans.start, *(table.start for table in tables)])
-    ends = np.concatenate([spans.end, spans.device_end, *(table.end for table in tables)])
+    ends = np.concatenate([spans.end, spans.device_end, kernels.end, recording.transfers.end])
     return (int(starts[starts >= 0].min()), int(ends.max())) if len(starts) else (0, 0)
 
 

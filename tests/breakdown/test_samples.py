@@ -75,3 +75,21 @@ def test_a_name_filter_changes_neither_the_step_nor_the_verdict(shared):
     assert not filtered.mark_stats["Name"].str.contains("Hccl").any()
     for key in ("breakdown_percent", "verdict", "findings", "bottlenecks", "step_time_us"):
         assert filtered.summary[key] == whole.summary[key]
+
+
+def test_without_cpu_activity_the_step_is_the_devices_whole_extent(shared, tmp_path):
+    """As MindSpeed captures by default. The collectives alone span far less."""
+    capture = shared / "samples/ddp-db/rank1_ascend_pt"
+    file = shutil.copyfile(
+        next(capture.rglob("ascend_pytorch_profiler*.db")), tmp_path / "ascend_pytorch_profiler_1.db"
+    )
+    database = sqlite3.connect(file)
+    database.executescript(
+        "DROP TABLE PYTORCH_API; DROP TABLE IF EXISTS STEP_TIME; DROP TABLE CONNECTION_IDS"
+    )
+    database.close()
+
+    analysis = mstxan.analyze(file, jobs=1)
+    assert analysis.summary["step_time_us"] == pytest.approx(129_312, rel=0.005)
+    assert analysis.breakdown[VENDOR_COLUMNS].to_numpy()[0] == pytest.approx(VENDOR["ddp-db"][1], abs=1)
+    assert any("whole extent" in note and "--profile-with-cpu" in note for note in analysis.summary["notes"])

@@ -57,7 +57,7 @@ def test_a_kernel_table_that_lacks_rows_gives_way_to_the_step_table(prof):
 
 def test_a_cut_kernel_table_alone_does_not_pass_for_a_quick_step(prof):
     (prof / KERNELS).write_text("".join(RANK.kernel_details().splitlines(keepends=True)[:150]))
-    assert "Step 13" in messages(analysis(prof))
+    assert "13, is cut short" in messages(analysis(prof))
 
 
 def test_repeated_rows_and_slices_count_once(prof):

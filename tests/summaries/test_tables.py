@@ -253,3 +253,17 @@ def test_a_refusal_names_a_known_kind_of_file(prof, tmp_path, name, contents, sa
         refusal = support.mstxan("analyze", given, "-o", tmp_path / "out", status=2).stderr
         assert name in refusal
         assert said in refusal
+
+
+def test_a_collectives_driver_is_neither_compute_nor_a_second_call(prof):
+    rows = [
+        ("aclnnMm_MatMulCommon_MatMulV2", "AI_CORE", 0, 100),
+        ("allreduceAicpuKernel", "AI_CPU", 90, 500),
+        ("allreduceAicpuKernel_360_1_1", "COMMUNICATION", 90, 510),
+    ]
+    lines = [f"{name},{core},{10**15 + start}.125\t,{duration}\n" for name, core, start, duration in rows]
+    (prof / KERNELS).write_text("Name,Accelerator Core,Start Time(us),Duration(us)\n" + "".join(lines))
+    result = analysis(prof)
+    assert result.breakdown.loc[0, [*PARTS, "Overlapped(Us)"]].tolist() == [100, 500, 0, 10]
+    assert result.operators["Operator"].tolist() == ["MatMulV2"]
+    assert result.collectives["Calls"].tolist() == [1]
