@@ -70,7 +70,7 @@ def _figures(run: Run, diagnosis: Diagnosis) -> dict[str, object]:
         "warm_up_steps": numbers_text(steps["step"][steps["warm_up"]].unique().tolist()),
         "step_time": step_time(run),
         "phases": [
-            {**row, "name": brief(row["name"])}
+            {**row, "name": brief(str(row["name"]))}
             for row in records(phase_times(run).head(_MOST_PHASES).drop(columns="role"))
         ],
         "slowdown": diagnosis.slowdown,
