@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 from mstxan.text import Message
 
+_MOST_PROBLEMS_SHOWN = 10
+"""A thousand ranks can fail alike. `MstxanError.problems` still has them all."""
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -34,5 +37,7 @@ class MstxanError(Exception):
         self.problems = problems
 
     def __str__(self) -> str:
-        details = [f"\n{p.path}: {p.message} {p.message.remedy}" for p in self.problems[:10]]
-        return f"{self.message} {self.message.remedy}{''.join(details)}"
+        lines = [f"{self.message} {self.message.remedy}"]
+        for problem in self.problems[:_MOST_PROBLEMS_SHOWN]:
+            lines.append(f"{problem.path}: {problem.message} {problem.message.remedy}")
+        return "\n".join(lines)

@@ -18,7 +18,8 @@ TEMPLATES = _INSTALLED if _INSTALLED.is_dir() else Path(__file__).parents[1] / "
 @cache
 def catalog(topic: str) -> dict[str, dict[str, str]]:
     """The entries of `templates/text/<topic>.json`: name -> language -> sentence."""
-    entries: dict[str, dict[str, str]] = json.loads((TEMPLATES / "text" / f"{topic}.json").read_bytes())
+    path = TEMPLATES / "text" / f"{topic}.json"
+    entries: dict[str, dict[str, str]] = json.loads(path.read_bytes())
     return entries
 
 
@@ -31,8 +32,12 @@ class Message:
 
     def render(self, lang: str = "en") -> str:
         topic, name = self.key.split(".", 1)
-        values = {k: v.render(lang) if isinstance(v, Message) else v for k, v in self.values.items()}
-        return catalog(topic)[name][lang].format_map(values)
+        sentence = catalog(topic)[name][lang]
+        values = {
+            placeholder: value.render(lang) if isinstance(value, Message) else value
+            for placeholder, value in self.values.items()
+        }
+        return sentence.format_map(values)
 
     def translations(self) -> dict[str, str]:
         return {lang: self.render(lang) for lang in LANGUAGES}
@@ -67,7 +72,8 @@ def duration_text(nanoseconds: float) -> str:
     for unit, size in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)):
         if abs(nanoseconds) >= size:
             value = nanoseconds / size
-            return f"{value:.{2 if abs(value) < 10 else 1}f} {unit}"
+            decimals = 2 if abs(value) < 10 else 1
+            return f"{value:.{decimals}f} {unit}"
     return f"{nanoseconds:.0f} ns"
 
 
@@ -75,15 +81,20 @@ def numbers_text(numbers: Iterable[int], most: int | None = 12) -> str:
     """Whole numbers the way `--ranks` takes them, `0-7,12`, cut after `most` runs."""
     runs: list[list[int]] = []
     for number in sorted(set(numbers)):
+        # A negative number starts no run, since `-1-3` would be hard to read.
         if runs and number == runs[-1][1] + 1 and number > 0:
             runs[-1][1] = number
         else:
             runs.append([number, number])
     shown = [str(first) if first == last else f"{first}-{last}" for first, last in runs[:most]]
-    return ",".join(shown + ["…"] * (len(shown) < len(runs)))
+    if len(shown) < len(runs):
+        shown.append("…")
+    return ",".join(shown)
 
 
 def names_text(names: Iterable[str], most: int = 20) -> str:
     """Names in the order given, without repeats, cut after `most`."""
     distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:most]) + (f", … (+{len(distinct) - most})" if len(distinct) > most else "")
+    shown = ", ".join(distinct[:most])
+    left_out = len(distinct) - most
+    return f"{shown}, … (+{left_out})" if left_out > 0 else shown

@@ -80,6 +80,20 @@ def test_a_lost_record_blanks_the_whole_total(prof, analyze):
     assert [p["reason"].split()[0] for p in output.problems] == ["Device", "Framework", "1"]
 
 
+@pytest.mark.parametrize(
+    ("cann", "caller", "parent"),
+    [((1300, 1400), MAIN, "early"), ((3600, 3700), MAIN, "middle"), ((3600, 3700), OTHER, "")],
+)
+def test_a_range_that_lost_its_queue_rows_is_placed_between_its_neighbours(prof, cann, caller, parent):
+    # The queue's delay grows from 1,000 to 3,000 ns between the two known ranges. A lost range that CANN
+    # saw halfway was called 2,000 ns earlier, by the thread that called the range before it.
+    capture = Capture().range("early", (100, 1000), (1100, 2000), (1100, 2000), thread=caller)
+    capture.range("late", (2200, 2300), (5200, 5300), (5200, 5300)).event("middle", 1590, 1660)
+    capture.event("lost", *cann, thread=QUEUE, device=[cann]).write(prof)
+    parents = mstxan.analyze(prof, jobs=1).mark_stats.set_index("Name")["Parent"]
+    assert parents.fillna("")["lost"] == parent
+
+
 def test_nesting_follows_the_caller(prof, analyze):
     capture = Capture().range("outer", (100, 900), (500, 1500), (600, 2000)).event("host", 200, 300)
     capture.range("inner", (400, 800), (700, 1400), (800, 1900)).event("deep", 450, 460, domain="Module")
@@ -161,6 +175,16 @@ def test_a_collective_takes_its_ops_framework_time(prof, analyze):
     output = analyze(prof)
     assert output.times()["HcclAllreduce"] == (30, 5, 1000)
     assert output.marks.set_index("Name").loc["HcclAllreduce", "Parent"] == "backward"
+
+
+def test_a_step_holds_its_first_instant_but_not_its_end(prof):
+    capture = Capture().step(1, 1000, 2000).step(2, 2000, 3000).step(3, 4000, 5000)
+    expected = {999: -1, 1000: 1, 1999: 1, 2000: 2, 2999: 2, 3000: -1, 4999: 3, 5000: -1}
+    for start in expected:
+        capture.event(str(start), start, start + 1)
+    capture.write(prof)
+    rows = mstxan.analyze(prof, jobs=1).mark_stats
+    assert dict(zip(rows["Name"].astype(int), rows["StepId"], strict=True)) == expected
 
 
 def test_framework_start_decides_the_step(prof, analyze):

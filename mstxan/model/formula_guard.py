@@ -7,8 +7,10 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def guarded(text: str) -> str:
     # Guarding text that already starts with quote marks lets a reader undo the guard exactly.
-    return f"'{text}" if text.lstrip("'").startswith(_FORMULA_STARTS) else text
+    looks_like_formula = text.lstrip("'").startswith(_FORMULA_STARTS)
+    return f"'{text}" if looks_like_formula else text
 
 
 def unguarded(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and guarded(cell[1:]) == cell else cell
+    text = cell.removeprefix("'")
+    return text if guarded(text) == cell else cell

@@ -9,53 +9,81 @@ from numpy.typing import NDArray
 
 from mstxan.model.table import MISSING, Ints
 
-_ROOMY = 2**62
+_HUGE = 2**62
+"""Above every timestamp, and with room to spare below the limit of int64."""
 
 
 def thread_keys(threads: Ints, *times: Ints) -> list[Ints]:
-    """Keys that order by thread, then time, so that one sorted search serves every thread."""
+    """Keys that order by thread, then time, so that one sorted search serves every thread.
+
+    The threads' timelines are laid end to end. The keys keep the times' order, but not their distances.
+    """
     if not len(threads) or (threads == threads[0]).all():
         return list(times)
-    codes = threads - threads.min()
-    if codes.max() > len(codes):
-        codes = np.searchsorted(np.unique(codes), codes)
-    stacked = np.stack(times)
-    first, last = int(stacked.min()), int(stacked.max())
-    if (last - first + 1) * (int(codes.max()) + 1) >= _ROOMY:
-        stacked = np.unique(stacked.ravel(), return_inverse=True)[1].reshape(stacked.shape)
-        first, last = 0, int(stacked.max())
-    return list(stacked - first + codes * (last - first + 1))
+    thread_codes = threads - threads.min()
+    if thread_codes.max() > len(thread_codes):
+        thread_codes = np.searchsorted(np.unique(thread_codes), thread_codes)
+    thread_count = int(thread_codes.max()) + 1
+
+    all_times = np.stack(times)
+    earliest = int(all_times.min())
+    timeline_length = int(all_times.max()) - earliest + 1
+    if timeline_length * thread_count >= _HUGE:
+        # The keys would overflow, so each time is replaced by its place among all of them.
+        distinct, places = np.unique(all_times.ravel(), return_inverse=True)
+        all_times = places.reshape(all_times.shape)
+        earliest, timeline_length = 0, len(distinct)
+    return list(all_times - earliest + thread_codes * timeline_length)
 
 
 def previous_cover(ends: Ints) -> Ints:
     """For intervals in start order, the nearest earlier one that ends no sooner, or MISSING."""
     cover = np.arange(-1, len(ends) - 1)
-    cover[1:][np.maximum.accumulate(ends)[:-1] < ends[1:]] = MISSING
-    return _climb(cover, cover, ends, ends)
+    outlasts_all_before = ends[1:] > np.maximum.accumulate(ends)[:-1]
+    cover[1:][outlasts_all_before] = MISSING
+    # The array serves as its own shortcuts, which grow longer with each pass.
+    _move_outwards(cover, cover, ends, ends)
+    return cover
 
 
-def _climb(candidates: Ints, cover: Ints, ends: Ints, needed: Ints) -> Ints:
+def _move_outwards(candidates: Ints, cover: Ints, ends: Ints, needed_end: Ints) -> None:
+    """Replace each candidate, in place, by its cover until one lasts to the needed end or none is left."""
     rows = np.flatnonzero(candidates >= 0)
-    while len(rows := rows[ends[candidates[rows]] < needed[rows]]):
-        candidates[rows] = cover[candidates[rows]]
-        rows = rows[candidates[rows] >= 0]
-    return candidates
+    while len(rows):
+        too_short = rows[ends[candidates[rows]] < needed_end[rows]]
+        candidates[too_short] = cover[candidates[too_short]]
+        rows = too_short[candidates[too_short] >= 0]
+
+
+def _outer_first(starts: Ints, ends: Ints) -> Ints:
+    """The rows by start, and the longer first among those that start together."""
+    order = np.argsort(starts, kind="stable")
+    # Sorting on two keys is much slower, and ties are rare.
+    has_ties = not np.diff(starts[order]).all()
+    return np.lexsort((-ends, starts)) if has_ties else order
 
 
 def innermost(thread: Ints, start: Ints, end: Ints, at_thread: Ints, at: Ints) -> Ints:
-    """For each moment, the row of the innermost interval that holds it on its thread, or MISSING."""
-    size = len(start)
-    if not size or not len(at):
+    """For each moment, the row of the innermost interval that holds it on its thread, or MISSING.
+
+    An interval holds both its start and its end.
+    """
+    count = len(start)
+    if not count or not len(at):
         return np.full(len(at), MISSING)
-    starts, ends = thread_keys(
-        np.concatenate([thread, at_thread]), np.concatenate([start, at]), np.concatenate([end, at])
+    start_keys, end_keys = thread_keys(
+        np.concatenate([thread, at_thread]),
+        np.concatenate([start, at]),
+        np.concatenate([end, at]),
     )
-    order = np.argsort(starts[:size], kind="stable")
-    if not np.diff(starts[order]).all():
-        order = np.lexsort((-ends[:size], starts[:size]))
-    latest = np.searchsorted(starts[order], starts[size:], "right") - 1
-    found = _climb(latest, previous_cover(ends[order]), ends[order], ends[size:])
-    return pick(order, found)
+    moments = start_keys[count:]
+    order = _outer_first(start_keys[:count], end_keys[:count])
+    starts, ends = start_keys[order], end_keys[order]
+
+    # The answer is the last interval to have started, or one of those around it.
+    candidates = np.searchsorted(starts, moments, "right") - 1
+    _move_outwards(candidates, previous_cover(ends), ends, moments)
+    return pick(order, candidates)
 
 
 def outermost(thread: Ints, start: Ints, end: Ints) -> Ints:
@@ -63,11 +91,10 @@ def outermost(thread: Ints, start: Ints, end: Ints) -> Ints:
     if not len(thread):
         return thread
     starts, ends = thread_keys(thread, start, end)
-    order = np.argsort(starts, kind="stable")
-    if not np.diff(starts[order]).all():
-        order = np.lexsort((-ends, starts))
-    reach = np.maximum.accumulate(ends[order])
-    rows: Ints = order[np.append(True, reach[1:] > reach[:-1])]
+    order = _outer_first(starts, ends)
+    latest_end = np.maximum.accumulate(ends[order])
+    outlasts_all_before = np.append(True, latest_end[1:] > latest_end[:-1])
+    rows: Ints = order[outlasts_all_before]
     return rows
 
 
@@ -76,8 +103,10 @@ def lookup(keys: Ints, wanted: Ints) -> Ints:
     if not len(keys):
         return np.full(len(wanted), MISSING)
     order = np.argsort(keys, kind="stable")
-    rows = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
-    return np.where((keys[rows] == wanted) & (wanted != MISSING), rows, MISSING)
+    places = np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)
+    rows = order[places]
+    is_found = (keys[rows] == wanted) & (wanted != MISSING)
+    return np.where(is_found, rows, MISSING)
 
 
 def run_starts(sorted_keys: NDArray[np.integer[Any]]) -> Ints:
@@ -87,6 +116,7 @@ def run_starts(sorted_keys: NDArray[np.integer[Any]]) -> Ints:
 
 def pick(column: Ints, rows: Ints) -> Ints:
     """`column[rows]`, and MISSING where the row is."""
+    # MISSING is -1, so as an index it takes the value that is appended here.
     return np.append(column, MISSING)[rows]
 
 
@@ -95,25 +125,34 @@ def covered(start: Ints, end: Ints, window_start: Ints, window_end: Ints) -> Int
     if not len(start):
         return np.zeros(len(window_start), np.int64)
     order = np.argsort(start)
-    start, reach = start[order], np.maximum.accumulate(end[order])
-    fresh_from = np.maximum(start, np.append(start[0], reach[:-1]))
-    total = np.cumsum(reach - fresh_from)
+    start = start[order]
+    latest_end = np.maximum.accumulate(end[order])
+    # Each interval adds only the time that no earlier one has covered.
+    previous_end = np.append(start[0], latest_end[:-1])
+    added = latest_end - np.maximum(start, previous_end)
+    running_total = np.cumsum(added)
 
-    def until(moment: Ints) -> Ints:
-        last = np.searchsorted(start, moment, "right") - 1
-        return np.where(last < 0, 0, total[last] - (reach[last] - moment).clip(min=0))
+    def covered_before(moment: Ints) -> Ints:
+        last_started = np.searchsorted(start, moment, "right") - 1
+        still_to_come = (latest_end[last_started] - moment).clip(min=0)
+        return np.where(last_started < 0, 0, running_total[last_started] - still_to_come)
 
-    return until(window_end) - until(window_start)
+    return covered_before(window_end) - covered_before(window_start)
 
 
 def extents(low: Ints, high: Ints, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     """The earliest start and latest end among rows `low:high`, for each pair; MISSING if there are none."""
     if not len(low):
         return low, high
+    # `reduceat` reduces from each bound to the next, so every second result is that of a gap between
+    # pairs. Sorted pairs keep those gaps short, and the appended row lets a pair reach the end.
     order = np.argsort(low)
     bounds = np.column_stack([low[order], high[order]]).ravel()
-    first, last = np.empty_like(low), np.empty_like(low)
-    first[order] = np.minimum.reduceat(np.append(np.where(starts < 0, _ROOMY, starts), _ROOMY), bounds)[::2]
-    last[order] = np.maximum.reduceat(np.append(ends, MISSING), bounds)[::2]
-    none = (low >= high) | (first == _ROOMY) | (last < 0)
-    return np.where(none, MISSING, first), np.where(none, MISSING, last)
+    known_starts = np.append(np.where(starts < 0, _HUGE, starts), _HUGE)
+    known_ends = np.append(ends, MISSING)
+
+    earliest, latest = np.empty_like(low), np.empty_like(low)
+    earliest[order] = np.minimum.reduceat(known_starts, bounds)[::2]
+    latest[order] = np.maximum.reduceat(known_ends, bounds)[::2]
+    is_empty = (low >= high) | (earliest == _HUGE) | (latest < 0)
+    return np.where(is_empty, MISSING, earliest), np.where(is_empty, MISSING, latest)

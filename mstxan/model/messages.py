@@ -11,6 +11,9 @@ from typing import NamedTuple
 from mstxan.model.table import MISSING, encodable
 
 _LONGEST_DICT = 65_536
+"""A longer message is taken as plain text, because parsing it could use any amount of memory."""
+_MOST_DIGITS = 18
+"""Every number of this length fits an int64."""
 _PROFILER_STEP = re.compile(r"ProfilerStep#([0-9]{1,18})")
 _PLUGIN_STEP = re.compile(r"step ([0-9]{1,18})")
 _EXPORTED_COLLECTIVE = re.compile(r"hcom_([A-Za-z]+)")
@@ -19,6 +22,7 @@ _OPERATIONS = (
     "ReduceScatterV Scatter Send"
 )
 _SPELLINGS = {name.lower(): name for name in _OPERATIONS.split()} | {"receive": "Recv"}
+_SERIAL_NUMBERS = re.compile(r"(_+\d+)+$")
 _ELEMENT_BITS = re.compile(r"[a-z]+?(8|16|32|64|128)")
 
 
@@ -37,20 +41,27 @@ class Meaning(NamedTuple):
 def parse_message(message: str) -> Meaning:
     """A communication message becomes its operation, a dict its `name`, and anything else stays as it is."""
     if message.startswith("comm:Hccl") and message.count(",") >= 3:
+        # This is the older form, `comm:operation,group,type,count`. The group may hold commas itself.
         operation, *group, data_type, count = message.removeprefix("comm:").split(",")
         return _collective(operation, {"groupName": ",".join(group), "dataType": data_type, "count": count})
+
     fields = _fields(message)
-    if fields.get("opName") and isinstance(fields["opName"], str):
-        return _collective(fields["opName"], fields)
+    op_name = fields.get("opName")
+    if op_name and isinstance(op_name, str):
+        return _collective(op_name, fields)
     name = fields.get("name")
-    return Meaning(encodable(str(name)) if isinstance(name, str | int) and name != "" else message)
+    if isinstance(name, str | int) and name != "":
+        return Meaning(encodable(str(name)))
+    return Meaning(message)
 
 
 def _collective(operation: str, fields: dict[str, object]) -> Meaning:
     elements = _whole_number(fields.get("count"))
-    bits = _ELEMENT_BITS.match(str(fields.get("dataType")).lower())
+    data_type = str(fields.get("dataType")).lower()
+    bits = _ELEMENT_BITS.match(data_type)
     size = elements * int(bits[1]) // 8 if bits and elements >= 0 else MISSING
     peer = _whole_number(fields.get("destRank", fields.get("srcRank")))
+    # Sizes are kept as int64 and ranks as int32, so a larger one counts as not recorded.
     return Meaning(
         name=operation,
         is_collective=True,
@@ -72,25 +83,32 @@ def plugin_step(name: str) -> int:
 
 
 def _number_after(pattern: re.Pattern[str], name: str) -> int:
-    return int(match[1]) if (match := pattern.fullmatch(name)) else MISSING
+    match = pattern.fullmatch(name)
+    return int(match[1]) if match else MISSING
 
 
 def collective_name(exported: str) -> str:
     """The name that a marker would give to `hcom_allReduce__210_0_1`: `HcclAllreduce`."""
     match = _EXPORTED_COLLECTIVE.match(exported)
     if not match:
-        return re.sub(r"(_+\d+)+$", "", exported) or exported
-    return "Hccl" + _SPELLINGS.get(match[1].lower(), match[1][0].upper() + match[1][1:])
+        return _SERIAL_NUMBERS.sub("", exported) or exported
+    operation = match[1]
+    capitalised = operation[0].upper() + operation[1:]
+    return "Hccl" + _SPELLINGS.get(operation.lower(), capitalised)
 
 
 def _fields(message: str) -> dict[str, object]:
+    """The dict that a message spells, in JSON or in Python; empty if it spells none."""
     text = message.strip()
+    # Early msServiceProfiler wrote ^ for each quote, and left out the braces.
     if text.startswith("^") and "^:" in text:
         text = "{" + text.rstrip(",") + "}"
-    if not (text.startswith("{") and text.endswith("}")) or len(text) > _LONGEST_DICT:
+    has_braces = text.startswith("{") and text.endswith("}")
+    if not has_braces or len(text) > _LONGEST_DICT:
         return {}
-    # torch_npu escapes every quote, and early msServiceProfiler wrote ^ for them.
-    for candidate in dict.fromkeys((text, text.replace('\\"', '"'), text.replace("^", '"'))):
+    unescaped = text.replace('\\"', '"')  # torch_npu escapes every quote.
+    with_quotes = text.replace("^", '"')
+    for candidate in dict.fromkeys((text, unescaped, with_quotes)):
         for parse in (json.loads, ast.literal_eval):
             try:
                 fields = parse(candidate)
@@ -103,4 +121,4 @@ def _fields(message: str) -> dict[str, object]:
 
 def _whole_number(value: object) -> int:
     text = str(value).strip()
-    return int(text) if text.isdecimal() and len(text) < 19 else MISSING
+    return int(text) if text.isdecimal() and len(text) <= _MOST_DIGITS else MISSING

@@ -13,34 +13,47 @@ from mstxan.errors import MstxanError
 from mstxan.model.table import Ints, Mask
 from mstxan.text import Message, numbers_text
 
-_RUN = re.compile(r"(-?[0-9]{1,18})(?:-([0-9]{1,18}))?")
+_RUN = re.compile(r"(?P<first>-?[0-9]{1,18})(?:-(?P<last>[0-9]{1,18}))?")
+_SEPARATOR = re.compile(r"[,;、\s]+")
+_DASH_BETWEEN_NUMBERS = re.compile(r"(?<=\d)\s*[-~–]\s*(?=\d)")
 
 
 @dataclass(frozen=True)
 class Numbers:
     runs: tuple[tuple[int, int], ...]
+    """The first and last number of each run. Runs may overlap, and are in no order."""
 
     @classmethod
     def parse(cls, given: str | int | Iterable[int], option: str) -> Numbers:
         if isinstance(given, Iterable) and not isinstance(given, str):
             given = numbers_text(given, most=None)
         # A Chinese keyboard types full-width digits and commas.
-        text = unicodedata.normalize("NFKC", str(given)).replace("、", ",")
-        text = re.sub(r"(?<=\d)\s*[-~–]\s*(?=\d)", "-", text.strip("[] "))
-        matches = [_RUN.fullmatch(piece) for piece in re.split(r"[,;\s]+", text) if piece]
-        runs = tuple((int(match[1]), int(match[2] or match[1])) for match in matches if match)
-        if not runs or len(runs) < len(matches) or any(first > last for first, last in runs):
+        text = unicodedata.normalize("NFKC", str(given)).strip("[] ")
+        text = _DASH_BETWEEN_NUMBERS.sub("-", text)
+        pieces = [piece for piece in _SEPARATOR.split(text) if piece]
+        runs = tuple(run for run in map(_parse_run, pieces) if run)
+        if not runs or len(runs) < len(pieces):
             raise MstxanError(Message("options.numbers", option=option, given=given))
         return cls(runs)
 
     def holds(self, numbers: Ints) -> Mask:
         firsts, lasts = np.array(sorted(self.runs)).T
-        latest = np.searchsorted(firsts, numbers, "right") - 1
-        found: Mask = (latest >= 0) & (numbers <= np.maximum.accumulate(lasts)[latest])
-        return found
+        highest_so_far = np.maximum.accumulate(lasts)
+        last_begun = np.searchsorted(firsts, numbers, "right") - 1
+        is_held: Mask = (last_begun >= 0) & (numbers <= highest_so_far[last_begun])
+        return is_held
 
     def __contains__(self, number: int) -> bool:
         return any(first <= number <= last for first, last in self.runs)
 
     def __str__(self) -> str:
         return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in self.runs)
+
+
+def _parse_run(piece: str) -> tuple[int, int] | None:
+    match = _RUN.fullmatch(piece)
+    if not match:
+        return None
+    first = int(match["first"])
+    last = int(match["last"] or first)
+    return (first, last) if first <= last else None

@@ -23,24 +23,32 @@ class Table:
     @classmethod
     def of(cls: type[T], **columns: ArrayLike) -> T:
         """A table from the given columns. A scalar fills its column; a column left out is MISSING."""
-        arrays = {name: np.asarray(values, np.int64) for name, values in columns.items()}
-        size = next((len(array) for array in arrays.values() if array.ndim), 0)
-        for name in cls.__dataclass_fields__:
-            if name not in arrays or not arrays[name].ndim:
-                arrays[name] = np.full(size, arrays.get(name, MISSING), np.int64)
-        return cls(**arrays)
+        given = {name: np.asarray(values, np.int64) for name, values in columns.items()}
+        arrays = {name: values for name, values in given.items() if values.ndim}
+        size = next(map(len, arrays.values()), 0)
+        filled = {
+            name: np.full(size, given.get(name, MISSING), np.int64)
+            for name in cls.__dataclass_fields__
+            if name not in arrays
+        }
+        return cls(**(given | filled))
 
     @classmethod
     def concat(cls: type[T], tables: Sequence[T]) -> T:
         if not tables:
             return cls.of()
-        return cls(**{name: np.concatenate([vars(t)[name] for t in tables]) for name in vars(tables[0])})
+        columns = {}
+        for name in vars(tables[0]):
+            columns[name] = np.concatenate([getattr(table, name) for table in tables])
+        return cls(**columns)
 
     def take(self: T, rows: NDArray[Any] | slice) -> T:
-        return type(self)(**{name: column[rows] for name, column in vars(self).items()})
+        columns = {name: column[rows] for name, column in vars(self).items()}
+        return type(self)(**columns)
 
     def __len__(self) -> int:
-        return len(next(iter(vars(self).values())))
+        first_column = next(iter(vars(self).values()))
+        return len(first_column)
 
 
 class Strings:
@@ -67,4 +75,5 @@ def encodable(text: str) -> str:
     try:
         return text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
     except UnicodeEncodeError:
+        # This surrogate stands for no byte. JSON can spell such a one, as in "\ud800".
         return text.encode("utf-8", "backslashreplace").decode()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,38 +16,54 @@ from mstxan.spans.table import SpanOptions, Spans
 class Namer:
     def __init__(self, strings: Strings, group_labels: Mapping[str, str], options: SpanOptions) -> None:
         self._strings = strings
-        self._labels = group_labels
+        self._group_labels = group_labels
         self._renames = options.renames
 
     def name_markers(self, spans: Spans) -> Spans:
-        """Fill in name, domain, group and elements from each message."""
+        """The spans with the name, domain, group and elements that their messages give."""
         strings = self._strings
-        messages, row = np.unique(spans.message, return_inverse=True)
+        messages, message_of_span = np.unique(spans.message, return_inverse=True)
         meanings = [parse_message(strings.texts[code]) for code in messages.tolist()]
-        spans.name = strings.codes([self._name(meaning) for meaning in meanings])[row]
-        spans.group = np.array([strings.code(m.group) if m.group else MISSING for m in meanings], np.int64)[
-            row
-        ]
-        spans.elements = np.array([meaning.elements for meaning in meanings], np.int64)[row]
-        spans.domain = np.where(spans.domain > 0, spans.domain, strings.code("default"))
+        names = strings.codes([self._name(meaning) for meaning in meanings])
+        groups = np.array([self._group_code(meaning) for meaning in meanings], np.int64)
+        elements = np.array([meaning.elements for meaning in meanings], np.int64)
+        is_collective = np.array([meaning.is_collective for meaning in meanings], bool)
+
+        default_domain = strings.code("default")
+        domain = np.where(spans.domain > 0, spans.domain, default_domain)
         # Before 7.0.0 there were no domains, and collectives could be told only by their message.
-        is_collective = np.array([meaning.is_collective for meaning in meanings], bool)[row]
-        spans.domain[is_collective & (spans.domain == strings.code("default"))] = strings.code(COMMUNICATION)
-        return spans
+        domain[is_collective[message_of_span] & (domain == default_domain)] = strings.code(COMMUNICATION)
+        return replace(
+            spans,
+            name=names[message_of_span],
+            domain=domain,
+            group=groups[message_of_span],
+            elements=elements[message_of_span],
+        )
 
     def name_collectives(self, spans: Spans) -> Spans:
-        """Name exported collectives as their markers would have been."""
+        """Exported collectives, named as their markers would have been."""
         texts = self._strings.texts
+        messages = spans.message.tolist()
+        groups = spans.group.clip(min=0).tolist()  # A MISSING group reads as the empty text.
         # Each call has an exported name of its own, so there is nothing to gain by grouping them.
-        calls = zip(spans.message.tolist(), spans.group.clip(min=0).tolist(), strict=True)
-        meanings = [Meaning(collective_name(texts[message]), True, texts[group]) for message, group in calls]
-        spans.name = self._strings.codes([self._name(meaning) for meaning in meanings])
-        spans.domain = np.full(len(spans), self._strings.code(COMMUNICATION))
-        spans.group = np.where(spans.group > 0, spans.group, MISSING)
-        return spans
+        names = [
+            self._name(Meaning(collective_name(texts[message]), is_collective=True, group=texts[group]))
+            for message, group in zip(messages, groups, strict=True)
+        ]
+        return replace(
+            spans,
+            name=self._strings.codes(names),
+            domain=np.full(len(spans), self._strings.code(COMMUNICATION)),
+            group=np.where(spans.group > 0, spans.group, MISSING),
+        )
+
+    def _group_code(self, meaning: Meaning) -> int:
+        return self._strings.code(meaning.group) if meaning.group else MISSING
 
     def _name(self, meaning: Meaning) -> str:
-        label = self._labels.get(meaning.group)
+        """The name with its group's label, as in `HcclAllreduce[tp]`, after the first rename that fits."""
+        label = self._group_labels.get(meaning.group)
         name = f"{meaning.name}[{label}]" if label else meaning.name
         for pattern, replacement in self._renames:
             if match := pattern.search(name):

@@ -15,10 +15,13 @@ from mstxan.spans.table import Spans
 from mstxan.text import Message
 
 MAX_DEPTH = 2_000
+"""Spans inside each other. Each depth costs a pass in Python, and real calls stop at about 1,000."""
 MAX_MARKER_DEPTH = 256
 """Different markers inside each other. Each row names all that enclose it, so output grows as the square."""
-_ROUNDING_NS, _ROUNDING_SHARE = 1_000, 0.01
+_ROUNDING_NS = 1_000
 """Some exports round to whole microseconds, which lets a long call seem to outlast its caller."""
+_ROUNDING_SHARE = 0.01
+"""An overlap of more than this share of the shorter call is real, however brief."""
 
 
 class Node(NamedTuple):
@@ -39,126 +42,163 @@ class Tree:
     """Spans nested in their own name, whose time an outer span already holds."""
 
 
-def build_tree(strings: Strings, spans: Spans, parents: Ints, is_listed: Mask, by_path: bool) -> Tree:
-    # Overlapping calls matter only if they seem nested in their own name. A path would hide that.
-    if not by_path and not (tree := _tree(strings, spans, parents, is_listed, by_path)).repeat.any():
-        return tree
-    return _tree(strings, spans, _side_by_side(parents, spans, _overlapping(spans)), is_listed, by_path)
-
-
-def _overlapping(spans: Spans) -> Mask:
-    """The spans of each name that has two calls which overlap on one thread, neither within the other.
-
-    No call stack does that. They are concurrent, as asyncio's requests are, so none is part of another.
-    """
-    threads = np.unique(spans.thread, return_inverse=True)[1]
-    lanes = threads * (spans.name.max(initial=0) + 1) + spans.name
-    # The innermost call that began before this one, and has not ended yet.
-    running = innermost(lanes, spans.start, spans.end - 2, lanes, spans.start - 1)
-    calls = np.flatnonzero(running >= 0)
-    earlier = running[calls]
-    crossing = np.minimum(spans.end[earlier] - spans.start[calls], spans.end[calls] - spans.end[earlier])
-    lengths = spans.end - spans.start
-    rounding = np.minimum(_ROUNDING_NS, np.minimum(lengths[calls], lengths[earlier]) * _ROUNDING_SHARE)
-    return np.isin(spans.name, spans.name[calls[crossing > rounding]])
-
-
-def _side_by_side(parents: Ints, spans: Spans, overlapping: Mask) -> Ints:
-    """Parents, with each overlapping span moved out of all overlapping spans that happen to enclose it."""
-    if not overlapping.any():
-        return parents
-    outside, within = parents.copy(), overlapping.copy()
-    for rows in _levels(parents, spans.start)[1:]:
-        enclosed = rows[within[parents[rows]]]
-        within[enclosed] = True
-        outside[enclosed] = outside[parents[enclosed]]
-    return np.where(overlapping, outside, parents)
-
-
-def _tree(strings: Strings, spans: Spans, parents: Ints, is_listed: Mask, by_path: bool) -> Tree:
-    text_count = len(strings.texts)
-    kinds, kind = np.unique(spans.name * text_count + spans.domain, return_inverse=True)
-    kind_is_listed = np.bincount(kind[is_listed], minlength=len(kinds)) > 0
-    labels = [
-        _Label(strings.texts[code // text_count], strings.texts[code % text_count], listed)
-        for code, listed in zip(kinds.tolist(), kind_is_listed.tolist(), strict=True)
-    ]
-    builder = _Builder(by_path)
-    node = np.full(len(spans), MISSING)
-    for rows in _levels(parents, spans.start):
-        # Spans of one kind under one node share a node, made in the order in which they first start.
-        places, firsts, place = np.unique(
-            pick(node, parents[rows]) * len(kinds) + kind[rows], return_index=True, return_inverse=True
-        )
-        place_node = np.empty_like(places)
-        for index in np.argsort(firsts).tolist():
-            parent, label = divmod(int(places[index]), len(kinds))
-            place_node[index] = builder.child(parent, labels[label])
-        node[rows] = place_node[place]
-    return Tree(tuple(builder.nodes), node, np.array(builder.repeats, bool)[node])
-
-
 def enclosing_spans(strings: Strings, spans: Spans) -> Ints:
     """For each span, the innermost other one around it on its thread, or MISSING."""
     starts, ends = thread_keys(spans.thread, spans.start, spans.end)
     order = np.lexsort((-ends, starts))
-    if ((np.diff(starts[order]) == 0) & (np.diff(ends[order]) == 0)).any():
+    equals_previous = (np.diff(starts[order]) == 0) & (np.diff(ends[order]) == 0)
+    if equals_previous.any():
         # Equal intervals must nest the same way in every format, whatever order their rows came in.
-        alphabetical = np.argsort(sorted(range(len(strings.texts)), key=strings.texts.__getitem__))
-        order = np.lexsort((alphabetical[spans.name], -spans.device_time, -ends, starts))
+        codes_by_text = sorted(range(len(strings.texts)), key=strings.texts.__getitem__)
+        place_in_alphabet = np.argsort(codes_by_text)
+        order = np.lexsort((place_in_alphabet[spans.name], -spans.device_time, -ends, starts))
     parents = np.empty_like(order)
     parents[order] = pick(order, previous_cover(ends[order]))
     return parents
 
 
-def _levels(parents: Ints, starts: Ints) -> list[Ints]:
+def build_tree(strings: Strings, spans: Spans, parents: Ints, is_listed: Mask, by_path: bool) -> Tree:
+    # Concurrent calls matter only if they seem nested in their own name, so most captures skip the search
+    # for them. Names by path never repeat, so they cannot tell.
+    if not by_path:
+        tree = _tree_of(strings, spans, parents, is_listed, by_path)
+        if not tree.repeat.any():
+            return tree
+    parents = _side_by_side(parents, spans, _concurrent_spans(spans))
+    return _tree_of(strings, spans, parents, is_listed, by_path)
+
+
+def _concurrent_spans(spans: Spans) -> Mask:
+    """The spans of each name that has two calls which overlap on one thread, neither within the other.
+
+    No call stack does that. They are concurrent, as asyncio's requests are, so none is part of another.
+    """
+    _, thread_codes = np.unique(spans.thread, return_inverse=True)
+    thread_and_name = thread_codes * (spans.name.max(initial=0) + 1) + spans.name
+    # This finds the innermost call that began before each one. The offsets leave out the call itself, and
+    # a call that ends just as it begins.
+    running = innermost(thread_and_name, spans.start, spans.end - 2, thread_and_name, spans.start - 1)
+    later = np.flatnonzero(running != MISSING)
+    earlier = running[later]
+
+    overlap = spans.end[earlier] - spans.start[later]
+    overhang = spans.end[later] - spans.end[earlier]
+    lengths = spans.end - spans.start
+    shorter = np.minimum(lengths[later], lengths[earlier])
+    rounding = np.minimum(_ROUNDING_NS, shorter * _ROUNDING_SHARE)
+    crosses = np.minimum(overlap, overhang) > rounding
+    return np.isin(spans.name, spans.name[later[crosses]])
+
+
+def _side_by_side(parents: Ints, spans: Spans, is_concurrent: Mask) -> Ints:
+    """Parents, with each concurrent span moved out of all concurrent spans that happen to enclose it."""
+    if not is_concurrent.any():
+        return parents
+    in_concurrent = is_concurrent.copy()
+    outer_parents = parents.copy()
+    for rows in _rows_by_depth(parents, spans.start)[1:]:
+        enclosed = rows[in_concurrent[parents[rows]]]
+        in_concurrent[enclosed] = True
+        outer_parents[enclosed] = outer_parents[parents[enclosed]]
+    return np.where(is_concurrent, outer_parents, parents)
+
+
+def _rows_by_depth(parents: Ints, starts: Ints) -> list[Ints]:
     """The rows at each depth, outermost first, in time order."""
-    depth, above = (parents >= 0).astype(np.int64), parents.copy()
-    while len(rows := np.flatnonzero(above >= 0)):
-        depth[rows] += depth[above[rows]]
-        above[rows] = above[above[rows]]
-    if depth.max(initial=0) >= MAX_DEPTH:
+    if not len(parents):
+        return []
+    # `depth` is the distance to `ancestor`. Each pass doubles it, until the ancestor is past the root.
+    depth = (parents != MISSING).astype(np.int64)
+    ancestor = parents.copy()
+    while len(rows := np.flatnonzero(ancestor != MISSING)):
+        depth[rows] += depth[ancestor[rows]]
+        ancestor[rows] = ancestor[ancestor[rows]]
+    if depth.max() >= MAX_DEPTH:
         raise MstxanError(Message("spans.too_deep", limit=MAX_DEPTH))
-    return np.split(np.lexsort((starts, depth)), np.cumsum(np.bincount(depth))[:-1]) if len(depth) else []
+
+    order = np.lexsort((starts, depth))
+    depth_ends = np.cumsum(np.bincount(depth))
+    return np.split(order, depth_ends[:-1])
 
 
 class _Label(NamedTuple):
+    """What tells a node from its siblings."""
+
     name: str
     domain: str
     listed: bool
 
 
-class _Builder:
+def _tree_of(strings: Strings, spans: Spans, parents: Ints, is_listed: Mask, by_path: bool) -> Tree:
+    labels, label_of_span = _labels(strings, spans, is_listed)
+    builder = _TreeBuilder(by_path)
+    node_of_span = np.full(len(spans), MISSING)
+    for rows in _rows_by_depth(parents, spans.start):
+        # Spans with one label under one node share a node, made in the order in which they first start.
+        parent_nodes = pick(node_of_span, parents[rows])
+        row_keys = parent_nodes * len(labels) + label_of_span[rows]
+        keys, first_rows, key_of_row = np.unique(row_keys, return_index=True, return_inverse=True)
+        node_of_key = np.empty_like(keys)
+        for index in np.argsort(first_rows).tolist():
+            parent, label = divmod(int(keys[index]), len(labels))
+            node_of_key[index] = builder.child(parent, labels[label])
+        node_of_span[rows] = node_of_key[key_of_row]
+    is_repeat = np.array(builder.is_repeat, bool)
+    return Tree(tuple(builder.nodes), node_of_span, is_repeat[node_of_span])
+
+
+def _labels(strings: Strings, spans: Spans, is_listed: Mask) -> tuple[list[_Label], Ints]:
+    """The distinct labels, and each span's. A label is listed if any of its spans is."""
+    text_count = len(strings.texts)
+    keys, label_of_span = np.unique(spans.name * text_count + spans.domain, return_inverse=True)
+    listed_spans = np.bincount(label_of_span[is_listed], minlength=len(keys))
+    labels = []
+    for key, listed_count in zip(keys.tolist(), listed_spans.tolist(), strict=True):
+        name, domain = divmod(key, text_count)
+        labels.append(_Label(strings.texts[name], strings.texts[domain], listed_count > 0))
+    return labels, label_of_span
+
+
+class _TreeBuilder:
     def __init__(self, by_path: bool) -> None:
+        self.nodes: list[Node] = []
+        self.is_repeat: list[bool] = []
         self._by_path = by_path
-        self._names: set[str] = set()
-        self.nodes: dict[Node, int] = {}
-        self._by_number: list[Node] = []
+        self._numbers: dict[Node, int] = {}
         self._depths: list[int] = []
-        self.repeats: list[bool] = []
+        self._names: set[str] = set()
 
     def child(self, parent: int, label: _Label) -> int:
-        name, domain, listed = label
-        if parent >= 0 and self.repeats[parent]:
-            parent = self._by_number[parent].parent
-        if self._by_path:
-            # Each domain is a stack of its own, so a path never leads through another domain.
-            alike = (node for node in self._chain(parent) if node.domain == domain and node.listed)
-            outer = next(alike, None)
-            name = f"{outer.name}::{name}" if outer else name
-        node = Node(name, parent, domain, listed)
-        if node not in self.nodes:
-            depth = self._depths[parent] + 1 if parent >= 0 else 1
-            if depth > MAX_MARKER_DEPTH:
-                raise MstxanError(Message("spans.too_deep", limit=MAX_MARKER_DEPTH))
-            self._depths.append(depth)
-            self.nodes[node] = len(self.nodes)
-            self._by_number.append(node)
-            self.repeats.append(name in self._names and any(n.name == name for n in self._chain(parent)))
-            self._names.add(name)
-        return self.nodes[node]
+        """The number of the node with this label under `parent`, which is added if it is new."""
+        # A repeat has no children of its own, or recursion would deepen the tree at every call.
+        if parent != MISSING and self.is_repeat[parent]:
+            parent = self.nodes[parent].parent
+        name = self._path(parent, label) if self._by_path else label.name
+        node = Node(name, parent, label.domain, label.listed)
+        if node not in self._numbers:
+            self._add(node)
+        return self._numbers[node]
 
-    def _chain(self, number: int) -> Iterator[Node]:
-        while number >= 0:
-            yield self._by_number[number]
-            number = self._by_number[number].parent
+    def _path(self, parent: int, label: _Label) -> str:
+        # Each domain is a stack of its own, so a path never leads through another domain.
+        for outer in self._upwards_from(parent):
+            if outer.listed and outer.domain == label.domain:
+                return f"{outer.name}::{label.name}"
+        return label.name
+
+    def _add(self, node: Node) -> None:
+        depth = 1 if node.parent == MISSING else self._depths[node.parent] + 1
+        if depth > MAX_MARKER_DEPTH:
+            raise MstxanError(Message("spans.too_deep", limit=MAX_MARKER_DEPTH))
+        outer_names = (outer.name for outer in self._upwards_from(node.parent))
+        # Most names are new, and the set spares those the walk up the tree.
+        self.is_repeat.append(node.name in self._names and node.name in outer_names)
+        self._numbers[node] = len(self.nodes)
+        self.nodes.append(node)
+        self._depths.append(depth)
+        self._names.add(node.name)
+
+    def _upwards_from(self, number: int) -> Iterator[Node]:
+        while number != MISSING:
+            yield self.nodes[number]
+            number = self.nodes[number].parent

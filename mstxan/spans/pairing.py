@@ -7,25 +7,40 @@ import numpy as np
 from mstxan.model.table import Ints, Strings
 from mstxan.spans.table import Spans, per_text
 
+_DEPTH_CHANGES = {"start": 1, "stop": -1}
+
 
 def pair_marks(strings: Strings, marks: Spans) -> tuple[Ints, Ints, Ints]:
-    """The rows of the starts, the rows of their stops, and each pair's `X`: per thread, innermost first."""
-    direction = per_text(strings, marks.message, _direction)
-    rows = np.flatnonzero(direction)
-    base = per_text(strings, marks.message[rows], lambda text: strings.code(text.rpartition("_")[0]))
-    order = np.lexsort((marks.start[rows], base, marks.thread[rows]))
-    rows, base = rows[order], base[order]
-    opens = direction[rows] == 1
-    # A start and its stop cross the same level of the running count, one after the other.
-    level = np.cumsum(direction[rows]) + ~opens
-    order = np.lexsort((level, base, marks.thread[rows]))
-    rows, base, opens, level = rows[order], base[order], opens[order], level[order]
-    thread = marks.thread[rows]
-    alike = (base[:-1] == base[1:]) & (thread[:-1] == thread[1:]) & (level[:-1] == level[1:])
-    starts = np.flatnonzero(opens[:-1] & ~opens[1:] & alike)
-    return rows[starts], rows[starts + 1], base[starts]
+    """The rows of the starts, the rows of their stops, and each pair's `X`.
+
+    Marks pair as brackets do, for each thread and `X` apart.
+    """
+    depth_change = per_text(strings, marks.message, _depth_change)
+    rows = np.flatnonzero(depth_change)
+    names = per_text(strings, marks.message[rows], lambda text: strings.code(text.rpartition("_")[0]))
+
+    in_time = np.lexsort((marks.start[rows], names, marks.thread[rows]))
+    rows, names = rows[in_time], names[in_time]
+    threads = marks.thread[rows]
+    is_start = depth_change[rows] == 1
+    # A start counts at the depth that it enters and a stop at the depth that it leaves, so partners agree.
+    depth_after = np.cumsum(depth_change[rows])
+    depths = np.where(is_start, depth_after, depth_after + 1)
+
+    # This sort is stable, so it puts each stop directly after its start.
+    by_depth = np.lexsort((depths, names, threads))
+    this, following = by_depth[:-1], by_depth[1:]
+    is_pair = (
+        is_start[this]
+        & ~is_start[following]
+        & (names[this] == names[following])
+        & (threads[this] == threads[following])
+        & (depths[this] == depths[following])
+    )
+    starts, stops = this[is_pair], following[is_pair]
+    return rows[starts], rows[stops], names[starts]
 
 
-def _direction(text: str) -> int:
-    base, _, suffix = text.rpartition("_")
-    return {"start": 1, "stop": -1}.get(suffix, 0) if base else 0
+def _depth_change(message: str) -> int:
+    name, _, suffix = message.rpartition("_")
+    return _DEPTH_CHANGES.get(suffix, 0) if name else 0

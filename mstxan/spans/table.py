@@ -22,12 +22,17 @@ class SpanOptions:
 
 class Origin(IntEnum):
     HOST_ONLY = 0
+    """A marker that was given no stream, and so has no device time."""
     STREAMED = 1
+    """A marker that was given a stream."""
     STAND_IN = 2
+    """No marker, but something that serves as one, such as an annotation or an exported collective."""
 
 
 @dataclass
 class Spans(Table):
+    """A row per call of a marker. `message`, `name`, `domain` and `group` are codes of `Strings`."""
+
     event: Ints
     """Its row of `Recording.events`, if it has one."""
     message: Ints
@@ -67,12 +72,14 @@ class Spans(Table):
 
 
 def elapsed(start: Ints, end: Ints) -> Floats:
-    return np.where((start >= 0) & (end >= start), end - start, np.nan)
+    """NaN where an end is missing, or where time runs backwards."""
+    is_measured = (start >= 0) & (end >= start)
+    return np.where(is_measured, end - start, np.nan)
 
 
-def per_text(strings: Strings, codes: Ints, judge: Callable[[str], int]) -> Ints:
-    """`judge(text)` for every row, called once per distinct text."""
+def per_text(strings: Strings, codes: Ints, function: Callable[[str], int]) -> Ints:
+    """`function(text)` for every row, called once per distinct text."""
     distinct = np.flatnonzero(np.bincount(codes))
     answers = np.zeros(len(strings.texts), np.int64)
-    answers[distinct] = [judge(strings.texts[code]) for code in distinct.tolist()]
+    answers[distinct] = [function(strings.texts[code]) for code in distinct.tolist()]
     return answers[codes]

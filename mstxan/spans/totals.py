@@ -10,68 +10,106 @@ from numpy.typing import NDArray
 from mstxan.model.events import Events
 from mstxan.model.intervals import covered
 from mstxan.model.run import LAYERS
-from mstxan.model.table import Ints, Mask
+from mstxan.model.table import Floats, Ints, Mask
 from mstxan.spans.steps import Steps
 from mstxan.spans.table import Spans
 
 Columns = dict[str, NDArray[Any]]
 
+_NEVER = np.iinfo(np.int64).max
+
 
 def span_totals(spans: Spans, step: Ints, marker: Ints, group: Ints) -> Columns:
     """Columns of `Run.totals`. NaN spreads through a sum, as it must: a partial total would look fast."""
     order = np.lexsort((group, marker, step))
-    keys = {"step": step[order], "marker": marker[order], "group": group[order]}
-    changed = np.any([np.diff(key, prepend=key[:1] - 1) != 0 for key in keys.values()], axis=0)
-    firsts = np.flatnonzero(changed)
-    launched = (spans.device_start >= 0) & (spans.cann_start >= 0)
-    values = dict(zip(LAYERS, spans.durations(), strict=True)) | {
-        "lag": np.where(launched, spans.device_start - spans.cann_start, np.nan).astype(np.float32),
+    run_starts = _run_starts(step[order], marker[order], group[order])
+    first_spans = order[run_starts]
+    totals: Columns = {
+        "step": step[first_spans],
+        "marker": marker[first_spans].astype(np.int32),
+        "group": group[first_spans].astype(np.int32),
+    }
+
+    has_lag = (spans.device_start >= 0) & (spans.cann_start >= 0)
+    lag = np.where(has_lag, spans.device_start - spans.cann_start, np.nan)
+    per_span = _layer_durations(spans) | {
+        "lag": lag.astype(np.float32),
         "elements": spans.elements.clip(min=0).astype(np.float32),
         "calls": np.ones(len(spans), np.int32),
     }
-    sums = {name: np.add.reduceat(v[order], firsts, dtype=v.dtype) for name, v in values.items()}
-    return (
-        {"step": keys["step"][firsts]}
-        | {k: keys[k][firsts].astype(np.int32) for k in ("marker", "group")}
-        | sums
-    )
+    for name, values in per_span.items():
+        totals[name] = np.add.reduceat(values[order], run_starts, dtype=values.dtype)
+    return totals
+
+
+def _run_starts(*sorted_keys: Ints) -> Ints:
+    """The first row, and each row in which some key differs from the row before."""
+    starts_run = np.zeros(len(sorted_keys[0]), bool)
+    starts_run[:1] = True
+    for key in sorted_keys:
+        starts_run[1:] |= key[1:] != key[:-1]
+    return np.flatnonzero(starts_run)
 
 
 def step_totals(steps: Steps, spans: Spans, collections: Events) -> Columns:
     """Columns of `Run.steps`. A number that recurs is one step, with its times added up."""
-    on_device = spans.device_time >= 0
-    busy = covered(
-        np.concatenate([spans.start, spans.device_start[on_device]]),
-        np.concatenate([spans.end, spans.device_end[on_device]]),
-        steps.start,
-        steps.end,
-    )
-    starts = np.append(np.sort(spans.placed), np.iinfo(np.int64).max)
-    first = starts[np.searchsorted(starts, steps.start)]
-    paused = covered(collections.start, collections.end, steps.start, steps.end)
-    values = {
-        "duration": steps.end - steps.start,
-        "lead": np.where(first < steps.end, first - steps.start, np.nan),
-        "uncovered": steps.end - steps.start - busy,
-        "gc": paused if len(collections) else np.full(len(steps), np.nan),
+    duration = steps.end - steps.start
+    per_step = {
+        "duration": duration,
+        "lead": _time_before_first_span(steps, spans),
+        "uncovered": duration - _time_in_spans(steps, spans),
+        "gc": _time_in_collections(steps, collections),
     }
-    numbers, row = np.unique(steps.number, return_inverse=True)
-    return {"step": numbers} | {k: np.bincount(row, v, len(numbers)).astype(float) for k, v in values.items()}
+    numbers, number_of_step = np.unique(steps.number, return_inverse=True)
+    totals: Columns = {"step": numbers}
+    for name, values in per_step.items():
+        totals[name] = np.bincount(number_of_step, values, len(numbers)).astype(float)
+    return totals
+
+
+def _time_before_first_span(steps: Steps, spans: Spans) -> Floats:
+    span_starts = np.append(np.sort(spans.placed), _NEVER)
+    first_start = span_starts[np.searchsorted(span_starts, steps.start)]
+    return np.where(first_start < steps.end, first_start - steps.start, np.nan)
+
+
+def _time_in_spans(steps: Steps, spans: Spans) -> Ints:
+    """How much of each step lies in some span, on the host or on the device."""
+    on_device = spans.device_time >= 0
+    starts = np.concatenate([spans.start, spans.device_start[on_device]])
+    ends = np.concatenate([spans.end, spans.device_end[on_device]])
+    return covered(starts, ends, steps.start, steps.end)
+
+
+def _time_in_collections(steps: Steps, collections: Events) -> Ints | Floats:
+    """A capture with no garbage collection at all probably did not record them, so that is unmeasured."""
+    if not len(collections):
+        return np.full(len(steps), np.nan)
+    return covered(collections.start, collections.end, steps.start, steps.end)
 
 
 def single_calls(spans: Spans, step: Ints, marker: Ints, repeat: Mask) -> Columns:
-    """Columns of `Run.spans`."""
-    ends = {
-        f"{layer}_{end}": getattr(spans, f"{layer}_{end}") for layer in LAYERS for end in ("start", "end")
-    }
+    """Columns of `Run.spans`, in time order with outer spans first."""
     columns: Columns = {
         "step": step,
         "marker": marker,
         "thread": spans.thread,
         "message": spans.message,
         "repeat": repeat,
+        "paired": spans.paired == 1,
+        "start": spans.start,
+        "end": spans.end,
+        **_layer_durations(spans),
+        "framework_start": spans.framework_start,
+        "framework_end": spans.framework_end,
+        "cann_start": spans.cann_start,
+        "cann_end": spans.cann_end,
+        "device_start": spans.device_start,
+        "device_end": spans.device_end,
     }
-    columns |= {"paired": spans.paired == 1, "start": spans.start, "end": spans.end}
-    columns |= dict(zip(LAYERS, spans.durations(), strict=True)) | ends
     order = np.lexsort((-spans.end, spans.start))
     return {name: column[order] for name, column in columns.items()}
+
+
+def _layer_durations(spans: Spans) -> Columns:
+    return dict(zip(LAYERS, spans.durations(), strict=True))
