@@ -22,7 +22,7 @@ from mstxan.packing.json_records import BROKEN, JsonRecords, wrapped_list
 from mstxan.packing.layouts import KNOWN_COLUMNS, LENGTH_COLUMNS
 from mstxan.read.sheet import open_sheet
 from mstxan.read.sheet_header import DEEPEST_LINE, column_key, find_header
-from mstxan.read.text_file import json_value, open_text, read_line
+from mstxan.read.text_file import json_value, lines_of, open_text
 from mstxan.text import Message
 
 BLANK = object()
@@ -185,7 +185,7 @@ def _line_records(
     path: Path, parse: Callable[[str], Any], title_lines: int, _: Sequence[str], problems: list[Message]
 ) -> Records:
     with open_text(path, problems) as file:
-        for number, line in enumerate(iter(partial(read_line, file, path), ""), 1):
+        for number, line in enumerate(lines_of(file, path), 1):
             text = line.strip(_PADDING)
             # In a file of texts, a line that starts with `#` is a text too.
             is_comment = parse is not str and text.startswith(_COMMENTS)

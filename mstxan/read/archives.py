@@ -24,7 +24,7 @@ MAX_UNPACKED = 2**40
 MAX_EXPANSION = 500
 """Profiles shrink 5 to 30 times. The first GiB is exempt, as tiny databases are mostly zeros."""
 MAX_MEMBERS = 5_000_000
-_EXEMPT = 2**30
+_GIB = 2**30
 _BLOCK = 2**16
 _MOST_PROBLEMS = 20
 _SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -39,6 +39,8 @@ _DAMAGE = (
     RuntimeError,
 )
 _UTF8_NAMES = 0x800
+"""The flag by which a zip says that a member's name is in UTF-8."""
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class _Member:
     name: str
     size: int = 0
     open: Callable[[], IO[bytes] | None] | None = None
+    """None for anything but a regular file."""
     is_link: bool = False
 
 
@@ -54,7 +57,10 @@ def is_archive(name: str) -> bool:
 
 
 def without_suffix(name: str) -> str:
-    return next((name[: -len(suffix)] for suffix in _SUFFIXES if name.lower().endswith(suffix)), name)
+    for suffix in _SUFFIXES:
+        if name.lower().endswith(suffix):
+            return name[: -len(suffix)]
+    return name
 
 
 def unpack(archive: Path, target: Path, wanted: Callable[[str], bool]) -> list[Message]:
@@ -63,13 +69,13 @@ def unpack(archive: Path, target: Path, wanted: Callable[[str], bool]) -> list[M
     refused: list[str] = []
     unpacked = 0
     try:
-        limit = min(MAX_UNPACKED, _EXEMPT + MAX_EXPANSION * archive.stat().st_size)
+        limit = min(MAX_UNPACKED, _GIB + MAX_EXPANSION * archive.stat().st_size)
         for count, member in enumerate(_members(archive)):
-            path = PurePosixPath(member.name.replace("\\", "/").lstrip("/"))
+            path = _relative_path(member.name)
             is_wanted = wanted(path.name)
             unpacked += member.size
             if unpacked > limit or count >= MAX_MEMBERS:
-                gigabytes = round(limit / 2**30)
+                gigabytes = round(limit / _GIB)
                 problems.append(Message("read.archive_too_large", gigabytes=gigabytes, members=MAX_MEMBERS))
                 break
             if ".." in path.parts or (member.is_link and is_wanted):
@@ -85,6 +91,11 @@ def unpack(archive: Path, target: Path, wanted: Callable[[str], bool]) -> list[M
     if refused:
         problems.append(Message("read.archive_refused", names=names_text(refused, 5)))
     return problems[:_MOST_PROBLEMS]
+
+
+def _relative_path(name: str) -> PurePosixPath:
+    """Windows tools separate folders with backslashes, and some archives hold absolute paths."""
+    return PurePosixPath(name.replace("\\", "/").lstrip("/"))
 
 
 def _extract(member: _Member, file: Path) -> list[Message]:
@@ -104,30 +115,39 @@ def _extract(member: _Member, file: Path) -> list[Message]:
 
 
 def _damage(error: Exception) -> Message:
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    """The problem that an error stands for. A full disk is no fault of the archive, and ends the work."""
+    if isinstance(error, OSError) and error.errno in _DISK_FULL:
         raise MstxanError(Message("read.no_scratch_space", cause=error.strerror)) from None
-    cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error).partition("\n")[0]
+    first_line = str(error).partition("\n")[0]
+    cause = getattr(error, "strerror", None) or first_line
     key = "read.archive_corrupt" if _is_corruption(error) else "read.archive_damaged"
     return Message(key, cause=cause.rstrip(".:"))
 
 
 def _is_corruption(error: Exception) -> bool:
     """Whether bytes were changed rather than cut off, so that even what was unpacked may be wrong."""
-    # tarfile wraps zlib's error, and bz2 has no error of its own.
-    wording = ("zlib error", "Invalid data stream")
-    return isinstance(error, gzip.BadGzipFile | zlib.error | lzma.LZMAError) or str(error).startswith(wording)
+    if isinstance(error, gzip.BadGzipFile | zlib.error | lzma.LZMAError):
+        return True
+    # tarfile wraps zlib's error, and bz2 has no error of its own, so only their words tell.
+    return str(error).startswith(("zlib error", "Invalid data stream"))
 
 
 def _members(archive: Path) -> Iterator[_Member]:
     with archive.open("rb") as file:
         is_zip = file.read(2) == b"PK"
-    if is_zip:
-        with zipfile.ZipFile(archive) as zipped:
-            for info in zipped.infolist():
-                is_link = stat.S_ISLNK(info.external_attr >> 16)
-                opener = None if info.is_dir() or is_link else partial(zipped.open, info)
-                yield _Member(_zip_name(info), info.file_size, opener, is_link)
-        return
+    return _zip_members(archive) if is_zip else _tar_members(archive)
+
+
+def _zip_members(archive: Path) -> Iterator[_Member]:
+    with zipfile.ZipFile(archive) as zipped:
+        for info in zipped.infolist():
+            unix_mode = info.external_attr >> 16
+            is_link = stat.S_ISLNK(unix_mode)
+            opener = None if info.is_dir() or is_link else partial(zipped.open, info)
+            yield _Member(_zip_name(info), info.file_size, opener, is_link)
+
+
+def _tar_members(archive: Path) -> Iterator[_Member]:
     with tarfile.open(archive) as tar:
         for entry in tar:
             extractor = partial(tar.extractfile, entry) if entry.isfile() else None
@@ -145,7 +165,7 @@ def _read_past_last_member(read: Callable[[int], bytes]) -> None:
     Only zeros should remain: tarfile also stops, without a word, at a damaged header.
     """
     has_more = False
-    for _ in range(_EXEMPT // _BLOCK):
+    for _ in range(_GIB // _BLOCK):
         block = read(_BLOCK)
         if not block:
             break
@@ -158,6 +178,7 @@ def _zip_name(info: zipfile.ZipInfo) -> str:
     """Chinese Windows writes names in GBK, and some Linux tools in UTF-8, without saying so."""
     if not info.flag_bits & _UTF8_NAMES:
         for encoding in ("utf-8", "gb18030"):
+            # zipfile has decoded the name as cp437, so encoding it that way gives its bytes back.
             with suppress(UnicodeError):
                 return info.filename.encode("cp437").decode(encoding)
     return info.filename

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,12 +18,15 @@ from mstxan.errors import MstxanError
 from mstxan.model.table import MISSING, Floats, Ints, Mask
 from mstxan.read import sheet_numbers
 from mstxan.read.sheet_header import DEEPEST_LINE, Header, column_key, find_header
-from mstxan.read.text_file import open_text, read_line
+from mstxan.read.text_file import lines_of, open_text, read_line
 from mstxan.text import Message, names_text, numbers_text
 
 _BATCH_CHARACTERS = 4 << 20
 _LONGEST_CELL = 64 << 20
+"""Room for a data set's longest text, while a quote that never closes cannot fill the memory."""
 _FILLER = " \t\r\n\0\x1a\ufeff"
+"""No content: white space, a killed job's NULs, DOS's end mark, and the byte-order marks of joined files."""
+_COMMENT_STARTS = ("#", "```")
 
 
 @dataclass
@@ -62,8 +65,13 @@ class Rows:
 
     def where(self, keep: Mask) -> Rows:
         mask = pa.array(keep)
-        cells, written = ({k: v.filter(mask) for k, v in part.items()} for part in (self.cells, self.written))
-        return Rows(self.lines[keep], cells, self.open_ended and bool(keep[-1:].any()), written)
+        keeps_last_row = bool(keep[-1:].any())
+        return Rows(
+            lines=self.lines[keep],
+            cells={name: column.filter(mask) for name, column in self.cells.items()},
+            open_ended=self.open_ended and keeps_last_row,
+            written={name: column.filter(mask) for name, column in self.written.items()},
+        )
 
 
 @contextmanager
@@ -72,18 +80,22 @@ def open_sheet(
 ) -> Iterator[Sheet]:
     """The table under the first row that has `least` of `names`. Skipped rows make a problem on leaving."""
     with open_text(path, problems, newline="") as file:
-        header = find_header(iter(lambda: read_line(file, path), ""), names, least)
+        header = find_header(lines_of(file, path), names, least)
         if header is None:
-            values = {"file": path.name, "columns": names_text(names), "lines": DEEPEST_LINE}
-            raise MstxanError(Message("sheet.no_header", **values))
+            message = Message(
+                "sheet.no_header", file=path.name, columns=names_text(names), lines=DEEPEST_LINE
+            )
+            raise MstxanError(message)
         sheet = Sheet(path, file, header)
         yield sheet
-    if skipped := sheet.skipped:
-        lines = numbers_text(skipped)
-        problems.append(Message("sheet.bad_rows", file=path.name, count=len(skipped), lines=lines))
+    if sheet.skipped:
+        lines = numbers_text(sheet.skipped)
+        problems.append(Message("sheet.bad_rows", file=path.name, count=len(sheet.skipped), lines=lines))
 
 
 class Sheet:
+    """The rows under a header. Arrow parses a regular batch at once, and the others go row by row."""
+
     def __init__(self, path: Path, file: io.TextIOWrapper, header: Header) -> None:
         self.header = header
         self.skipped: set[int] = set()
@@ -92,7 +104,7 @@ class Sheet:
         """Lines with nothing on them, and whether each is a row of empty cells rather than an empty line."""
         self._path = path
         self._file = file
-        self._line = header.line
+        self._lines_read = header.line
         self._decimal_mark: str | None = None
 
     def has(self, name: str) -> bool:
@@ -108,155 +120,226 @@ class Sheet:
         for name in names:
             if self.header.keys.count(column_key(name)) > 1:
                 raise MstxanError(Message("sheet.column_twice", file=self._path.name, column=name))
-        while text := self._file.read(_BATCH_CHARACTERS):
-            begun = len(text) - 1 - max(text.rfind("\n"), text.rfind("\r"))
-            text += read_line(self._file, self._path, limit=_LONGEST_CELL, begun=begun)
+
+        while text := self._read_whole_lines():
             rows = self._regular_rows(text, names) or self._irregular_rows(text, names)
-            for name in texts if self.header.padded else ():
-                rows.cells[name] = pc.utf8_trim_whitespace(rows.cells[name])
-            if rows := self._with_numbers(rows, numbers):
+            if self.header.padded:
+                trimmed = {name: pc.utf8_trim_whitespace(rows.cells[name]) for name in texts}
+                rows = replace(rows, cells=rows.cells | trimmed)
+            rows = self._with_plain_numbers(rows, numbers)
+            if len(rows):
                 yield rows
 
     def read(self, *, texts: Sequence[str] = (), numbers: Sequence[str] = ()) -> Rows:
         """All the batches as one."""
-        parts = list(self.batches(texts=texts, numbers=numbers))
-        none = pa.array([], pa.string())
-        return Rows(
-            np.concatenate([np.empty(0, np.int64), *(part.lines for part in parts)]),
-            {name: pa.concat_arrays([none, *(p.cells[name] for p in parts)]) for name in (*texts, *numbers)},
-            any(part.open_ended for part in parts),
-        )
+        batches = list(self.batches(texts=texts, numbers=numbers))
+        # The empty arrays give a table with no rows its types.
+        no_lines, no_cells = np.empty(0, np.int64), pa.array([], pa.string())
+        lines = np.concatenate([no_lines, *(batch.lines for batch in batches)])
+        cells = {}
+        for name in (*texts, *numbers):
+            cells[name] = pa.concat_arrays([no_cells, *(batch.cells[name] for batch in batches)])
+        return Rows(lines, cells, open_ended=any(batch.open_ended for batch in batches))
 
     def without_cut_end(self, rows: Rows) -> Rows:
         """Skip a last row that has no line break and whose last cell looks like the stump of those above."""
-        name = next((name for name in rows.cells if column_key(name) == self.header.keys[-1]), None)
-        if not rows.open_ended or name is None:
+        last_key = self.header.keys[-1]
+        last_column = next((name for name in rows.cells if column_key(name) == last_key), None)
+        if not rows.open_ended or last_column is None:
             return rows
-        *above, last = rows.texts(name)
-        others = set(above) - {None}
-        if last is None or not others or last in others:
+        *cells_above, last_cell = rows.texts(last_column)
+        if not _looks_cut(last_cell, set(cells_above) - {None}):
             return rows
-        is_number = last.replace(".", "").isdecimal()
-        if any(cell.startswith(last) for cell in others) or (is_number and len(last) < min(map(len, others))):
-            self.skipped.add(int(rows.lines[-1]))
-            return rows.where(rows.lines != rows.lines[-1])
-        return rows
+        last_line = int(rows.lines[-1])
+        self.skipped.add(last_line)
+        return rows.where(rows.lines != last_line)
 
-    def _places(self, names: Sequence[str]) -> dict[str, int]:
+    def _read_whole_lines(self) -> str:
+        """The next batch of text, read on to the end of its last line."""
+        text = self._file.read(_BATCH_CHARACTERS)
+        if not text:
+            return ""
+        last_line_start = max(text.rfind("\n"), text.rfind("\r")) + 1
+        return text + read_line(self._file, self._path, _LONGEST_CELL, begun=len(text) - last_line_start)
+
+    def _positions(self, names: Sequence[str]) -> dict[str, int]:
+        """The position in a row of each of these columns that the table has."""
         return {name: self.header.keys.index(column_key(name)) for name in names if self.has(name)}
 
     def _regular_rows(self, text: str, names: Sequence[str]) -> Rows | None:
-        """The fast way, for text in which every line is one whole row of data."""
-        places = self._places(names)
+        """The fast way, for text in which every line is one whole row of data. None for any other text."""
+        positions = self._positions(names)
         data = text.encode()
-        if (
-            not places
-            or not text.endswith("\n")
-            or data.count(b'"') % 2
-            or b"\0" in data
-            or max(self.header.cells, key=len).strip().encode() in data
-            or (self.header.padded and b' "' in data)
-        ):
+        if not positions or _shows_irregularity(data, self.header):
             return None
-        wanted = [str(place) for place in set(places.values())]
-        labels = list(map(str, range(len(self.header.cells))))
         try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(data),
-                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=labels),
-                pyarrow.csv.ParseOptions(delimiter=self.header.delimiter, newlines_in_values=True),
-                pyarrow.csv.ConvertOptions(
-                    include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
-                ),
-            )
+            columns = _parse_with_arrow(data, self.header, positions)
         except pa.ArrowInvalid:
             return None
-        found = {name: table[str(place)].combine_chunks() for name, place in places.items()}
-        blank = np.ones(len(table), bool)
-        for cells in found.values():
-            if blank.any():
-                blank &= sheet_numbers.as_mask(pc.equal(pc.utf8_trim(cells, _FILLER), ""))
-        if len(table) != data.count(b"\n") or blank.any():
+
+        row_count = len(next(iter(columns.values())))
+        if row_count != data.count(b"\n") or _has_blank_row(columns.values(), row_count):
             return None
-        lines = self._line + 1 + np.arange(len(table), dtype=np.int64)
-        self._line += len(table)
-        return Rows(lines, {name: found.get(name, pa.repeat("", len(table))) for name in names})
+        lines = self._lines_read + 1 + np.arange(row_count, dtype=np.int64)
+        self._lines_read += row_count
+        absent = pa.repeat("", row_count)
+        return Rows(lines, {name: columns.get(name, absent) for name in names})
 
     def _irregular_rows(self, text: str, names: Sequence[str]) -> Rows:
         """Row by row, past blank rows, repeated headers, ragged rows and cells with line breaks."""
-        places = self._places(names)
-        longest = max(self.header.cells, key=len).strip()
+        positions = self._positions(names)
         lines: list[int] = []
         columns: dict[str, list[str]] = {name: [] for name in names}
         open_ended = False
-        for line, cells, ended in self._records(text):
-            joined = "".join(cells).strip(_FILLER)
+        for line, cells, has_line_break in self._records(text):
+            content = "".join(cells).strip(_FILLER)
             width = len(self.header.cells)
-            if not joined:
+            is_short = len(cells) < width
+            if not content:
                 self.blank[line] = len(cells) > 1 or cells == [""]
-            elif longest in joined and set(map(column_key, cells)) - {""} == set(self.header.keys) - {""}:
+            elif self.header.longest_name in content and self.header.has_same_columns(cells):
+                # Tables that were pasted together may order their columns differently.
                 self.header = Header(cells, self.header.delimiter, line)
-                places = self._places(names)
-            elif len(cells) < width and joined.startswith(("#", "```")) and not "".join(cells[1:]).strip():
+                positions = self._positions(names)
+            elif is_short and content.startswith(_COMMENT_STARTS) and not "".join(cells[1:]).strip():
                 continue
-            elif "".join(cells[width:]).strip(_FILLER) or (len(cells) < width and not ended):
+            elif _has_content(cells[width:]) or (is_short and not has_line_break):
+                # The row has more cells than the header, or the file was cut in the middle of it.
                 self.skipped.add(line)
             else:
                 # Spreadsheets leave out blank cells at the end of a row.
                 cells += [""] * (width - len(cells))
                 for name, column in columns.items():
-                    column.append(cells[places[name]] if name in places else "")
+                    column.append(cells[positions[name]] if name in positions else "")
                 lines.append(line)
-                open_ended = not ended
+                open_ended = not has_line_break
         arrays = {name: pa.array(column, pa.string()) for name, column in columns.items()}
         return Rows(np.array(lines, np.int64), arrays, open_ended)
 
     def _records(self, text: str) -> Iterator[tuple[int, list[str], bool]]:
         """Each record that starts in `text`: its line, its cells, and whether a line break ends it."""
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-        lines = io.StringIO(text, newline="").readlines()
-        taken = 0
-
-        def feed() -> Iterator[str]:
-            nonlocal taken
-            while True:
-                taken += 1
-                if taken > len(lines):
-                    if not (more := read_line(self._file, self._path)):
-                        return
-                    lines.append(more)
-                yield lines[taken - 1].replace("\0", "").rstrip("\x1a")
-
-        reader = None
-        while (first := taken) < len(lines):
-            reader = reader or csv.reader(
-                feed(), delimiter=self.header.delimiter, skipinitialspace=self.header.padded
-            )
+        feed = _LineFeed(text, lambda: read_line(self._file, self._path))
+        reader = csv.reader(feed, delimiter=self.header.delimiter, skipinitialspace=self.header.padded)
+        while feed.position < len(feed.lines):
+            first = feed.position
+            line_number = self._lines_read + first + 1
             try:
                 cells: list[str] | None = next(reader)
             except csv.Error:
                 cells = None
-            run_on = taken > first + 1 and sum(line.count('"') for line in lines[first:taken]) % 2
-            if cells is None or taken > len(lines) or run_on:
+            if cells is None or feed.left_quote_open(first):
                 # A quote that never closes costs its own line, not those that it swallowed.
-                self.skipped.add(self._line + first + 1)
-                taken, reader = first + 1, None
+                self.skipped.add(line_number)
+                feed.position = first + 1
             else:
-                yield self._line + first + 1, cells, lines[taken - 1].endswith(("\n", "\r"))
-        self._line += len(lines)
+                last_line = feed.lines[feed.position - 1]
+                yield line_number, cells, last_line.endswith(("\n", "\r"))
+        self._lines_read += len(feed.lines)
 
-    def _with_numbers(self, rows: Rows, names: Sequence[str]) -> Rows:
-        rows.written = {name: rows.cells[name] for name in names}
-        columns = {name: sheet_numbers.tidied(cells, name) for name, cells in rows.written.items()}
-        self._decimal_mark = self._decimal_mark or sheet_numbers.decimal_mark(columns.values())
+    def _with_plain_numbers(self, rows: Rows, names: Sequence[str]) -> Rows:
+        """The rows with these columns as a program writes numbers. Rows in which that fails are skipped."""
+        written = {name: rows.cells[name] for name in names}
+        tidied = {name: sheet_numbers.tidied(cells, name) for name, cells in written.items()}
+        self._decimal_mark = self._decimal_mark or sheet_numbers.decimal_mark(tidied.values())
+
+        plain = {}
         unreadable = np.zeros(len(rows), bool)
-        for name, cells in columns.items():
-            # Semicolons come from the countries that write a thousand as 1.000.
-            marks = ".," if self.header.delimiter == ";" else ","
-            if not self._decimal_mark and (row := sheet_numbers.first_in_doubt(cells, marks)) is not None:
-                values = {"file": self._path.name, "line": int(rows.lines[row]), "value": cells[row].as_py()}
-                raise MstxanError(Message("sheet.number_in_doubt", column=name, **values))
-            rows.cells[name], wrong = sheet_numbers.plain(cells, self._decimal_mark or ".")
-            unreadable |= wrong
+        for name, cells in tidied.items():
+            if not self._decimal_mark:
+                self._refuse_ambiguous_numbers(name, cells, rows.lines)
+            plain[name], is_no_number = sheet_numbers.plain(cells, self._decimal_mark or ".")
+            unreadable |= is_no_number
         self.skipped.update(rows.lines[unreadable].tolist())
+
+        rows = replace(rows, cells=rows.cells | plain, written=written)
         return rows.where(~unreadable) if unreadable.any() else rows
+
+    def _refuse_ambiguous_numbers(self, column: str, cells: pa.Array, lines: Ints) -> None:
+        """A wrong guess at the meaning of `1,234` would be off by a factor of 1,000."""
+        # Semicolons come from the countries that write a thousand as 1.000.
+        ambiguous_marks = ".," if self.header.delimiter == ";" else ","
+        row = sheet_numbers.first_in_doubt(cells, ambiguous_marks)
+        if row is not None:
+            line, value = int(lines[row]), cells[row].as_py()
+            message = Message(
+                "sheet.number_in_doubt", file=self._path.name, line=line, column=column, value=value
+            )
+            raise MstxanError(message)
+
+
+class _LineFeed:
+    """Gives `csv.reader` the lines of a batch, and more from the file while a quoted cell goes on.
+
+    Setting `position` back makes the reader see lines again.
+    """
+
+    def __init__(self, text: str, read_more: Callable[[], str]) -> None:
+        self.lines = io.StringIO(text, newline="").readlines()
+        self.position = 0
+        self._read_more = read_more
+
+    def __iter__(self) -> _LineFeed:
+        return self
+
+    def __next__(self) -> str:
+        self.position += 1
+        if self.position > len(self.lines):
+            line = self._read_more()
+            if not line:
+                raise StopIteration
+            self.lines.append(line)
+        return self.lines[self.position - 1].replace("\0", "").rstrip("\x1a")
+
+    def left_quote_open(self, first: int) -> bool:
+        """Whether the record from line `first` ran off the file's end, or on into another row's quote."""
+        if self.position > len(self.lines):
+            return True
+        if self.position == first + 1:
+            return False
+        quotes = sum(line.count('"') for line in self.lines[first : self.position])
+        return quotes % 2 == 1
+
+
+def _shows_irregularity(data: bytes, header: Header) -> bool:
+    """Whether the text has something that Arrow would accept, but read differently than we do."""
+    is_cut = not data.endswith(b"\n") or data.count(b'"') % 2 == 1
+    may_repeat_header = header.longest_name.encode() in data
+    has_padded_quote = header.padded and b' "' in data
+    return is_cut or may_repeat_header or has_padded_quote or b"\0" in data
+
+
+def _parse_with_arrow(data: bytes, header: Header, positions: dict[str, int]) -> dict[str, pa.Array]:
+    # Columns are labelled by position, since a header's own names may repeat.
+    labels = [str(position) for position in range(len(header.cells))]
+    wanted = [labels[position] for position in set(positions.values())]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=labels),
+        pyarrow.csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())),
+    )
+    return {name: table[labels[position]].combine_chunks() for name, position in positions.items()}
+
+
+def _has_blank_row(columns: Iterable[pa.Array], row_count: int) -> bool:
+    is_blank = np.ones(row_count, bool)
+    for cells in columns:
+        is_blank &= sheet_numbers.as_mask(pc.equal(pc.utf8_trim(cells, _FILLER), ""))
+        if not is_blank.any():
+            return False
+    return True
+
+
+def _has_content(cells: list[str]) -> bool:
+    return bool("".join(cells).strip(_FILLER))
+
+
+def _looks_cut(cell: str | None, others: set[str]) -> bool:
+    """Whether a cell is the start of another in its column, or a number shorter than all of them."""
+    if cell is None or not others or cell in others:
+        return False
+    if any(other.startswith(cell) for other in others):
+        return True
+    is_number = cell.replace(".", "").isdecimal()
+    return is_number and len(cell) < min(map(len, others))

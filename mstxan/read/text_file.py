@@ -34,14 +34,22 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
     (b"\x84\x31\x95\x33", "gb18030"),
 )
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+"""The first bytes of an .xlsx and of an .xls."""
+_GZIP_START = b"\x1f\x8b"
+_AROUND_JSON_LINE = "\ufeff\0\x1a\x1e \t\n"
+"""Joined files carry byte-order marks and end marks inside, and a killed job leaves NULs."""
+_COMMENT_STARTS = ("#", "//", "```")
+_REPLACEMENT = "\ufffd"
+"""What a decoder puts in place of bytes that it cannot read."""
 
 
 def open_text(
     path: Path, problems: list[Message] | None = None, *, newline: str | None = None
 ) -> io.TextIOWrapper:
     """The file's text. CRLF and CR read as LF unless `newline` is "", as for `open`."""
-    return io.TextIOWrapper(io.BufferedReader(_Utf8(_utf8_blocks(path, problems))), "utf-8", newline=newline)
+    as_utf8 = _BlockStream(_utf8_blocks(path, problems))
+    return io.TextIOWrapper(io.BufferedReader(as_utf8), "utf-8", newline=newline)
 
 
 def read_text(path: Path, problems: list[Message] | None = None) -> str:
@@ -51,8 +59,8 @@ def read_text(path: Path, problems: list[Message] | None = None) -> str:
 
 def decode_head(head: bytes) -> str:
     """The first bytes of a file as text, for telling its format. Never fails."""
-    encoding, skip = declared_encoding(head)
-    return head[skip:].decode(encoding or _likely_encoding(head), "replace")
+    encoding, mark_length = declared_encoding(head)
+    return head[mark_length:].decode(encoding or _likely_encoding(head), "replace")
 
 
 def read_line(file: io.TextIOWrapper, path: Path, limit: int = _LONGEST_LINE, begun: int = 0) -> str:
@@ -66,21 +74,29 @@ def read_line(file: io.TextIOWrapper, path: Path, limit: int = _LONGEST_LINE, be
     return line
 
 
+def lines_of(file: io.TextIOWrapper, path: Path) -> Iterator[str]:
+    """The file's remaining lines, each within the limit of `read_line`."""
+    while line := read_line(file, path):
+        yield line
+
+
 def json_lines(path: Path, problems: list[Message] | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each JSON object with its line number. Other lines that are not blank make one problem, at the end."""
-    bad = []
+    bad_lines = []
     with open_text(path, problems) as file:
-        for number, line in enumerate(iter(lambda: read_line(file, path), ""), 1):
-            # Joined files carry byte-order marks inside, and a killed job leaves NULs.
-            if text := line.strip("\ufeff\0\x1a\x1e \t\n").removesuffix(","):
-                if isinstance(record := json_value(text), dict):
-                    yield number, record
-                elif text not in ("[", "]") and not text.startswith(("#", "//", "```")):
-                    bad.append(number)
-    if bad:
-        _report(
-            Message("sheet.bad_json_lines", file=path.name, count=len(bad), lines=numbers_text(bad)), problems
-        )
+        for number, line in enumerate(lines_of(file, path), 1):
+            # A list with an object on each line has commas and brackets too, and is read all the same.
+            text = line.strip(_AROUND_JSON_LINE).removesuffix(",")
+            if text in ("", "[", "]") or text.startswith(_COMMENT_STARTS):
+                continue
+            record = json_value(text)
+            if isinstance(record, dict):
+                yield number, record
+            else:
+                bad_lines.append(number)
+    if bad_lines:
+        lines = numbers_text(bad_lines)
+        _report(Message("sheet.bad_json_lines", file=path.name, count=len(bad_lines), lines=lines), problems)
 
 
 def each_slice(files: Sequence[Path], read: Callable[[Path], T], problems: list[Message]) -> list[T]:
@@ -98,6 +114,7 @@ def each_slice(files: Sequence[Path], read: Callable[[Path], T], problems: list[
 
 
 def json_value(text: str) -> object:
+    """The value that the text spells, or None if it is no JSON."""
     try:
         return msgspec.json.decode(text)
     except (ValueError, msgspec.DecodeError, RecursionError):
@@ -113,7 +130,9 @@ def _report(message: Message, problems: list[Message] | None) -> None:
     problems.append(message)
 
 
-class _Utf8(io.RawIOBase):
+class _BlockStream(io.RawIOBase):
+    """Blocks of bytes as a file."""
+
     def __init__(self, blocks: Generator[bytes]) -> None:
         self._blocks = blocks
         self._rest = memoryview(b"")
@@ -122,7 +141,10 @@ class _Utf8(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or memoryview(next(filter(None, self._blocks), b""))
+        if not self._rest:
+            # An empty block must not pass for the end of the file.
+            filled_blocks = (block for block in self._blocks if block)
+            self._rest = memoryview(next(filled_blocks, b""))
         size = min(len(buffer), len(self._rest))
         buffer[:size] = self._rest[:size]
         self._rest = self._rest[size:]
@@ -136,23 +158,26 @@ class _Utf8(io.RawIOBase):
 def _utf8_blocks(path: Path, problems: list[Message] | None) -> Generator[bytes]:
     blocks = byte_blocks(path, problems)
     block = next(blocks, b"")
-    if block.startswith(_WORKBOOKS):
+    if block.startswith(_WORKBOOK_STARTS):
         raise MstxanError(Message("sheet.workbook", file=path.name))
-    encoding, skip = declared_encoding(block)
-    block = block[skip:]
+    encoding, mark_length = declared_encoding(block)
+    block = block[mark_length:]
     if encoding is None:
         # ASCII reads the same in every candidate, so the choice waits for the first byte that matters.
         while block and block.isascii():
             yield block
             block = next(blocks, b"")
+        # That byte may be the block's last, so the guess gets the next block too.
         block += next(blocks, b"")
         encoding = _likely_encoding(block)
+
     decoder = codecs.getincrementaldecoder(encoding)()
     while True:
         state = decoder.getstate()
         try:
             text = decoder.decode(block, final=not block)
         except UnicodeDecodeError:
+            # Report it once, and decode this block again and all the rest leniently.
             _report(Message("sheet.bad_bytes", file=path.name, encoding=encoding.upper()), problems)
             decoder = codecs.getincrementaldecoder(encoding)("replace")
             decoder.setstate(state)
@@ -168,11 +193,12 @@ def byte_blocks(path: Path, problems: list[Message] | None) -> Iterator[bytes]:
     block = bytearray()
     try:
         with path.open("rb") as raw:
-            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+            is_gzip = raw.peek(len(_GZIP_START)).startswith(_GZIP_START)
+            file = gzip.GzipFile(fileobj=raw) if is_gzip else raw
             # Unlike `read`, `read1` does not throw away what it has when a gzip stream breaks off.
             while piece := file.read1(_BLOCK):
                 if not block and len(piece) == _BLOCK:
-                    yield piece
+                    yield piece  # This spares a plain file's blocks two copies.
                     continue
                 block += piece
                 if len(block) >= _BLOCK:
@@ -181,9 +207,8 @@ def byte_blocks(path: Path, problems: list[Message] | None) -> Iterator[bytes]:
     except (EOFError, zlib.error, gzip.BadGzipFile):
         _report(Message("sheet.cut_gzip", file=path.name), problems)
     except OSError as error:
-        raise MstxanError(
-            Message("sheet.unreadable", file=path.name, cause=error.strerror or error)
-        ) from error
+        message = Message("sheet.unreadable", file=path.name, cause=error.strerror or error)
+        raise MstxanError(message) from error
     if block:
         yield bytes(block)
 
@@ -193,25 +218,54 @@ def declared_encoding(head: bytes) -> tuple[str | None, int]:
     for mark, encoding in _BYTE_ORDER_MARKS:
         if head.startswith(mark):
             return encoding, len(mark)
+    # In UTF-16 an ASCII character has a NUL for its high byte, so NULs gather at even or at odd positions.
+    # Those that a killed job leaves fall on both alike.
     sample = head[:4096]
-    even, odd = sample[::2].count(0), sample[1::2].count(0)
-    if max(even, odd) > max(len(sample) // 32, 4 * min(even, odd), 1):
-        return "utf-16-be" if even > odd else "utf-16-le", 0
+    even_nuls, odd_nuls = sample[::2].count(0), sample[1::2].count(0)
+    fewer, more = sorted((even_nuls, odd_nuls))
+    are_frequent = more > max(len(sample) // 32, 1)
+    are_one_sided = more > 4 * fewer
+    if are_frequent and are_one_sided:
+        return ("utf-16-be" if even_nuls > odd_nuls else "utf-16-le"), 0
     return None, 0
 
 
 def _likely_encoding(sample: bytes) -> str:
-    as_utf8 = codecs.getincrementaldecoder("utf-8")("replace").decode(sample)
-    broken = as_utf8.count("\ufffd") - sample.count("\ufffd".encode())
-    whole = len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - broken
-    if broken == 0 or whole > 2 * broken:
+    if _looks_like_utf8(sample):
         return "utf-8"
-    as_chinese = codecs.getincrementaldecoder("gb18030")("replace").decode(sample)
-    # Western letters come one or two at a time within a word; Chinese characters are pairs of high bytes.
-    runs = re.findall(rb"[\x80-\xff]+", sample)
-    alone = sum(len(run) == 1 for run in runs)
-    in_word = len(re.findall(rb"[a-z][\xdf-\xff]{2}[a-z]", sample))
-    if 2 * (alone + in_word) > len(runs):
+    if _looks_western(sample):
         return "cp1252"
-    chinese = len(as_chinese) - len(as_chinese.encode("ascii", "ignore"))
-    return "gb18030" if 10 * as_chinese.count("\ufffd") < chinese else "utf-8"
+    if _looks_chinese(sample):
+        return "gb18030"
+    return "utf-8"
+
+
+def _looks_like_utf8(sample: bytes) -> bool:
+    """Other encodings are seldom valid UTF-8 by chance, so two sound characters in three are enough."""
+    text = _decode_leniently(sample, "utf-8")
+    broken = text.count(_REPLACEMENT) - sample.count(_REPLACEMENT.encode())
+    sound = _count_non_ascii(text) - broken
+    return broken == 0 or sound > 2 * broken
+
+
+def _looks_western(sample: bytes) -> bool:
+    """Accented letters come one or two at a time within a word; Chinese is runs of pairs of high bytes."""
+    runs = re.findall(rb"[\x80-\xff]+", sample)
+    single_letters = sum(len(run) == 1 for run in runs)
+    pairs_within_words = len(re.findall(rb"[a-z][\xdf-\xff]{2}[a-z]", sample))
+    return single_letters + pairs_within_words > len(runs) / 2
+
+
+def _looks_chinese(sample: bytes) -> bool:
+    """GB18030 accepts most pairs of bytes, so nine characters in ten must be sound."""
+    text = _decode_leniently(sample, "gb18030")
+    return text.count(_REPLACEMENT) < _count_non_ascii(text) / 10
+
+
+def _decode_leniently(sample: bytes, encoding: str) -> str:
+    # An incremental decoder does not take a character that the sample's end cuts for damage.
+    return codecs.getincrementaldecoder(encoding)("replace").decode(sample)
+
+
+def _count_non_ascii(text: str) -> int:
+    return len(text) - len(text.encode("ascii", "ignore"))

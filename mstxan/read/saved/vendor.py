@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,10 @@ from mstxan.model.messages import parse_message, plugin_step, profiler_step
 from mstxan.model.run import COMMUNICATION, LAYERS
 from mstxan.text import Message
 
-_REPEAT = re.compile(r"(.*)_(0|[1-9]\d{0,8})", re.DOTALL)
-# A `::` inside a dict is part of one message.
-_SEGMENT = re.compile(r"(\{.*?\}(?:_\d+)?|.*?)(?:::|\Z)", re.DOTALL)
+_NUMBERED_CALL = re.compile(r"(?P<stem>.*)_(?P<number>0|[1-9]\d{0,8})", re.DOTALL)
+"""The vendor numbers a name that occurs several times in a step: `layer_0`, `layer_1` and so on."""
+_PATH_PART = re.compile(r"(\{.*?\}(?:_\d+)?|.*?)(?:::|\Z)", re.DOTALL)
+"""A `::` inside a dict is part of one message."""
 
 
 def from_vendor(marks: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame | None, list[Message]]:
@@ -29,74 +31,99 @@ def from_vendor(marks: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame | None,
     unmeasured[["framework", "device"]] |= marks[["framework", "device"]] == 0
     if unmeasured.any(axis=None):
         notes.append(Message("sheet.vendor_zeros"))
-        marks = marks.assign(**{layer: marks[layer].mask(unmeasured[layer]) for layer in LAYERS})
+        blanked = {layer: marks[layer].mask(unmeasured[layer]) for layer in LAYERS}
+        marks = marks.assign(**blanked)
     marks, steps = _without_steps(marks)
-    names = marks["name"].cat.categories
-    codes = marks["name"].cat.codes.to_numpy()
-    tree = _Tree(+Counter(dict(zip(names, np.bincount(codes, minlength=len(names)).tolist(), strict=True))))
-    described = pd.DataFrame(map(tree.describe, names), columns=["name", "parent", "domain"], dtype=object)
-    rows = described.astype("category").take(codes).set_index(marks.index)
-    return marks.assign(**{str(column): rows[column] for column in rows}), steps, notes
+    return _with_parents(marks), steps, notes
 
 
 def _without_steps(marks: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     """Take step ranges out of the rows and of the names, where they would keep steps from comparing."""
     codes = marks["name"].cat.codes.to_numpy()
-    parts = [_split_step(name) for name in marks["name"].cat.categories]
-    number = np.array([number for number, _ in parts])[codes]
-    inner = pd.Categorical([name for _, name in parts]).take(codes)
-    is_step = (number >= 0) & np.asarray(inner == "")
+    splits = [_split_step(name) for name in marks["name"].cat.categories]
+    step_in_name = np.array([step for step, _ in splits])[codes]
+    rest_of_name = pd.Categorical([rest for _, rest in splits]).take(codes)
+    is_step = (step_in_name >= 0) & np.asarray(rest_of_name == "")
     if not is_step.any() or is_step.all():
         return marks, None
+
     # A capture with no table of steps has every span in step 0.
-    step = marks["step"] if marks["step"].any() else number
-    marks = marks.assign(name=inner, step=step)
-    steps = marks.assign(step=number, duration=marks["cann"], stage=-1, device=-1)
+    step = marks["step"] if marks["step"].any() else step_in_name
+    marks = marks.assign(name=rest_of_name, step=step)
+    steps = marks.assign(step=step_in_name, duration=marks["cann"], stage=-1, device=-1)
     return marks[~is_step], steps[is_step]
 
 
 def _split_step(name: str) -> tuple[int, str]:
-    outermost, _, inner = name.partition("::")
-    number = max(profiler_step(outermost), plugin_step(outermost))
-    return number, inner if number >= 0 else name
+    """`step 3::forward` gives 3 and `forward`. A name outside any step range gives -1 and itself."""
+    outermost, _, rest = name.partition("::")
+    step = max(profiler_step(outermost), plugin_step(outermost))
+    return step, (rest if step >= 0 else name)
 
 
-class _Tree:
-    def __init__(self, rows: Counter[str]) -> None:
-        self._rows = rows
+def _with_parents(marks: pd.DataFrame) -> pd.DataFrame:
+    """The rows with our names, and with the `parent` and `domain` that the vendor's names imply."""
+    names = marks["name"].cat.categories
+    codes = marks["name"].cat.codes.to_numpy()
+    counts = np.bincount(codes, minlength=len(names)).tolist()
+    nesting = _VendorNesting({name: count for name, count in zip(names, counts, strict=True) if count})
+
+    per_name = pd.DataFrame(map(nesting.describe, names), columns=["name", "parent", "domain"], dtype=object)
+    per_row = per_name.astype("category").take(codes).set_index(marks.index)
+    return marks.assign(name=per_row["name"], parent=per_row["parent"], domain=per_row["domain"])
+
+
+class _VendorNesting:
+    """Which name encloses which. The vendor's names are paths, with a number only on the last part."""
+
+    def __init__(self, row_counts: dict[str, int]) -> None:
+        self._row_counts = Counter(row_counts)
+        numbered = [match for match in map(_NUMBERED_CALL.fullmatch, row_counts) if match]
         self._calls: dict[str, list[str]] = defaultdict(list)
-        """For each name, its numbered calls in order."""
-        for stem, _, name in sorted((m[1], int(m[2]), m[0]) for m in map(_REPEAT.fullmatch, rows) if m):
-            self._calls[stem].append(name)
-        self._share = {name: i / len(calls) for calls in self._calls.values() for i, name in enumerate(calls)}
+        """For each stem, its numbered calls in order."""
+        for match in sorted(numbered, key=lambda match: int(match["number"])):
+            self._calls[match["stem"]].append(match[0])
+        self._progress: dict[str, Fraction] = {}
+        """For each numbered call, the share of its stem's calls that come before it."""
+        for calls in self._calls.values():
+            for position, name in enumerate(calls):
+                self._progress[name] = Fraction(position, len(calls))
 
     def describe(self, name: str) -> tuple[str, str, str]:
         """Its name, `Parent` cell and domain."""
-        chain = []
+        outer_names = []
         outer = name
         while outer := self._parent(outer):
-            chain.append(_named(outer)[0])
-        shown, domain = _named(name)
-        return shown, "::".join(reversed(chain)), domain
+            outer_name, _ = _name_and_domain(outer)
+            outer_names.append(outer_name)
+        own_name, domain = _name_and_domain(name)
+        return own_name, "::".join(reversed(outer_names)), domain
 
     def _parent(self, name: str) -> str:
+        """The nearest enclosing name that has rows, or nothing."""
         outer = name
         while "::" in outer:
             outer = outer.rpartition("::")[0]
             calls = self._calls.get(outer)
-            if calls and self._rows[calls[0]] > self._rows[outer]:
+            if calls and self._row_counts[calls[0]] > self._row_counts[outer]:
                 # The vendor does not say which call of `outer` held this one, but both are numbered in time.
-                return calls[int(self._share.get(name, 0) * len(calls) + 1e-9)]
-            if self._rows[outer]:
+                return calls[int(self._progress.get(name, 0) * len(calls))]
+            if self._row_counts[outer]:
                 return outer
         return ""
 
 
-def _named(name: str) -> tuple[str, str]:
-    *outer, last = [match[1] for match in _SEGMENT.finditer(name) if match[0]] or [""]
-    stem = repeat[1] if (repeat := _REPEAT.fullmatch(last)) else last
+def _name_and_domain(vendor_name: str) -> tuple[str, str]:
+    parts = [match[1] for match in _PATH_PART.finditer(vendor_name) if match[0]]
+    *outer_parts, last_part = parts or [""]
+    numbered = _NUMBERED_CALL.fullmatch(last_part)
+    stem = numbered["stem"] if numbered else last_part
     meaning = parse_message(stem)
     if meaning.is_collective:
         return meaning.name, COMMUNICATION
-    shown = [parse_message(part).name for part in outer]
-    return "::".join([*shown, last if meaning.name == stem else meaning.name]), "default"
+
+    # Plain text keeps its number, which may be part of its real name. A dict cannot end in one.
+    is_plain_text = meaning.name == stem
+    own_name = last_part if is_plain_text else meaning.name
+    outer_names = [parse_message(part).name for part in outer_parts]
+    return "::".join([*outer_names, own_name]), "default"

@@ -5,14 +5,26 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from mstxan.model.training import Prediction, Training
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 NAN = math.nan
+_EVALUATION_TYPES = {
+    "step": "int64",
+    "loss": "float64",
+    "match_rate": "float64",
+    "off_by_one": "bool",
+    "dataset": "object",
+}
+_Key = TypeVar("_Key", bound=tuple[Any, ...])
+_Row = TypeVar("_Row")
 
 
-class Step(NamedTuple):
+class LoggedStep(NamedTuple):
     duration: float = NAN
     loss: float | None = None
     """None if not logged, since NaN is a loss that jobs do log."""
@@ -21,20 +33,25 @@ class Step(NamedTuple):
     padded_tokens: float = NAN
     profiled: bool = False
 
+    @property
+    def diverged(self) -> bool:
+        return self.loss is not None and not math.isfinite(self.loss)
 
-class Evaluation(NamedTuple):
+
+class LoggedEvaluation(NamedTuple):
     loss: float
     matched: float
+    """How many of the `valid` tokens were predicted. A log that has only a rate gives that, out of 1."""
     valid: float
     off_by_one: bool = False
 
 
 @dataclass
 class History:
-    steps: dict[tuple[int, int], Step] = field(default_factory=dict)
+    steps: dict[tuple[int, int], LoggedStep] = field(default_factory=dict)
     """By step and rank."""
-    evaluations: dict[tuple[int, int, str], Evaluation] = field(default_factory=dict)
-    """By step, rank and dataset."""
+    evaluations: dict[tuple[int, int, str], LoggedEvaluation] = field(default_factory=dict)
+    """By step, rank and dataset, as are `predictions`."""
     predictions: dict[tuple[int, int, str], list[Prediction]] = field(default_factory=dict)
     arguments: dict[str, object] = field(default_factory=dict)
     rank_arguments: dict[int, dict[str, object]] = field(default_factory=dict)
@@ -44,13 +61,13 @@ class History:
 
     @property
     def last_step(self) -> int:
-        return max(max(self.steps, default=(0,))[0], max(self.evaluations, default=(0,))[0])
+        return max((step for step, *_ in [*self.steps, *self.evaluations]), default=0)
 
     def rewind(self, step: int) -> None:
         """Forget what came after `step`: a run that starts again from there replaces it."""
-        self.steps = {key: row for key, row in self.steps.items() if key[0] <= step}
-        self.evaluations = {key: row for key, row in self.evaluations.items() if key[0] <= step}
-        self.predictions = {key: row for key, row in self.predictions.items() if key[0] <= step}
+        self.steps = _up_to(step, self.steps)
+        self.evaluations = _up_to(step, self.evaluations)
+        self.predictions = _up_to(step, self.predictions)
 
     def update(self, better: History) -> None:
         self.steps.update(better.steps)
@@ -60,40 +77,55 @@ class History:
         self.rank_arguments.update(better.rank_arguments)
 
     def as_training(self) -> Training:
-        import numpy as np
-        import pandas as pd
-
-        keys = sorted(self.steps)
-        rows = [self.steps[key] for key in keys]
-        steps = pd.DataFrame(rows, columns=list(Step._fields)).drop(columns="profiled").astype(float)
-        steps = steps.where(np.isfinite(steps))
-        steps.insert(0, "step", np.array([step for step, _ in keys], np.int64))
-        steps.insert(0, "rank", np.array([rank for _, rank in keys], np.int64))
-        types = {"step": "int64", "loss": "f8", "match_rate": "f8", "off_by_one": "bool", "dataset": "object"}
+        profiled = {step for (step, _), row in self.steps.items() if row.profiled}
+        diverged = {step for (step, _), row in self.steps.items() if row.diverged}
         return Training(
-            steps=steps.sort_values(["rank", "step"], ignore_index=True),
-            evaluations=pd.DataFrame(self._whole_evaluations(), columns=list(types)).astype(types),
-            profiled_steps=sorted({step for (step, _), row in self.steps.items() if row.profiled}),
+            steps=self._step_table(),
+            evaluations=self._evaluation_table(),
+            profiled_steps=sorted(profiled),
             arguments=self.arguments,
             rank_arguments=self.rank_arguments,
             predictions=[sample for key in sorted(self.predictions) for sample in self.predictions[key]],
-            diverged_steps=sorted(
-                {step for (step, _), row in self.steps.items() if not math.isfinite(row.loss or 0)}
-            ),
+            diverged_steps=sorted(diverged),
         )
 
-    def _whole_evaluations(self) -> list[tuple[int, float, float, bool, str]]:
+    def _step_table(self) -> pd.DataFrame:
+        # Discovery imports this module before the workers start, and they should not wait for pandas.
+        import numpy as np
+        import pandas as pd
+
+        logged = pd.DataFrame(list(self.steps.values()), columns=list(LoggedStep._fields))
+        table = logged.drop(columns="profiled").astype(float)
+        table = table.where(np.isfinite(table))
+        table.insert(0, "step", np.array([step for step, _ in self.steps], np.int64))
+        table.insert(0, "rank", np.array([rank for _, rank in self.steps], np.int64))
+        return table.sort_values(["rank", "step"], ignore_index=True)
+
+    def _evaluation_table(self) -> pd.DataFrame:
         """Each rank counts the matches in its share of the data; all of them log the same loss."""
-        shares = defaultdict(list)
+        import pandas as pd
+
+        by_step_and_dataset = defaultdict(list)
         for (step, _, dataset), share in sorted(self.evaluations.items()):
-            shares[step, dataset].append(share)
+            by_step_and_dataset[step, dataset].append(share)
         rows = []
-        for (step, dataset), parts in shares.items():
-            counted = [part for part in parts if part.valid > 0 and part.matched >= 0]
-            rate = sum(p.matched for p in counted) / sum(p.valid for p in counted) if counted else NAN
-            loss = next((part.loss for part in parts if math.isfinite(part.loss)), NAN)
-            rows.append((step, loss, rate, any(part.off_by_one for part in parts), dataset))
-        return rows
+        for (step, dataset), shares in by_step_and_dataset.items():
+            loss = next((share.loss for share in shares if math.isfinite(share.loss)), NAN)
+            off_by_one = any(share.off_by_one for share in shares)
+            rows.append((step, loss, _match_rate(shares), off_by_one, dataset))
+        return pd.DataFrame(rows, columns=list(_EVALUATION_TYPES)).astype(_EVALUATION_TYPES)
+
+
+def _up_to(step: int, rows: dict[_Key, _Row]) -> dict[_Key, _Row]:
+    """The rows whose keys start with this step or an earlier one."""
+    return {key: row for key, row in rows.items() if key[0] <= step}
+
+
+def _match_rate(shares: list[LoggedEvaluation]) -> float:
+    counted = [share for share in shares if share.valid > 0 and share.matched >= 0]
+    if not counted:
+        return NAN
+    return sum(share.matched for share in counted) / sum(share.valid for share in counted)
 
 
 def number(value: object) -> float:
@@ -105,11 +137,14 @@ def number(value: object) -> float:
 
 
 def logged_loss(value: object) -> float | None:
+    """The loss, which is NaN if the log says so, and None if it gives none."""
     loss = number(value)
-    return None if math.isnan(loss) and str(value).strip().lower() != "nan" else loss
+    says_nan = str(value).strip().lower() == "nan"
+    return None if math.isnan(loss) and not says_nan else loss
 
 
 def whole_number(value: object) -> int | None:
     """A step or a rank; None if the value cannot be one."""
     amount = number(value)
-    return int(amount) if 0 <= amount < 2**53 and amount.is_integer() else None
+    is_exact = amount.is_integer() and amount < 2**53  # A larger float has lost digits.
+    return int(amount) if is_exact and amount >= 0 else None

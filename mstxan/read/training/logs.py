@@ -27,6 +27,7 @@ _SIGNS = {
     "state": re.compile(r'"(log_history|global_step|best_metric)"'),
     "csv": re.compile(r"step\W?_?id.*real\W?_?tokens|real\W?_?tokens.*step\W?_?id", re.IGNORECASE),
 }
+"""Each kind of log, and text that gives it away. The sign that comes first in a file decides."""
 _HEAD_CHARACTERS = 1 << 16
 
 
@@ -38,30 +39,53 @@ def read_training(
     paths: Sequence[Path], *, predictions: bool = False
 ) -> tuple[Training | None, list[Problem]]:
     """Read logs, and folders that hold them. Prediction text is read only if asked for."""
-    reader = _Reader()
+    reader = _LogReader()
     files = reader.files_by_kind(paths)
-    history = reader.per_rank(files["monitor"])
-    whole_job = reader.whole_job(files["state"], files["llama_factory"])
-    if not history and files["csv"]:
+    monitored = reader.per_rank(files["monitor"])
+    history = reader.whole_job(files["state"], files["llama_factory"])
+    if not monitored and files["csv"]:
+        # Imported here because it loads pyarrow, which the other logs do not need.
         from mstxan.read.training.saved_csv import read_training_csv
 
-        history = reader.read(files["csv"][0], read_training_csv)
-    if history.steps:
-        # The Trainer's own logs only add the steps from before the monitor was attached.
-        whole_job.rewind(min(history.steps)[0] - 1)
-    monitored = {(step, dataset) for step, _, dataset in history.evaluations}
-    whole_job.evaluations = {k: row for k, row in whole_job.evaluations.items() if k[::2] not in monitored}
-    whole_job.update(history)
+        monitored = reader.read(files["csv"][0], read_training_csv)
+
+    # The Trainer's own logs add only what the monitor lacks: the steps from before it was attached, and
+    # other evaluations.
+    if monitored.steps:
+        first_monitored_step = min(step for step, _ in monitored.steps)
+        history.rewind(first_monitored_step - 1)
+    evaluated = {(step, dataset) for step, _, dataset in monitored.evaluations}
+    history.evaluations = {
+        (step, rank, dataset): row
+        for (step, rank, dataset), row in history.evaluations.items()
+        if (step, dataset) not in evaluated
+    }
+    history.update(monitored)
+
     if predictions:
-        beside = (path.parent.glob("monitor_predictions_rank*.jsonl") for path in files["monitor"])
-        for path in sorted({*files["predictions"], *(path for found in beside for path in found)}):
-            with reader.noting(path) as messages:
-                samples = read_monitor_log(path, messages).history.predictions
-                whole_job.predictions.update({k: rows for k, rows in samples.items() if k[::2] in monitored})
-    return whole_job.as_training() if whole_job else None, reader.problems
+        for path in _prediction_files(files):
+            samples = reader.read(path, _read_monitor_history).predictions
+            for (step, rank, dataset), rows in samples.items():
+                # The others belong to evaluations that a restart has replaced.
+                if (step, dataset) in evaluated:
+                    history.predictions[step, rank, dataset] = rows
+    training = history.as_training() if history else None
+    return training, reader.problems
 
 
-class _Reader:
+def _prediction_files(files: dict[str, list[Path]]) -> list[Path]:
+    """Those that were given, and those beside a monitor's log."""
+    paths = set(files["predictions"])
+    for log in files["monitor"]:
+        paths.update(log.parent.glob("monitor_predictions_rank*.jsonl"))
+    return sorted(paths)
+
+
+def _read_monitor_history(path: Path, problems: list[Message]) -> History:
+    return read_monitor_log(path, problems).history
+
+
+class _LogReader:
     def __init__(self) -> None:
         self.problems: list[Problem] = []
 
@@ -81,77 +105,107 @@ class _Reader:
         return History()
 
     def files_by_kind(self, paths: Sequence[Path]) -> dict[str, list[Path]]:
-        found: dict[str, Path] = {}
+        by_real_path: dict[str, Path] = {}
         for path in map(Path, paths):
             with self.noting(path):
-                for file in _logs_under(path) if path.is_dir() else [path]:
-                    found.setdefault(os.path.realpath(file), file)
+                found = _logs_under(path) if path.is_dir() else [path]
+                for file in found:
+                    by_real_path.setdefault(os.path.realpath(file), file)
         files: dict[str, list[Path]] = {kind: [] for kind in _SIGNS}
-        for file in sorted(found.values()):
+        for file in sorted(by_real_path.values()):
             with self.noting(file):
                 files[_kind(file)].append(file)
         return files
 
     def per_rank(self, paths: list[Path]) -> History:
-        logs: list[tuple[MonitorLog, Path]] = []
+        """The monitor's logs as one history, in which a later run replaces the steps that it repeats."""
+        logs: dict[Path, MonitorLog] = {}
         for path in paths:
             with self.noting(path) as messages:
-                logs.append((read_monitor_log(path, messages), path))
-        logs.sort(key=lambda pair: pair[0].started)
-        ranks: dict[int, History] = {}
-        for log, path in logs:
-            history = ranks.setdefault(log.rank, History())
-            if history.steps and log.history.steps and log.resumed_from == 0:
-                self.problems.append(Problem(Message("training.run_replaced"), str(path), log.rank))
+                logs[path] = read_monitor_log(path, messages)
+        if not logs:
+            return History()
+
+        oldest_first = sorted(logs, key=lambda path: logs[path].started)
+        by_rank: dict[int, History] = {}
+        for path in oldest_first:
+            log = logs[path]
+            history = by_rank.setdefault(log.rank, History())
             if log.history.steps:
+                if history.steps and log.resumed_from == 0:
+                    self.problems.append(Problem(Message("training.run_replaced"), str(path), log.rank))
                 history.rewind(log.resumed_from)
             history.update(log.history)
+
+        newest = logs[oldest_first[-1]]
         merged = History()
-        for rank in sorted(ranks, reverse=True):
-            newest = logs[-1][0]
-            if newest.world_size is not None and rank >= newest.world_size:
-                ranks[rank].rewind(newest.resumed_from)  # Left by an earlier run on more ranks.
-            merged.update(ranks[rank])
+        # The lowest rank comes last, so that its arguments stand for the job's.
+        for rank in sorted(by_rank, reverse=True):
+            is_left_from_larger_run = newest.world_size is not None and rank >= newest.world_size
+            if is_left_from_larger_run:
+                by_rank[rank].rewind(newest.resumed_from)
+            merged.update(by_rank[rank])
         return merged
 
     def whole_job(self, states: list[Path], llama_factory_logs: list[Path]) -> History:
         """The longest run among output folders, each told by its fullest state and LLaMA-Factory's log."""
-        runs: dict[Path, History] = {}
-        checkpoints = {path: match for path in states if (match := _CHECKPOINT.fullmatch(path.parent.name))}
-        # A checkpoint's history holds that of all earlier ones, so the latest readable one is enough.
-        for path in sorted(checkpoints, key=lambda path: -int(checkpoints[path][1])):
-            if not runs.get(path.parent.parent):
-                runs[path.parent.parent] = self.read(path, read_trainer_state)
-        for path in states:
-            if path not in checkpoints:
-                rivals = (self.read(path, read_trainer_state), runs.get(path.parent, History()))
-                runs[path.parent] = max(rivals, key=lambda history: history.last_step)
+        runs = self._fullest_states(states)
         for path in llama_factory_logs:
             timed = self.read(path, read_llama_factory_log)
             run = runs.setdefault(path.parent, History())
             # Only the state has the evaluations' accuracy, and only the log has times.
             timed.evaluations.update(run.evaluations)
             run.update(timed)
-        folders = sorted((folder for folder in runs if runs[folder]), key=lambda f: -runs[f].last_step)
-        if len(folders) > 1:
-            others = names_text((folder.name for folder in folders[1:]), most=5)
-            message = Message("training.several_runs", used=folders[0].name, others=others)
-            self.problems.append(Problem(message, str(folders[0])))
-        return runs[folders[0]] if folders else History()
+
+        folders = [folder for folder, run in runs.items() if run]
+        if not folders:
+            return History()
+        longest, *others = sorted(folders, key=lambda folder: runs[folder].last_step, reverse=True)
+        if others:
+            other_names = names_text((folder.name for folder in others), most=5)
+            message = Message("training.several_runs", used=longest.name, others=other_names)
+            self.problems.append(Problem(message, str(longest)))
+        return runs[longest]
+
+    def _fullest_states(self, states: list[Path]) -> dict[Path, History]:
+        """For each output folder, its own `trainer_state.json` or a checkpoint's, whichever goes further."""
+        checkpoint_steps = {}
+        for path in states:
+            if match := _CHECKPOINT.fullmatch(path.parent.name):
+                checkpoint_steps[path] = int(match[1])
+
+        runs: dict[Path, History] = {}
+        # A checkpoint's history holds that of all earlier ones, so the latest readable one is enough.
+        for path in sorted(checkpoint_steps, key=checkpoint_steps.__getitem__, reverse=True):
+            output_folder = path.parent.parent
+            if not runs.get(output_folder):
+                runs[output_folder] = self.read(path, read_trainer_state)
+        for path in states:
+            if path not in checkpoint_steps:
+                final = self.read(path, read_trainer_state)
+                from_checkpoint = runs.get(path.parent, History())
+                runs[path.parent] = final if final.last_step >= from_checkpoint.last_step else from_checkpoint
+        return runs
 
 
 def _logs_under(folder: Path) -> list[Path]:
+    """The logs at any depth; failing those, the `training.csv` of an output folder."""
     logs = [Path(parent, name) for parent, _, names in os.walk(folder) for name in names if is_log(name)]
-    if not logs and not (folder / "training.csv").is_file():
+    if logs:
+        return logs
+    saved = folder / "training.csv"
+    if not saved.is_file():
         raise MstxanError(Message("training.none_in_folder", folder=folder))
-    return logs or [folder / "training.csv"]
+    return [saved]
 
 
 def _kind(path: Path) -> str:
     """Told by content, since users rename the files that they pass."""
     with open_text(path, []) as file:
         head = file.read(_HEAD_CHARACTERS)
-    signs = [(match.start(), kind) for kind, sign in _SIGNS.items() if (match := sign.search(head))]
-    if not signs:
-        raise MstxanError(Message("training.unknown" if head.strip() else "training.empty", file=path.name))
-    return min(signs)[1]
+    found = [(match.start(), kind) for kind, sign in _SIGNS.items() if (match := sign.search(head))]
+    if not found:
+        key = "training.unknown" if head.strip() else "training.empty"
+        raise MstxanError(Message(key, file=path.name))
+    _, kind = min(found)
+    return kind

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from mstxan.model.training import LOG_FORMAT, Prediction
 from mstxan.read.text_file import json_lines
-from mstxan.read.training.history import Evaluation, History, Step, logged_loss, number, whole_number
+from mstxan.read.training.history import (
+    History,
+    LoggedEvaluation,
+    LoggedStep,
+    logged_loss,
+    number,
+    whole_number,
+)
 from mstxan.text import Message, numbers_text
 
 _KINDS = ("start", "step", "evaluation", "predictions")
@@ -18,6 +26,7 @@ _KINDS = ("start", "step", "evaluation", "predictions")
 class MonitorLog:
     history: History = field(default_factory=History)
     rank: int = 0
+    """The lowest, if the file holds several."""
     started: float = 0.0
     """When its latest run began, in seconds since the epoch; the next two describe that run too."""
     resumed_from: int = 0
@@ -26,56 +35,64 @@ class MonitorLog:
 
 def read_monitor_log(path: Path, problems: list[Message]) -> MonitorLog:
     # Users join the ranks' files, so one file may hold several ranks.
-    ranks: dict[int, History] = {}
+    by_rank: dict[int, History] = defaultdict(History)
     log = MonitorLog()
-    unusable, newer = [], []
+    bad_lines = []
+    has_newer_format = False
     for line, record in json_lines(path, problems):
-        rank, step = whole_number(record.get("rank")), whole_number(record.get("step"))
+        kind = record.get("kind")
+        rank = whole_number(record.get("rank"))
+        step = whole_number(record.get("step"))
         if number(record.get("format")) > LOG_FORMAT:
-            newer.append(line)
-        elif rank is None or step is None or record.get("kind") not in _KINDS:
-            unusable.append(line)
+            has_newer_format = True
+        elif rank is None or step is None or kind not in _KINDS:
+            bad_lines.append(line)
         else:
-            if rank not in ranks:
-                ranks[rank] = History()
-            _replay(record, step, rank, ranks[rank])
-            if record.get("kind") == "start":
-                log.started, log.resumed_from = max(0.0, number(record.get("time"))), step
+            _apply(record, step, rank, by_rank[rank])
+            if kind == "start":
+                log.started = max(0.0, number(record.get("time")))  # This makes 0 of NaN too.
+                log.resumed_from = step
                 log.world_size = whole_number(record.get("world_size"))
-    if newer:
+
+    if has_newer_format:
         problems.append(Message("training.newer_format", file=path.name))
-    if unusable:
-        problems.append(Message("training.no_step", file=path.name, lines=numbers_text(unusable)))
-    for log.rank in sorted(ranks, reverse=True):
-        log.history.update(ranks[log.rank])
+    if bad_lines:
+        problems.append(Message("training.no_step", file=path.name, lines=numbers_text(bad_lines)))
+    log.rank = min(by_rank, default=0)
+    # The lowest rank comes last, so that its arguments stand for the file's.
+    for rank in sorted(by_rank, reverse=True):
+        log.history.update(by_rank[rank])
     return log
 
 
-def _replay(record: dict[str, Any], step: int, rank: int, history: History) -> None:
+def _apply(record: dict[str, Any], step: int, rank: int, history: History) -> None:
     kind = record.get("kind")
+    dataset = str(record.get("dataset"))
     if kind == "step":
-        history.steps[step, rank] = Step(
-            number(record.get("seconds")) * 1e9,
-            logged_loss(record.get("loss")),
-            number(record.get("learning_rate")),
-            number(record.get("real_tokens")),
-            number(record.get("padded_tokens")),
-            record.get("profiled") is True,
+        history.steps[step, rank] = LoggedStep(
+            duration=number(record.get("seconds")) * 1e9,
+            loss=logged_loss(record.get("loss")),
+            learning_rate=number(record.get("learning_rate")),
+            real_tokens=number(record.get("real_tokens")),
+            padded_tokens=number(record.get("padded_tokens")),
+            profiled=record.get("profiled") is True,
         )
     elif kind == "start":
         history.rewind(step)
-        if isinstance(arguments := record.get("arguments"), dict):
-            history.arguments = history.rank_arguments[rank] = arguments
+        arguments = record.get("arguments")
+        if isinstance(arguments, dict):
+            history.arguments = arguments
+            history.rank_arguments[rank] = arguments
     elif kind == "evaluation":
-        history.evaluations[step, rank, str(record.get("dataset"))] = Evaluation(
-            number(record.get("loss")),
-            number(record.get("matched_tokens")),
-            number(record.get("valid_tokens")),
-            record.get("off_by_one") is True,
+        history.evaluations[step, rank, dataset] = LoggedEvaluation(
+            loss=number(record.get("loss")),
+            matched=number(record.get("matched_tokens")),
+            valid=number(record.get("valid_tokens")),
+            off_by_one=record.get("off_by_one") is True,
         )
-    elif kind == "predictions" and isinstance(samples := record.get("samples"), list):
-        history.predictions[step, rank, str(record.get("dataset"))] = [
+    elif kind == "predictions" and isinstance(record.get("samples"), list):
+        history.predictions[step, rank, dataset] = [
             Prediction(step, str(sample.get("predicted", "")), str(sample.get("expected", "")))
-            for sample in samples
+            for sample in record["samples"]
             if isinstance(sample, dict)
         ]

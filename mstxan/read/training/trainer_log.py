@@ -7,17 +7,34 @@ import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mstxan.errors import MstxanError
 from mstxan.model.training import WHOLE_JOB
 from mstxan.read.text_file import json_lines, read_text
-from mstxan.read.training.history import NAN, Evaluation, History, Step, logged_loss, number, whole_number
+from mstxan.read.training.history import (
+    NAN,
+    History,
+    LoggedEvaluation,
+    LoggedStep,
+    logged_loss,
+    number,
+    whole_number,
+)
 from mstxan.text import Message, numbers_text
 
 _ELAPSED = re.compile(r"(?:(\d{1,9}) days?, )?(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)")
 _EVALUATION_LOSS = re.compile(r"((?:eval|predict)(?:_.+)?)_loss")
-_Entry = tuple[int, dict[str, Any]]
+_SECONDS_IN_ELAPSED_PARTS = (86_400, 3_600, 60, 1)
+_Record = dict[str, Any]
+
+
+class _Counters(NamedTuple):
+    """How far the run had come when a record was logged."""
+
+    step: int
+    seconds: float
+    tokens: float
 
 
 def read_trainer_state(path: Path, problems: list[Message]) -> History:
@@ -28,76 +45,94 @@ def read_trainer_state(path: Path, problems: list[Message]) -> History:
     records = state.get("log_history") if isinstance(state, dict) else None
     if not isinstance(records, list):
         raise MstxanError(Message("training.unknown", file=path.name))
-    numbered = (
-        (place, record if isinstance(record, dict) else {}) for place, record in enumerate(records, 1)
-    )
-    return _history(_entries(numbered, "step", path, problems))
+    objects = (record if isinstance(record, dict) else {} for record in records)
+    return _history(_with_steps(enumerate(objects, 1), "step", path, problems))
 
 
 def read_llama_factory_log(path: Path, problems: list[Message]) -> History:
-    return _history(_entries(json_lines(path, problems), "current_steps", path, problems))
+    return _history(_with_steps(json_lines(path, problems), "current_steps", path, problems))
 
 
-def _entries(records: Iterable[_Entry], key: str, path: Path, problems: list[Message]) -> list[_Entry]:
-    """Numbered records become records with their steps."""
-    entries, unusable = [], []
-    for place, record in records:
-        if (step := whole_number(record.get(key))) is None:
-            unusable.append(place)
+def _with_steps(
+    numbered: Iterable[tuple[int, _Record]], step_key: str, path: Path, problems: list[Message]
+) -> list[tuple[int, _Record]]:
+    """Each record with its step in place of its line. Those that have no step make a problem."""
+    records, bad_lines = [], []
+    for line, record in numbered:
+        step = whole_number(record.get(step_key))
+        if step is None:
+            bad_lines.append(line)
         else:
-            entries.append((step, record))
-    if unusable:
-        problems.append(Message("training.no_step", file=path.name, lines=numbers_text(unusable)))
-    return entries
+            records.append((step, record))
+    if bad_lines:
+        problems.append(Message("training.no_step", file=path.name, lines=numbers_text(bad_lines)))
+    return records
 
 
-def _history(entries: list[_Entry]) -> History:
+def _history(records: list[tuple[int, _Record]]) -> History:
     history = History()
-    trained = [step for step, record in entries if record.get("loss") is not None]
-    # The clock and the token count start at step 0, unless the log begins with a resumed run.
-    from_zero = trained[:1] == [1] or (len(trained) > 1 and trained[1] == 2 * trained[0])
-    last_step, last_clock, last_tokens = (0, 0.0, 0.0) if from_zero else (0, NAN, NAN)
-    latest_loss = -1
-    for step, record in entries:
-        clock = _clock(record)
+    previous = _first_counters(records)
+    last_trained_step = -1
+    for step, record in records:
         tokens = number(record.get("total_tokens", record.get("num_input_tokens_seen")))
-        evaluations = _evaluations(record)
-        if (loss := logged_loss(record.get("loss"))) is not None:
-            if step <= latest_loss:
-                history.rewind(step - 1)
-            latest_loss = step
-            history.steps[step, WHOLE_JOB] = Step(
-                duration=_per_step(clock - last_clock, step - last_step) * 1e9,
+        counters = _Counters(step, _seconds_since_start(record), tokens)
+
+        loss = logged_loss(record.get("loss"))
+        if loss is not None:
+            if step <= last_trained_step:
+                history.rewind(step - 1)  # The run was resumed from an earlier checkpoint.
+            last_trained_step = step
+            steps_between = step - previous.step
+            history.steps[step, WHOLE_JOB] = LoggedStep(
+                duration=_per_step(counters.seconds - previous.seconds, steps_between) * 1e9,
                 loss=loss,
                 learning_rate=number(record.get("lr", record.get("learning_rate"))),
-                padded_tokens=_per_step(tokens - last_tokens, step - last_step),
+                padded_tokens=_per_step(counters.tokens - previous.tokens, steps_between),
             )
-        history.evaluations.update({(step, WHOLE_JOB, name): row for name, row in evaluations.items()})
+
+        evaluations = _evaluations(record)
+        for dataset, evaluation in evaluations.items():
+            history.evaluations[step, WHOLE_JOB, dataset] = evaluation
         # Timing afresh after an evaluation keeps its time out of the next steps.
         if loss is not None or evaluations:
-            last_step, last_clock, last_tokens = step, clock, tokens
+            previous = counters
     return history
 
 
-def _evaluations(record: dict[str, Any]) -> dict[str, Evaluation]:
+def _first_counters(records: list[tuple[int, _Record]]) -> _Counters:
+    """The clock and the token count are 0 at step 0, unless the log begins with a resumed run."""
+    trained = [step for step, record in records if record.get("loss") is not None]
+    begins_at_step_one = trained[:1] == [1]
+    # A run that logs every N steps from the start has its first records at N and 2N.
+    begins_after_one_interval = len(trained) > 1 and trained[1] == 2 * trained[0]
+    if begins_at_step_one or begins_after_one_interval:
+        return _Counters(step=0, seconds=0.0, tokens=0.0)
+    return _Counters(step=0, seconds=NAN, tokens=NAN)
+
+
+def _evaluations(record: _Record) -> dict[str, LoggedEvaluation]:
+    """By the prefix of the record's keys, such as `eval` or `eval_math`."""
     matches = (_EVALUATION_LOSS.fullmatch(key) for key, value in record.items() if value is not None)
-    names = [match[1] for match in matches if match]
-    # Beside the dataset's loss, some trainers log its parts, such as `eval_sft_loss`.
-    names = [name for name in names if f"{name}_runtime" in record] or names
-    rows = {}
-    for name in names:
-        rate = number(record.get(f"{name}_mean_token_accuracy", record.get(f"{name}_accuracy")))
-        rows[name] = Evaluation(number(record[f"{name}_loss"]), rate if rate <= 1 else NAN, 1)
-    return rows
-
-
-def _clock(record: dict[str, Any]) -> float:
-    """Seconds since the run began."""
-    if match := _ELAPSED.fullmatch(str(record.get("elapsed_time")).strip()):
-        return math.fsum(
-            float(part or 0) * unit for part, unit in zip(match.groups(), (86400, 3600, 60, 1), strict=True)
+    prefixes = [match[1] for match in matches if match]
+    # Beside the dataset's loss, some trainers log its parts, such as `eval_sft_loss`. Those have no runtime.
+    datasets = [prefix for prefix in prefixes if f"{prefix}_runtime" in record] or prefixes
+    evaluations = {}
+    for dataset in datasets:
+        accuracy = number(record.get(f"{dataset}_mean_token_accuracy", record.get(f"{dataset}_accuracy")))
+        evaluations[dataset] = LoggedEvaluation(
+            loss=number(record[f"{dataset}_loss"]),
+            matched=accuracy if accuracy <= 1 else NAN,
+            valid=1,
         )
-    return number(record.get("train_runtime"))
+    return evaluations
+
+
+def _seconds_since_start(record: _Record) -> float:
+    match = _ELAPSED.fullmatch(str(record.get("elapsed_time")).strip())
+    if not match:
+        return number(record.get("train_runtime"))
+    parts = zip(match.groups(default="0"), _SECONDS_IN_ELAPSED_PARTS, strict=True)
+    return math.fsum(float(count) * seconds for count, seconds in parts)
 
 
 def _per_step(growth: float, steps: int) -> float:
