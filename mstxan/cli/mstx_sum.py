@@ -65,26 +65,38 @@ def command(
     """
     analysis = _analysed(path, rank_list, step_id, jobs)
 
+    # These load pandas, so they are imported only once the workers have had their head start.
     from mstxan.write.report.page import write_report
     from mstxan.write.vendor.folder import write_vendor_files
 
-    run, path = analysis._run, path.expanduser()
-    out = out.expanduser() if out else path if path.is_dir() else path.parent
+    run = analysis._run
     report = partial(write_report, run=run, diagnosis=analysis._diagnosis, lang=lang)
-    written = write_vendor_files(run, out, export_type, report)
+    written = write_vendor_files(run, _output_folder(out, path), export_type, report)
+
     terminal.show_notes(run.notes)
     terminal.show_problems(run.problems)
     if run.simulated:
         terminal.say(Message("cli.simulated"))
-    terminal.say(Message("vendor.written", ranks=numbers_text(run.members["rank"].tolist()), path=written))
+    ranks = numbers_text(run.members["rank"].tolist())
+    terminal.say(Message("vendor.written", ranks=ranks, path=written))
     options.end_if_strict(strict, run.problems)
+
+
+def _output_folder(given: Path | None, profiling_path: Path) -> Path:
+    """As the vendor does, this writes beside the captures unless told otherwise."""
+    if given:
+        return given.expanduser()
+    path = profiling_path.expanduser()
+    return path if path.is_dir() else path.parent
 
 
 def _analysed(path: Path, rank_list: str, step_id: int, jobs: int | None) -> Analysis:
     from mstxan.api.analysis import analyze
     from mstxan.model.selection import Numbers
 
-    ranks = None if rank_list.strip().lower() == "all" else str(Numbers.parse(rank_list, "--rank_list"))
+    wants_every_rank = rank_list.strip().lower() == "all"
+    # The list is parsed here so that an error in it names this command's flag.
+    ranks = None if wants_every_rank else str(Numbers.parse(rank_list, "--rank_list"))
     steps = None if step_id == _EVERY_STEP else step_id
     try:
         with terminal.progress(Message("cli.reading")) as progress:

@@ -69,14 +69,14 @@ def command(
       mstxan packing train.parquet --ranks 16 --write-plan
     """
     from mstxan.packing.dataset import read_dataset
-    from mstxan.packing.study import Settings, study_dataset
+    from mstxan.packing.study import PackingSettings, study_dataset
     from mstxan.write.packing.folder import PAGE, write_packing
 
     with terminal.progress(Message("packing.reading")) as progress:
         dataset = read_dataset(data, columns, tokenizer, progress)
     terminal.show_problems(dataset.problems)
     terminal.show_notes(dataset.notes)
-    study = study_dataset(dataset, Settings(**settings))
+    study = study_dataset(dataset, PackingSettings(**settings))
     files = [data / shard.file for shard in dataset.shards] or [data]
     write_packing(study, out, lang, plan=write_plan, inputs=files)
     _show(study)
@@ -90,20 +90,25 @@ def _show(study: Study) -> None:
     for warning in wording.warnings(study):
         terminal.say(warning)
     terminal.say()
-    figures = ["cost", "mean_sample_cost", *(["slowdown"] if study.settings.ranks else [])]
-    rows: list[list[terminal.Text]] = [
-        [
-            name,
-            wording.strategy_name(study, name),
-            *(f"{getattr(outcome, figure):.3f}" for figure in figures),
-            f"{study.speedup(name):.2f}",
-        ]
-        for name, outcome in study.outcomes.items()
-    ]
-    header = [Message(f"packing.{name}") for name in ("key", "strategy", *figures, "speedup")]
-    terminal.show_table(header, rows, right=range(2, len(header)))
+    _show_strategies(study)
     terminal.say(Message("packing.cost_meaning"))
     terminal.say()
     terminal.say(wording.recommendation(study), bold=True)
     for step in wording.next_steps(study):
         terminal.say(step, indent=2)
+
+
+def _show_strategies(study: Study) -> None:
+    from mstxan.write.packing import wording
+
+    # Each figure is a field of `StrategyResult`, and the name of its heading too.
+    figures = ["cost", "mean_sample_cost"]
+    if study.settings.ranks:
+        figures.append("slowdown")
+    rows: list[list[terminal.Text]] = []
+    for strategy, outcome in study.outcomes.items():
+        cells = [f"{getattr(outcome, figure):.3f}" for figure in figures]
+        speedup = f"{study.speedup(strategy):.2f}"
+        rows.append([strategy, wording.strategy_name(study, strategy), *cells, speedup])
+    header = [Message(f"packing.{name}") for name in ("key", "strategy", *figures, "speedup")]
+    terminal.show_table(header, rows, right=range(2, len(header)))

@@ -57,7 +57,11 @@ def read_on_cluster(
 def _without_dask_logs() -> Iterator[None]:
     """Dask logs a traceback for each attempt to reach a lost scheduler, which we report once."""
     logger = logging.getLogger("distributed.client")
-    logger.addFilter(silence := lambda _: False)
+
+    def silence(_: logging.LogRecord) -> bool:
+        return False
+
+    logger.addFilter(silence)
     try:
         yield
     finally:
@@ -72,8 +76,7 @@ def _connect(address: str) -> Any:
     try:
         client = Client(address, timeout=PATIENCE, set_as_default=False)
     except Exception as error:  # Dask raises a different type for each way in which an address can be wrong.
-        cause = str(error.__cause__ or error).rpartition(": ")[2].rstrip(".") or type(error).__name__
-        raise MstxanError(Message("cluster.unreachable", address=address, cause=cause)) from None
+        raise MstxanError(Message("cluster.unreachable", address=address, cause=_root_cause(error))) from None
     deadline = time.monotonic() + PATIENCE
     while not client.nthreads():
         if time.monotonic() > deadline:
@@ -81,6 +84,13 @@ def _connect(address: str) -> Any:
             raise MstxanError(Message("cluster.no_workers", address=address))
         time.sleep(0.1)
     return client
+
+
+def _root_cause(error: Exception) -> str:
+    """Dask puts what it was doing before the reason, as in `in <TCPConnector>: Connection refused`."""
+    text = str(error.__cause__ or error)
+    reason = text.rpartition(": ")[2].rstrip(".")
+    return reason or type(error).__name__
 
 
 class _Cluster:
@@ -95,13 +105,14 @@ class _Cluster:
         jobs = [Job(workers, partial(cluster_tasks.list_captures, paths)) for workers in groups]
         for number, listing in self._runner.run(jobs):
             if isinstance(listing, Failure):
-                key = "cluster.blind_paused" if listing.reason.key == "cluster.paused" else "cluster.blind"
+                is_paused = listing.reason.key == "cluster.paused"
+                key = "cluster.blind_paused" if is_paused else "cluster.blind"
                 self.found.problems.append(Problem(Message(key, worker=groups[number][0])))
             else:
                 self._nodes.append(_Node(groups[number], listing))
         self._nodes.sort(key=lambda node: node.workers)
         problems = [problem for node in self._nodes for problem in node.listing.found.problems]
-        self.found.problems += dict.fromkeys(problems)
+        self.found.problems += dict.fromkeys(problems)  # Nodes that share a folder meet the same problems.
 
     def _workers_by_node(self, paths: Sequence[Path]) -> list[list[str]]:
         """Raises if a path exists on no worker. One that only some nodes have is in order."""
@@ -122,6 +133,7 @@ class _Cluster:
 
     def fetch_logs(self, scratch: Path) -> None:
         """Training logs are small, and are read together, so they are copied here."""
+        # One node is enough for a log that several have.
         holders = {log.shown: (node, log) for node in self._nodes for log in node.listing.found.logs}
         wanted: dict[_Node, list[Place]] = defaultdict(list)
         for node, log in holders.values():
@@ -149,7 +161,8 @@ class _Cluster:
         total = len(waiting)
         outcomes: list[Outcome] = []
         while waiting:
-            assigned, waiting = _assign(waiting), []
+            assigned = _assign(waiting)
+            waiting = []
             jobs = [
                 Job(node.workers, partial(summarise_all, [copies[node] for copies in batch], request))
                 for node, batch in assigned
@@ -162,8 +175,7 @@ class _Cluster:
                         if copies:
                             waiting.append(copies)
                         else:
-                            outcomes.append(Outcome(capture, capture.rank))
-                            outcomes[-1].report(result.reason)
+                            outcomes.append(_unread(capture, result.reason))
                 else:
                     outcomes += result
                 progress(len(outcomes), total)
@@ -181,10 +193,16 @@ class _Cluster:
         with suppress(Exception):
             alive = self._client.nthreads()
             for node in self._nodes:
-                if workers := [worker for worker in node.workers if worker in alive]:
-                    self._client.run(
-                        cluster_tasks.tidy, node.listing.scratch, workers=workers, on_error="ignore"
-                    )
+                workers = [worker for worker in node.workers if worker in alive]
+                if workers:
+                    scratch = node.listing.scratch
+                    self._client.run(cluster_tasks.tidy, scratch, workers=workers, on_error="ignore")
+
+
+def _unread(capture: Capture, reason: Message) -> Outcome:
+    outcome = Outcome(capture, capture.rank)
+    outcome.report(reason)
+    return outcome
 
 
 def _what_is(answer: object) -> str:
@@ -201,8 +219,9 @@ def _assign(captures: Sequence[_Copies]) -> list[tuple[_Node, list[_Copies]]]:
     chosen: dict[_Node, dict[Capture, _Copies]] = defaultdict(dict)
     for copies in sorted(captures, key=len):
         node = min(copies, key=load.__getitem__)
-        load[node] += (copies[node].size + 1) / len(node.workers)
-        chosen[node][copies[node]] = copies
+        capture = copies[node]
+        load[node] += (capture.size + 1) / len(node.workers)  # The 1 spreads empty captures too.
+        chosen[node][capture] = copies
     return [
         (node, [copies_of[capture] for capture in batch])
         for node, copies_of in chosen.items()

@@ -100,7 +100,9 @@ def count_ids(ids: Any, mask: Any = None) -> int:
     kept = _integers(mask)
     if len(kept) != count:
         raise ValueError("the mask does not match the ids")
-    return int(np.count_nonzero(kept)) if isinstance(kept, np.ndarray) else count - kept.count(0)
+    if isinstance(kept, np.ndarray):
+        return int(np.count_nonzero(kept))
+    return count - kept.count(0)
 
 
 def _integers(value: Any) -> list[int] | np.ndarray[Any, Any]:
@@ -114,10 +116,13 @@ def _integers(value: Any) -> list[int] | np.ndarray[Any, Any]:
         value = structure(value)
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], list):
         value = value[0]  # a batch of one
-    if isinstance(value, np.ndarray) or (isinstance(value, list) and set(map(type, value)) <= {int, bool}):
+    if isinstance(value, np.ndarray):
         return value
-    if isinstance(value, list) and all(is_number(item) and float(item).is_integer() for item in value):
-        return [int(float(item)) for item in value]
+    if isinstance(value, list):
+        if set(map(type, value)) <= {int, bool}:
+            return value
+        if all(is_number(item) and float(item).is_integer() for item in value):
+            return [int(float(item)) for item in value]
     raise ValueError("not token ids")
 
 

@@ -57,13 +57,12 @@ def read_dataset(path: Path, asked: Sequence[str], tokenizer: str | None, progre
     """`asked` names the columns to measure; without any, they are detected."""
     # Loaded only if there is text, and only once.
     load = None if tokenizer is None else cache(partial(load_tokenizer, tokenizer))
+    measure = partial(measure_file, asked=asked, load=load)
     is_folder = os.path.isdir(path)  # noqa: PTH112 (never raises)
     if is_folder:
-        files, notes, problems = _measure_shards(
-            path, partial(measure_file, asked=asked, load=load), progress
-        )
+        files, notes, problems = _measure_shards(path, measure, progress)
     else:
-        only = measure_file(path, progress, asked=asked, load=load)
+        only = measure(path, progress)
         files, notes, problems = {path.name: only}, only.notes, only.problems
 
     lengths = np.concatenate([file.lengths for file in files.values()])
@@ -73,6 +72,10 @@ def read_dataset(path: Path, asked: Sequence[str], tokenizer: str | None, progre
         raise MstxanError(Message("packing.no_samples", file=name), problems)
 
     largest = max(files.values(), key=lambda file: len(file.lengths))
+    left_out: dict[str, list[int]] = {why: [] for why in largest.left_out}
+    for file in files.values():
+        for why, lines in file.left_out.items():
+            left_out[why] += lines
     return Dataset(
         name=name,
         format=largest.format,
@@ -81,9 +84,7 @@ def read_dataset(path: Path, asked: Sequence[str], tokenizer: str | None, progre
         tokenizer=tokenizer if any(file.used_tokenizer for file in files.values()) else None,
         lengths=lengths[kept],
         records=kept,
-        left_out={
-            why: [line for file in files.values() for line in file.left_out[why]] for why in largest.left_out
-        },
+        left_out=left_out,
         notes=notes,
         problems=problems,
         shards=_shards(files) if is_folder else [],
@@ -119,7 +120,9 @@ def _measure_shards(
 
     if not files:
         is_one_cause = len({error.message.key for error in errors}) == 1
-        raise errors[0] if is_one_cause else MstxanError(Message("packing.no_samples", file=folder), problems)
+        if is_one_cause:
+            raise errors[0]
+        raise MstxanError(Message("packing.no_samples", file=folder), problems)
     return files, listing.notes + _shard_notes(files), problems
 
 

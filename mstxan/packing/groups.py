@@ -38,7 +38,8 @@ class Groups:
         """The mean over samples of padded length over own length. A pack's padding is shared by length."""
         if self.packed:
             return float(np.average(self.computed / self.real, weights=self.sizes))
-        return float(np.mean(np.repeat(self.computed // self.sizes, self.sizes) / self.lengths))
+        padded_lengths = np.repeat(self.computed // self.sizes, self.sizes)
+        return float(np.mean(padded_lengths / self.lengths))
 
     def work(self, hidden_size: int) -> Floats:
         """Each group's arithmetic, in tokens through the linear layers.
@@ -62,7 +63,8 @@ def longest_first(lengths: Ints) -> Ints:
     """Sample numbers by falling length; equal lengths stay in file order."""
     keys = lengths.max() - lengths
     # numpy sorts narrow integers by radix, in linear time.
-    return np.argsort(keys.astype(np.min_scalar_type(int(keys.max()))), kind="stable")
+    narrowest_type = np.min_scalar_type(int(keys.max()))
+    return np.argsort(keys.astype(narrowest_type), kind="stable")
 
 
 def batches(lengths: Ints, order: Ints, batch_size: int, pad_to: int | None = None) -> Groups:
@@ -70,17 +72,20 @@ def batches(lengths: Ints, order: Ints, batch_size: int, pad_to: int | None = No
     lengths = lengths[order]
     starts = np.arange(0, len(lengths), batch_size)
     widths = pad_to or np.maximum.reduceat(lengths, starts)
-    return Groups(order, lengths, starts, widths * np.diff(starts, append=len(lengths)), packed=False)
+    sizes = np.diff(starts, append=len(lengths))
+    return Groups(order, lengths, starts, computed=widths * sizes, packed=False)
 
 
 def next_fit_packs(lengths: Ints, pack_length: int) -> Groups:
     starts = next_fit(lengths, pack_length)
-    return Groups(np.arange(len(lengths)), lengths, starts, np.full(len(starts), pack_length), packed=True)
+    in_file_order = np.arange(len(lengths))
+    return Groups(in_file_order, lengths, starts, computed=np.full(len(starts), pack_length), packed=True)
 
 
 def best_fit_packs(lengths: Ints, pack_length: int) -> Groups:
     """Best-fit decreasing. The packs are shuffled, as nobody trains from the longest sample down."""
-    fit = BestFit(*np.unique(lengths, return_counts=True), pack_length)
+    distinct_lengths, counts = np.unique(lengths, return_counts=True)
+    fit = BestFit(distinct_lengths, counts, pack_length)
     packs = shuffled(fit.packs)[fit.placements()]
     order = longest_first(lengths)[np.argsort(packs, kind="stable")]
     sizes = np.bincount(packs)

@@ -1,7 +1,10 @@
 """The records of a JSON file of any size, each with its line. A broken record costs no other.
 
-The reader of timelines cannot do this, as it finds events by their `ph` key and counts no lines. Streaming
-libraries stop at the first error.
+Nothing else at hand can do this:
+- `pyarrow.json` reads no top-level list, wants one type for each key, and stops at the first broken record.
+- msgspec needs the whole document in memory, and refuses all of it for one broken record.
+- The reader of timelines finds its place by the `ph` key of trace events, and counts no lines. A data set's
+  records have any keys, or are bare numbers, texts or lists.
 """
 
 from __future__ import annotations

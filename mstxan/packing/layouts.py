@@ -70,7 +70,8 @@ class Layout:
                 value = cells.structure(value)
             pieces += cells.pieces_of(cells.json_text(value) if part == "tools" else value)
         # Half an emoji, as JSON can spell it, is more than a tokenizer takes.
-        return "\n".join(pieces).encode(errors="replace").decode() or 0
+        text = "\n".join(pieces).encode(errors="replace").decode()
+        return text or 0
 
 
 def choose_layout(
@@ -104,7 +105,8 @@ class _LayoutChooser:
 
     def detected(self, prefer_text: bool) -> Layout:
         texts, counts = self._text_layouts(), self._counted_layouts()
-        if by_name := (texts + counts if prefer_text else counts + texts):
+        by_name = texts + counts if prefer_text else counts + texts
+        if by_name:
             return by_name[0]
 
         by_values = [self.of_column(name) for name in self._columns]
@@ -153,7 +155,10 @@ def _kind_of(values: list[Any], name: str) -> str:
         return "length"
     if column_key(name) == column_key(_ID_COLUMNS[0]):
         return "input_ids"
-    return str(kinds.most_common(1)[0][0]) if kinds else "text"
+    if not kinds:
+        return "text"
+    commonest, _ = kinds.most_common(1)[0]
+    return str(commonest)
 
 
 def _value_kind(value: Any) -> str | None:

@@ -70,7 +70,8 @@ def measure_file(
         notes.append(Message("packing.total_row", line=int(lines[-1])))
         lines, lengths = lines[:-1], lengths[:-1]
 
-    if between_records := [line for line in blank_lines if len(lines) and lines[0] < line < lines[-1]]:
+    between_records = [line for line in blank_lines if len(lines) and lines[0] < line < lines[-1]]
+    if between_records:
         notes.append(Message("packing.blank_lines", lines=numbers_text(between_records)))
     usable = lengths[lengths > 0]
     ids_without_mask = layout.kind == "input_ids" and len(used) == 1
@@ -186,7 +187,8 @@ def _ends_in_total(lengths: Ints, source: RecordSource) -> bool:
         return False
     if lengths[-1] <= 0 or lengths[-1] != lengths[:-1].clip(min=0).sum():
         return False
-    _, last_row = deque(source.read(source.columns, []), maxlen=1)[0]
+    # Only the measured column was read so far, and the label is in another.
+    _, last_row = deque(source.read(source.columns, []), maxlen=1).pop()
     return any(column_key(cell) in _TOTAL_LABELS for cell in last_row.values())
 
 

@@ -12,6 +12,7 @@ from mstxan.errors import MstxanError
 from mstxan.text import Message
 
 LONGEST_SEQUENCE = 2**31 - 1
+"""Attention kernels take their boundaries as int32."""
 
 
 class PackPositions(NamedTuple):
@@ -36,8 +37,9 @@ def pack_positions(pack: ArrayLike | Mapping[str, Any], *, pad_to: int | None = 
         lengths = np.asarray(pack.get("lengths") if isinstance(pack, Mapping) else pack)
     except ValueError as error:
         raise MstxanError(Message("packing.bad_pack")) from error
-    if lengths.ndim != 1 or (lengths.size and (lengths.dtype.kind not in "iu" or lengths.min() < 1)):
+    if lengths.ndim != 1 or not _are_positive_integers(lengths):
         raise MstxanError(Message("packing.bad_pack"))
+
     lengths = lengths.astype(np.int64)
     tokens = int(lengths.sum())
     room = LONGEST_SEQUENCE if pad_to is None else min(pad_to, LONGEST_SEQUENCE)
@@ -49,6 +51,13 @@ def pack_positions(pack: ArrayLike | Mapping[str, Any], *, pad_to: int | None = 
     return PackPositions(count_within(lengths), boundaries.astype(np.int32))
 
 
+def _are_positive_integers(values: NDArray[Any]) -> bool:
+    if not values.size:
+        return True  # numpy makes an empty list an array of floats.
+    return values.dtype.kind in "iu" and bool(values.min() >= 1)
+
+
 def count_within(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
     """0 to size - 1 for each size, end to end."""
-    return np.arange(sizes.sum(), dtype=np.int64) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    starts = np.cumsum(sizes) - sizes
+    return np.arange(sizes.sum(), dtype=np.int64) - np.repeat(starts, sizes)

@@ -12,6 +12,7 @@ from mstxan.packing.positions import count_within
 from mstxan.text import Message
 
 _MOST_ADDED_PIECES = 50_000_000
+"""Splitting beyond this would take gigabytes, and means that the pack length is far too small."""
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ WORTHWHILE = 1.05
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class PackingSettings:
     batch_size: int
     pack_length: int
     overlong: str
@@ -45,7 +45,7 @@ class StrategyResult:
 @dataclass(frozen=True)
 class Study:
     dataset: Dataset
-    settings: Settings
+    settings: PackingSettings
     samples: Samples
     outcomes: dict[str, StrategyResult]
     curves: list[Point]
@@ -92,7 +92,7 @@ class Study:
         return self.outcomes["padding"].time / self.outcomes[strategy].time
 
 
-def study_dataset(dataset: Dataset, settings: Settings) -> Study:
+def study_dataset(dataset: Dataset, settings: PackingSettings) -> Study:
     samples = fit_samples(dataset.lengths, dataset.records, settings.pack_length, settings.overlong)
     lengths, size = samples.lengths, settings.batch_size
     curves = cost_curves(lengths, size, settings.pack_length)
@@ -111,7 +111,7 @@ def study_dataset(dataset: Dataset, settings: Settings) -> Study:
     return Study(dataset, settings, samples, outcomes, curves, plan, _typical_batch(padded))
 
 
-def _outcome(groups: Groups, settings: Settings) -> StrategyResult:
+def _outcome(groups: Groups, settings: PackingSettings) -> StrategyResult:
     work = groups.work(settings.hidden_size)
     waiting = slowdown(work, settings.ranks) if settings.ranks else None
     return StrategyResult(

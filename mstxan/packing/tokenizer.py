@@ -12,6 +12,7 @@ from mstxan.text import Message
 CountTokens = Callable[[list[str]], list[int]]
 
 _FILE = "tokenizer.json"
+_LONGEST_CAUSE = 200
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 
 
@@ -29,7 +30,7 @@ def load_tokenizer(name: str) -> CountTokens:
     try:
         tokenizer = Tokenizer.from_str(file.read_text(encoding="utf-8-sig"))
     except Exception as error:  # The library raises nothing more exact.
-        raise TokenizerError(Message("packing.bad_tokenizer", path=file, cause=str(error)[:200])) from error
+        raise _unusable(file, error) from error
     # Many published files cut or pad every text to a fixed length.
     tokenizer.no_truncation()
     tokenizer.no_padding()
@@ -38,11 +39,14 @@ def load_tokenizer(name: str) -> CountTokens:
         try:
             return [len(encoding) for encoding in tokenizer.encode_batch_fast(texts)]
         except Exception as error:
-            raise TokenizerError(
-                Message("packing.bad_tokenizer", path=file, cause=str(error)[:200])
-            ) from error
+            raise _unusable(file, error) from error
 
     return count
+
+
+def _unusable(file: Path, error: Exception) -> TokenizerError:
+    cause = str(error)[:_LONGEST_CAUSE]
+    return TokenizerError(Message("packing.bad_tokenizer", path=file, cause=cause))
 
 
 def _locate(name: str) -> Path:

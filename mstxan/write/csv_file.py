@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,11 @@ import pyarrow.compute as pc
 from mstxan.model.formula_guard import guarded
 
 _ROWS_PER_CHUNK = 100_000
+_NEED_QUOTES = ',"\n\r;\t'
+"""With the semicolon and the tab, which are delimiters to Excel in some countries."""
+_DECIMALS = 3
+_DECIMAL_DIGITS = 22
+"""Room for any int64, with its decimals."""
 
 
 def write_csv(table: pd.DataFrame, path: Path, *, plain: bool = False) -> None:
@@ -22,47 +26,59 @@ def write_csv(table: pd.DataFrame, path: Path, *, plain: bool = False) -> None:
     A `plain` file, for scripts, has no byte-order mark and unrounded floats.
     """
     columns = [_Column(table[name], rounded=not plain) for name in table]
+    header = ",".join(_text_cell(name) for name in table.columns)
     with path.open("wb") as file:
-        file.write(b"" if plain else codecs.BOM_UTF8)
-        file.write(",".join(_cells(table.columns)).encode() + b"\n")
+        if not plain:
+            file.write(codecs.BOM_UTF8)  # Without it, Excel takes UTF-8 for the local code page.
+        file.write(header.encode() + b"\n")
         for start in range(0, len(table), _ROWS_PER_CHUNK):
-            cells = [column.cells(slice(start, start + _ROWS_PER_CHUNK)) for column in columns]
-            rows = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
-            text = pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), "\n")
-            file.write(text[0].as_buffer())
+            rows = slice(start, start + _ROWS_PER_CHUNK)
+            file.write(_joined_lines([column.cells(rows) for column in columns]))
             file.write(b"\n")
 
 
 class _Column:
+    """Numbers, or codes of texts, so that each distinct text is guarded and quoted only once."""
+
     def __init__(self, values: pd.Series, rounded: bool) -> None:
         self._rounded = rounded
-        self._labels = None
+        self._texts = None
         if pd.api.types.is_numeric_dtype(values):
             self._values = pa.array(values, from_pandas=True)
         else:
-            coded = values.astype("category").cat
-            self._labels = pa.array(_cells(coded.categories), pa.string())
-            self._values = pa.array(coded.codes.to_numpy(), mask=coded.codes.to_numpy() < 0)
+            categorical = values.astype("category").cat
+            codes = categorical.codes.to_numpy()
+            self._texts = pa.array([_text_cell(text) for text in categorical.categories], pa.string())
+            self._values = pa.array(codes, mask=codes < 0)
 
     def cells(self, rows: slice) -> pa.Array:
         values = self._values[rows]
-        if self._labels is not None:
-            return self._labels.take(values)
+        if self._texts is not None:
+            return self._texts.take(values)
         if self._rounded and pa.types.is_floating(values.type):
-            return _three_decimals(values)
+            return _with_fixed_decimals(values)
         return values.cast(pa.string())
 
 
-def _three_decimals(values: pa.Array) -> pa.Array:
-    scaled = np.rint(values.to_numpy(zero_copy_only=False) * 1000)
-    thousandths = pa.array(np.nan_to_num(scaled, posinf=0, neginf=0), mask=~np.isfinite(scaled))
-    whole = thousandths.cast(pa.int64(), safe=False).cast(pa.decimal128(22, 0))
-    return whole.view(pa.decimal128(22, 3)).cast(pa.string())
+def _joined_lines(columns: list[pa.Array]) -> pa.Buffer:
+    """The rows as CSV, with no line break after the last. A null cell is left blank."""
+    lines = pc.binary_join_element_wise(*columns, ",", null_handling="replace")
+    all_in_one_list = pa.ListArray.from_arrays([0, len(lines)], lines)
+    return pc.binary_join(all_in_one_list, "\n")[0].as_buffer()
 
 
-def _cells(texts: Iterable[object]) -> list[str]:
-    cells = []
-    for cell in (guarded(str(text)) for text in texts):
-        needs_quotes = any(special in cell for special in ',"\n\r;\t')
-        cells.append('"' + cell.replace('"', '""') + '"' if needs_quotes else cell)
-    return cells
+def _with_fixed_decimals(values: pa.Array) -> pa.Array:
+    """Arrow has no number formats, but it writes a decimal with all its places. NaN and infinity are null."""
+    scaled = np.rint(values.to_numpy(zero_copy_only=False) * 10**_DECIMALS)
+    is_finite = np.isfinite(scaled)
+    integers = pa.array(np.where(is_finite, scaled, 0), mask=~is_finite).cast(pa.int64(), safe=False)
+    # A decimal is stored as an integer, so viewing it with more places divides it.
+    without_places = integers.cast(pa.decimal128(_DECIMAL_DIGITS, 0))
+    return without_places.view(pa.decimal128(_DECIMAL_DIGITS, _DECIMALS)).cast(pa.string())
+
+
+def _text_cell(text: object) -> str:
+    cell = guarded(str(text))
+    if any(special in cell for special in _NEED_QUOTES):
+        return '"' + cell.replace('"', '""') + '"'
+    return cell

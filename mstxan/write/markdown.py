@@ -6,10 +6,11 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")
+"""Control characters, line separators, and the marks that reverse the direction of text."""
 _MARKUP = re.compile(
-    r"""[\\`*\[\]|~$]
+    r"""[\\`*\[\]|~$]             # markup anywhere
     | (?<![^\W_])_ | _(?![^\W_])  # inside a word an underscore is no emphasis
-    | ^[-+=\#] | (?<=\s)\#
+    | ^[-+=\#] | (?<=\s)\#        # lists, headings and references
     | :(?=//) | (?<=www)\.        # bare links
     """,
     re.VERBOSE,
@@ -21,13 +22,16 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@\u2060
 
 def escape(text: object) -> str:
     """One line that shows `text` as it is, in a paragraph, a heading, a list or a table cell."""
-    line = _MARKUP.sub(r"\\\g<0>", _CONTROLS.sub(" ", str(text)).strip())
-    return _LIST_NUMBER.sub(r"\1\\\2", line).translate(_ENTITIES)
+    line = _CONTROLS.sub(" ", str(text)).strip()
+    line = _MARKUP.sub(r"\\\g<0>", line)
+    line = _LIST_NUMBER.sub(r"\1\\\2", line)
+    return line.translate(_ENTITIES)
 
 
 def code_block(text: str) -> str:
     """`text` in a fence longer than any that it holds."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_run + 1)
     return f"{fence}\n{text}\n{fence}"
 
 

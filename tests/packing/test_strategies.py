@@ -13,11 +13,11 @@ from mstxan import MstxanError
 from mstxan.packing import pack_positions
 from mstxan.packing.balance import balanced_order, slowdown
 from mstxan.packing.dataset import Dataset
-from mstxan.packing.study import Settings, study_dataset
+from mstxan.packing.study import PackingSettings, study_dataset
 
 LENGTHS = st.one_of(*(st.lists(st.integers(1, most), min_size=1, max_size=80) for most in (6, 40, 300)))
 SETTINGS = st.builds(
-    Settings,
+    PackingSettings,
     batch_size=st.integers(1, 12),
     pack_length=st.integers(3, 200),
     overlong=st.sampled_from(["truncate", "drop", "split"]),
@@ -116,7 +116,7 @@ def test_costs_and_curves_match_the_naive_reference(lengths, chosen):
 @given(LENGTHS, st.integers(1, 5), st.integers(1, 5))
 def test_slowdowns_match_the_naive_reference(lengths, size, ranks):
     found = study(
-        lengths, Settings(batch_size=size, pack_length=300, overlong="drop", ranks=ranks, hidden_size=10)
+        lengths, PackingSettings(batch_size=size, pack_length=300, overlong="drop", ranks=ranks, hidden_size=10)
     )
     groups = naive_groups(lengths, size, 300)
     work = {

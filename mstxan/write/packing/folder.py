@@ -32,8 +32,8 @@ def write_packing(study: Study, out: Path, lang: str, *, plan: bool, inputs: Ite
 
 
 def _summary(study: Study, lang: str) -> dict[str, object]:
-    data, outcomes = study.dataset, study.outcomes
-    settings = study.settings
+    data, outcomes, settings = study.dataset, study.outcomes, study.settings
+    slowdowns = {name: outcome.slowdown for name, outcome in outcomes.items()}
     return {
         "format": 1,
         "version": __version__,
@@ -61,13 +61,12 @@ def _summary(study: Study, lang: str) -> dict[str, object]:
             "action": settings.overlong,
             "tokens_lost": study.lost_tokens,
         },
+        # Balancing only reorders the packs of `best_fit`, so it has no cost of its own.
         "cost": {name: outcome.cost for name, outcome in outcomes.items() if name != "balanced"},
         "mean_sample_cost": {name: outcome.mean_sample_cost for name, outcome in outcomes.items()},
         "tokens_computed": {name: outcome.computed for name, outcome in outcomes.items()},
         "batches": {name: outcome.groups for name, outcome in outcomes.items()},
-        "slowdown": {name: outcome.slowdown for name, outcome in outcomes.items()}
-        if settings.ranks
-        else None,
+        "slowdown": slowdowns if settings.ranks else None,
         "estimated_speedup": {name: study.speedup(name) for name in outcomes},
         "recommendation": {
             "strategy": study.recommended,
@@ -84,7 +83,7 @@ def _curves(study: Study) -> pd.DataFrame:
     points = pd.DataFrame(study.curves)
     packed = points["strategy"].isin(["next_fit", "best_fit"])
     setting = points["setting"].astype("Int64")
-    chosen = setting == packed.map({True: study.settings.pack_length, False: study.settings.batch_size})
+    chosen_setting = packed.map({True: study.settings.pack_length, False: study.settings.batch_size})
     return pd.DataFrame(
         {
             "Strategy": points["strategy"],
@@ -92,7 +91,7 @@ def _curves(study: Study) -> pd.DataFrame:
             "PackLength": setting.where(packed),
             "RealTokensPerBatch": points["tokens_per_batch"],
             "Cost": points["cost"],
-            "Chosen": chosen.astype(int),
+            "Chosen": (setting == chosen_setting).astype(int),
         }
     )
 
@@ -102,8 +101,10 @@ def _write_plan(study: Study, path: Path) -> None:
     columns = {"indices": study.samples.records[plan.order], "lengths": plan.lengths}
     if study.settings.overlong == "split":
         columns["offsets"] = study.samples.offsets[plan.order]
+    # `data` yields Python ints one at a time, where `tolist` would hold millions of them at once.
+    extents = zip(plan.starts.data, plan.sizes.data, strict=True)
     with path.open("wb") as file:
-        for pack, (start, size) in enumerate(zip(plan.starts.data, plan.sizes.data, strict=True)):
+        for pack, (start, size) in enumerate(extents):
             place = {"step": pack // ranks, "rank": pack % ranks} if ranks else {}
             samples = {name: values[start : start + size].tolist() for name, values in columns.items()}
             file.write(msgspec.json.encode({"pack": pack, **place, **samples}) + b"\n")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import asdict
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from mstxan.write.packing import wording
 from mstxan.write.page import write_page
 
 _BINS = 60
+_LONG_TAIL = 30
+"""With the longest sample this many times the median, half the samples would lie in two even bins."""
 _MOST_DRAWN_SAMPLES = 64
 
 
@@ -51,26 +54,29 @@ def write_packing_page(study: Study, path: Path, lang: str) -> None:
 def _histogram(lengths: Ints) -> dict[str, object]:
     """Bins of whole lengths. They widen geometrically where a long tail would squeeze the rest into a few."""
     least, end = int(lengths.min()), int(lengths.max()) + 1
-    logarithmic = bool(end > 30 * np.median(lengths))
+    logarithmic = bool(end > _LONG_TAIL * np.median(lengths))
     if logarithmic:
         edges = np.unique(np.geomspace(least, end, _BINS + 1).round().astype(np.int64))
     else:
-        width = -(-(end - least) // _BINS)
+        width = math.ceil((end - least) / _BINS)
         edges = np.arange(least, end + width, width)
-    return {"edges": edges, "counts": np.histogram(lengths, edges)[0], "logarithmic": logarithmic}
+    counts, _ = np.histogram(lengths, edges)
+    return {"edges": edges, "counts": counts, "logarithmic": logarithmic}
 
 
 def _batch(study: Study) -> dict[str, object]:
     """A typical batch, or an even selection from a large one, and the same samples packed."""
-    picked = np.linspace(0, len(study.example) - 1, min(len(study.example), _MOST_DRAWN_SAMPLES))
-    drawn = study.example[picked.round().astype(int)]
+    size = len(study.example)
+    evenly_spaced = np.linspace(0, size - 1, min(size, _MOST_DRAWN_SAMPLES))
+    drawn = study.example[evenly_spaced.round().astype(int)]
     lengths = study.samples.lengths[drawn]
     packs = best_fit_packs(lengths, study.settings.pack_length)
-    members = np.split(packs.order, packs.starts[1:])
+    samples_by_pack = np.split(packs.order, packs.starts[1:])
+    fullest_first = sorted(samples_by_pack, key=lambda samples: -lengths[samples].sum())
     return {
-        "size": len(study.example),
+        "size": size,
         "width": study.samples.lengths[study.example].max(),
         "records": study.samples.records[drawn],
         "lengths": lengths,
-        "packs": sorted(members, key=lambda samples: -lengths[samples].sum()),
+        "packs": fullest_first,
     }

@@ -46,31 +46,47 @@ def next_steps(study: Study) -> list[Message]:
         return []
     if study.recommended == "sorted":
         return [Message("packing.how_sorted")]
-    tokens = {
-        key: f"{study.real_tokens / study.outcomes[strategy].groups:,.0f}"
-        for key, strategy in (("batch", "padding"), ("pack", study.recommended))
-    }
     how = "packing.how_next_fit" if study.recommended == "next_fit" else "packing.how_plan"
-    return [Message(how), Message("packing.how_global_batch", **tokens)]
+    global_batch = Message(
+        "packing.how_global_batch",
+        batch=_real_tokens_per_group(study, "padding"),
+        pack=_real_tokens_per_group(study, study.recommended),
+    )
+    return [Message(how), global_batch]
+
+
+def _real_tokens_per_group(study: Study, strategy: str) -> str:
+    return f"{study.real_tokens / study.outcomes[strategy].groups:,.0f}"
 
 
 def warnings(study: Study) -> list[Message]:
     """What limits the figures: samples that were too long, and too few packs to keep the ranks busy."""
-    settings, found = study.settings, []
-    if study.overlong_records:
-        found.append(
-            Message(
-                f"packing.overlong_{settings.overlong}",
-                count=f"{study.overlong_records:,}",
-                limit=settings.pack_length,
-                longest=int(study.dataset.lengths.max()),
-                tokens=f"{study.lost_tokens:,}",
-                share=f"{100 * study.lost_tokens / study.dataset.lengths.sum():.3g}%",
-            )
-        )
+    found = (_overlong_warning(study), _idle_ranks_warning(study))
+    return [warning for warning in found if warning]
+
+
+def _overlong_warning(study: Study) -> Message | None:
+    if not study.overlong_records:
+        return None
+    lost_percent = 100 * study.lost_tokens / study.dataset.lengths.sum()
+    return Message(
+        f"packing.overlong_{study.settings.overlong}",
+        count=f"{study.overlong_records:,}",
+        limit=study.settings.pack_length,
+        longest=int(study.dataset.lengths.max()),
+        tokens=f"{study.lost_tokens:,}",
+        share=f"{lost_percent:.3g}%",
+    )
+
+
+def _idle_ranks_warning(study: Study) -> Message | None:
+    ranks = study.settings.ranks
     packs = study.outcomes["best_fit"].groups
-    if settings.ranks and packs < settings.ranks:
-        found.append(Message("packing.few_packs", packs=packs, ranks=settings.ranks))
-    elif settings.ranks and (packs + study.idle_ranks) / packs > WORTHWHILE:
-        found.append(Message("packing.idle_ranks", packs=packs, idle=study.idle_ranks, ranks=settings.ranks))
-    return found
+    if not ranks:
+        return None
+    if packs < ranks:
+        return Message("packing.few_packs", packs=packs, ranks=ranks)
+    slowdown_from_idling = (packs + study.idle_ranks) / packs
+    if slowdown_from_idling > WORTHWHILE:
+        return Message("packing.idle_ranks", packs=packs, idle=study.idle_ranks, ranks=ranks)
+    return None
