@@ -15,8 +15,8 @@ from typing import Any
 
 from mstxan import __version__
 from mstxan.collect import cluster_tasks
-from mstxan.collect.cluster_jobs import PATIENCE, Failure, Job, JobRunner
-from mstxan.collect.cluster_tasks import Listing, Viewpoint
+from mstxan.collect.cluster_jobs import PATIENCE, ClusterJob, Failure, JobRunner
+from mstxan.collect.cluster_tasks import NodeListing, Viewpoint
 from mstxan.collect.outcome import Outcome, Request
 from mstxan.collect.pool import Progress, batches
 from mstxan.collect.worker import summarise_all
@@ -31,7 +31,7 @@ class _Node:
     """Workers that see the same files."""
 
     workers: list[str]
-    listing: Listing
+    listing: NodeListing
 
 
 _Copies = dict[_Node, Capture]
@@ -102,7 +102,7 @@ class _Cluster:
 
     def list_captures(self, paths: Sequence[Path]) -> None:
         groups = self._workers_by_node(paths)
-        jobs = [Job(workers, partial(cluster_tasks.list_captures, paths)) for workers in groups]
+        jobs = [ClusterJob(workers, partial(cluster_tasks.list_captures, paths)) for workers in groups]
         for number, listing in self._runner.run(jobs):
             if isinstance(listing, Failure):
                 is_paused = listing.reason.key == "cluster.paused"
@@ -139,7 +139,7 @@ class _Cluster:
         for node, log in holders.values():
             wanted[node].append(log)
         jobs = [
-            Job(node.workers, partial(cluster_tasks.fetch, [log.path for log in logs]))
+            ClusterJob(node.workers, partial(cluster_tasks.fetch, [log.path for log in logs]))
             for node, logs in wanted.items()
         ]
         logs_of_job = list(wanted.values())
@@ -164,7 +164,7 @@ class _Cluster:
             assigned = _assign(waiting)
             waiting = []
             jobs = [
-                Job(node.workers, partial(summarise_all, [copies[node] for copies in batch], request))
+                ClusterJob(node.workers, partial(summarise_all, [copies[node] for copies in batch], request))
                 for node, batch in assigned
             ]
             for number, result in self._runner.run(jobs):

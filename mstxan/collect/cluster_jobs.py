@@ -19,7 +19,7 @@ _POLL_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
-class Job:
+class ClusterJob:
     workers: Sequence[str]
     """Any one of these can do it."""
     call: Callable[[], Any]
@@ -35,7 +35,7 @@ class JobRunner:
         self._client = client
         self._stalled_since: dict[str, float] = {}
 
-    def run(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
+    def run(self, jobs: Sequence[ClusterJob]) -> Iterator[tuple[int, Any]]:
         """Yield each job's number with its result, or with a `Failure`, as they come."""
         running = {number: self._submit(job) for number, job in enumerate(jobs)}
         offered_to = {number: set(job.workers) for number, job in enumerate(jobs)}
@@ -55,11 +55,11 @@ class JobRunner:
                     # Dask leaves a job with the paused worker that it was given to.
                     future.release()
                     offered_to[number] = usable
-                    running[number] = self._submit(Job(sorted(usable), jobs[number].call))
+                    running[number] = self._submit(ClusterJob(sorted(usable), jobs[number].call))
             if running:
                 time.sleep(_POLL_SECONDS)
 
-    def _submit(self, job: Job) -> Any:
+    def _submit(self, job: ClusterJob) -> Any:
         return self._client.submit(job.call, workers=list(job.workers), key=f"mstxan-{uuid4()}")
 
     def _survey(self) -> tuple[set[str], set[str]]:

@@ -34,7 +34,7 @@ class Viewpoint:
 
 
 @dataclass
-class Listing:
+class NodeListing:
     found: Discovery
     identities: list[str]
     """One per capture, equal on every worker that has the same capture."""
@@ -53,13 +53,13 @@ def viewpoint(paths: Sequence[Path]) -> Viewpoint:
     return Viewpoint(__version__, tuple(key), present)
 
 
-def list_captures(paths: Sequence[Path]) -> Listing:
+def list_captures(paths: Sequence[Path]) -> NodeListing:
     with ExitStack() as cleanup:
         scratch = cleanup.enter_context(scratch_folder())
         found = discover(paths, scratch)
         identities = [_identity(capture) for capture in found.captures]
         _open_scratch[str(scratch)] = cleanup.pop_all()
-    return Listing(found, identities, str(scratch))
+    return NodeListing(found, identities, str(scratch))
 
 
 def fetch(files: Sequence[Path]) -> list[bytes]:
@@ -86,13 +86,23 @@ def _identity(capture: Capture) -> str:
     digest = hashlib.sha256(ascii((capture.shown, capture.size)).encode())
     with suppress(OSError):
         if capture.owns_root:
-            digest.update(
-                ascii(sorted(file.name for file in capture.root.path.glob("profiler_info*"))).encode()
-            )
-        files = [export.files[0] for export in capture.exports]
-        for path in files[:1] or [place.path for place, _ in capture.summaries]:
-            with path.open("rb") as file:
-                digest.update(file.read(_SAMPLE))
-                file.seek(max(0, file.seek(0, os.SEEK_END) - _SAMPLE))
-                digest.update(file.read())
+            # These files carry the rank in their names.
+            info_names = sorted(file.name for file in capture.root.path.glob("profiler_info*"))
+            digest.update(ascii(info_names).encode())
+        for path in _files_to_sample(capture):
+            digest.update(_both_ends(path))
     return digest.hexdigest()
+
+
+def _files_to_sample(capture: Capture) -> list[Path]:
+    if capture.exports:
+        return [capture.exports[0].files[0]]
+    return [place.path for place, _ in capture.summaries]
+
+
+def _both_ends(path: Path) -> bytes:
+    with path.open("rb") as file:
+        head = file.read(_SAMPLE)
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(0, size - _SAMPLE))
+        return head + file.read()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -50,34 +49,47 @@ def take_inventory(source: Source, progress: Progress) -> Inventory:
         if not outcomes:
             return _of_saved(saved_run(found, request))
     placement = place(outcomes, request, source.grouping, found.problems)
-    unread = placement.unread
-    items = [*map(_item, placement.parts + placement.unmarked + placement.strays), *map(_unread_item, unread)]
+
+    placed = placement.parts + placement.unmarked + placement.strays
+    items = [*map(_item, placed), *map(_unread_item, placement.unread)]
     items.sort(key=lambda item: (item.rank is None, item.rank or 0, item.path))
-    advice: dict[Message, list[int]] = defaultdict(list)
-    for outcome, rank in [(p.outcome, p.rank) for p in placement.parts] + [(o, o.rank) for o in unread]:
-        for lack in outcome.advice:
-            advice[lack] += [] if rank is None else [rank]
-    notes = [*(note for outcome in outcomes for note in outcome.notes), *placement.notes]
-    readable = bool(placement.parts) or any(outcome.skipped for outcome in unread)
-    return Inventory(items, readable, placement.problems, list(dict.fromkeys(notes)), advice)
+    notes = [note for outcome in outcomes for note in outcome.notes]
+    notes += placement.notes
+    return Inventory(
+        items=items,
+        readable=bool(placement.parts) or any(outcome.skipped for outcome in placement.unread),
+        problems=placement.problems,
+        notes=list(dict.fromkeys(notes)),
+        advice=_ranks_by_advice(placement.parts, placement.unread),
+    )
+
+
+def _ranks_by_advice(parts: list[Placed], unread: list[Outcome]) -> dict[Message, list[int]]:
+    with_ranks: list[tuple[Outcome, int | None]] = [(placed.outcome, placed.rank) for placed in parts]
+    with_ranks += [(outcome, outcome.rank) for outcome in unread]
+    ranks_by_advice: dict[Message, list[int]] = {}
+    for outcome, rank in with_ranks:
+        for advice in outcome.advice:
+            # Advice is listed even if its capture has no rank.
+            ranks = ranks_by_advice.setdefault(advice, [])
+            if rank is not None:
+                ranks.append(rank)
+    return ranks_by_advice
 
 
 def _item(placed: Placed) -> Item:
-    outcome, totals = placed.outcome, placed.part.totals
-    layers = tuple(layer for layer in LAYERS if layer in outcome.layers)
-    steps = 0 if outcome.numbering is Numbering.NONE else len(placed.part.steps["step"])
-    spans = int(totals["calls"].sum())
+    outcome, part = placed.outcome, placed.part
     return Item(
-        placed.rank,
-        outcome.host,
-        outcome.format,
-        outcome.path,
-        placed.part.markers,
-        spans,
-        steps,
-        layers,
-        outcome.platform,
-        _basis(placed),
+        rank=placed.rank,
+        host=outcome.host,
+        format=outcome.format,
+        path=outcome.path,
+        markers=part.markers,
+        spans=int(part.totals["calls"].sum()),
+        steps=0 if outcome.numbering is Numbering.NONE else len(part.steps["step"]),
+        layers=tuple(layer for layer in LAYERS if layer in outcome.layers),
+        platform=outcome.platform,
+        basis=_basis(placed),
     )
 
 
@@ -91,28 +103,27 @@ def _basis(placed: Placed) -> Basis | None:
 
 def _unread_item(outcome: Outcome) -> Item:
     exports = outcome.capture.exports
-    return Item(outcome.rank, outcome.host, exports[0].format.name if exports else "", outcome.capture.shown)
+    format_name = exports[0].format.name if exports else ""
+    return Item(outcome.rank, outcome.host, format_name, outcome.capture.shown)
 
 
 def _of_saved(run: Run) -> Inventory:
-    items, members = [], run.members.to_dict("index")
+    members = run.members.to_dict("index")
     bases = run.breakdown.groupby("member")["basis"].min().to_dict()
+    items = []
     for member, totals in run.totals.groupby("member"):
-        about, calls = members[member], int(totals["calls"].sum())
-        steps = len(np.setdiff1d(totals["step"], [NO_STEP]))
-        layers = tuple(layer for layer in LAYERS if totals[layer].notna().any())
-        items.append(
-            Item(
-                int(about["rank"]),
-                str(about["host"]),
-                "mark_stats.csv",
-                run.inputs[0].name,
-                calls,
-                calls,
-                steps,
-                layers,
-                run.platform,
-                Basis(bases[member]) if member in bases else None,
-            )
+        calls = int(totals["calls"].sum())
+        item = Item(
+            rank=int(members[member]["rank"]),
+            host=str(members[member]["host"]),
+            format="mark_stats.csv",
+            path=run.inputs[0].name,
+            markers=calls,
+            spans=calls,
+            steps=len(np.setdiff1d(totals["step"], [NO_STEP])),
+            layers=tuple(layer for layer in LAYERS if totals[layer].notna().any()),
+            platform=run.platform,
+            basis=Basis(bases[member]) if member in bases else None,
         )
-    return Inventory(items, True, run.problems, run.notes)
+        items.append(item)
+    return Inventory(items, readable=True, problems=run.problems, notes=run.notes)

@@ -10,14 +10,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mstxan.model.table import MISSING, Ints, Strings, Table
-from mstxan.simulate.clocks import DEQUEUE_NS, DEVICE, END, HOST, OP_NS, QUEUE, START, TASK_GAP_NS, Call, Form
+from mstxan.simulate.clocks import (
+    DEQUEUE_NS,
+    DEVICE,
+    END,
+    HOST,
+    OP_NS,
+    QUEUE,
+    START,
+    TASK_GAP_NS,
+    Form,
+    SimulatedCall,
+)
 from mstxan.simulate.groups import SPELLINGS, element_count, exported_name, group_name, hccl_stream
 from mstxan.simulate.job import Job
 from mstxan.simulate.kernels import OPERATOR_TYPES, KernelPlan, plan_kernels
-from mstxan.simulate.stage import RECEIVE, History
+from mstxan.simulate.stage import RECEIVE, StageHistory
 
 FIRST_MARKER_ID = 4_000_000_001
 FIRST_QUEUE_ID = 5 << 28
+"""With `FIRST_MARKER_ID`, where real exports start these connection ids."""
 COMPUTE_STREAM = 2
 TASK_IDS = 65_536
 """A stream's task numbers wrap around here."""
@@ -40,6 +52,10 @@ class Markers(Table):
     device_start: Ints
     device_end: Ints
     stream: Ints
+
+    def rows(self) -> Iterator[tuple[int, ...]]:
+        """Each row's values, in the order of the fields above."""
+        return rows_of(*vars(self).values())
 
 
 @dataclass
@@ -72,7 +88,7 @@ class Queued(Table):
 
 
 @dataclass(frozen=True)
-class Capture:
+class SimulatedCapture:
     job: Job
     rank: int
     strings: Strings
@@ -116,8 +132,10 @@ class Capture:
         return str(900_000 + self.rank // self.job.ranks_per_host)
 
 
-class Captures:
-    def __init__(self, job: Job, stages: list[History], fillers: int, plain_enqueue: bool) -> None:
+class CaptureMaker:
+    """Makes any rank's capture from what its stage did."""
+
+    def __init__(self, job: Job, stages: list[StageHistory], fillers: int, plain_enqueue: bool) -> None:
         self._job = job
         self._stages = stages
         self._plain_enqueue = plain_enqueue
@@ -126,27 +144,33 @@ class Captures:
         self._calls = [_like_calls(stage.calls) for stage in stages]
         self._kernel_plans = [plan_kernels(stage, fillers) for stage in stages] if fillers else []
 
-    def of(self, rank: int) -> Capture:
+    def of(self, rank: int) -> SimulatedCapture:
         job = self._job
-        number, place = divmod(rank, job.stage_size)
-        stage = self._stages[number]
-        origin = _EPOCH_NS + job.start + int(self._clock_offsets[rank // job.ranks_per_host])
-        spans = np.where(stage.spans[place] == MISSING, MISSING, stage.spans[place] + origin)
+        stage_number, rank_in_stage = divmod(rank, job.stage_size)
+        stage = self._stages[stage_number]
+        clock_offset = int(self._clock_offsets[rank // job.ranks_per_host])
+        origin = _EPOCH_NS + job.start + clock_offset
+        since_start = stage.spans[rank_in_stage]
+        spans = np.where(since_start == MISSING, MISSING, since_start + origin)
+
         strings = Strings()
         markers: list[Markers] = []
         queued: list[Queued] = []
         if self._kernel_plans:
-            plan = self._kernel_plans[number]
-            queued.append(self._operators(plan, stage.busy[place] + origin, stage.work[place], strings))
-        for call, indices in self._calls[number].items():
+            plan = self._kernel_plans[stage_number]
+            busy = stage.busy[rank_in_stage] + origin
+            queued.append(self._operators(plan, busy, stage.work[rank_in_stage], strings))
+        for call, indices in self._calls[stage_number].items():
             times = spans[:, :, indices]
             markers += self._markers(call, times, rank, strings)
             queued += self._marker_ops(call, times, rank, strings)
         events = Markers.concat(markers)
+
         step_numbers = range(job.first_step, job.first_step + job.steps)
-        step_starts, step_ends = (stage.steps[place] + origin).tolist()
-        collections = list(zip(*(stage.collections[place] + origin).tolist(), strict=True))
-        return Capture(
+        step_starts, step_ends = (stage.steps[rank_in_stage] + origin).tolist()
+        collection_starts, collection_ends = (stage.collections[rank_in_stage] + origin).tolist()
+        collections = list(zip(collection_starts, collection_ends, strict=True))
+        return SimulatedCapture(
             job=job,
             rank=rank,
             strings=strings,
@@ -156,7 +180,7 @@ class Captures:
             collections=collections if job.gc_records else [],
         )
 
-    def _markers(self, call: Call, times: Ints, rank: int, strings: Strings) -> list[Markers]:
+    def _markers(self, call: SimulatedCall, times: Ints, rank: int, strings: Strings) -> list[Markers]:
         is_collective = call.form == Form.COLLECTIVE
         is_host_only = call.form in (Form.HOST_RANGE, Form.HOST_PAIR)
         if call.form in (Form.PAIR, Form.HOST_PAIR):
@@ -178,7 +202,7 @@ class Captures:
             for event_type, message, first, last in events
         ]
 
-    def _message(self, call: Call, rank: int) -> str:
+    def _message(self, call: SimulatedCall, rank: int) -> str:
         fields = {
             "streamId": hccl_stream(call.group),
             "count": element_count(self._job, call.name, call.group),
@@ -190,7 +214,7 @@ class Captures:
             fields["srcRank" if call.name == RECEIVE else "destRank"] = call.peer
         return json.dumps({key: str(value) for key, value in fields.items()}, separators=(",", ": "))
 
-    def _marker_ops(self, call: Call, times: Ints, rank: int, strings: Strings) -> list[Queued]:
+    def _marker_ops(self, call: SimulatedCall, times: Ints, rank: int, strings: Strings) -> list[Queued]:
         def queued(op: str, task: str, first: int, last: int, **device_work: Ints | int) -> Queued:
             return Queued.of(
                 **self._names(op, task, strings),
@@ -210,7 +234,9 @@ class Captures:
         }
         return [queued(op, op, stamp, stamp) for op, stamp in ops.get(call.form, [])]
 
-    def _exported(self, call: Call, times: Ints, rank: int, strings: Strings) -> dict[str, Ints | int]:
+    def _exported(
+        self, call: SimulatedCall, times: Ints, rank: int, strings: Strings
+    ) -> dict[str, Ints | int]:
         return {
             "op_type": strings.code(SPELLINGS[call.name].exported),
             "group": strings.code(group_name(self._job, call.group, rank)),
@@ -227,7 +253,7 @@ class Captures:
         kernel_time = (work[plan.run] * plan.share).astype(np.int64)
         # A large profile has kernels that are shorter than the usual gap between two.
         gap = np.minimum(TASK_GAP_NS, kernel_time // 100)
-        texts = [
+        codes_by_type = [
             {
                 **self._names(each.framework_name, each.cann_call, strings),
                 "kernel": strings.code(each.kernel_name),
@@ -236,7 +262,10 @@ class Captures:
             }
             for each in OPERATOR_TYPES
         ]
-        codes = {column: np.array([row[column] for row in texts])[plan.operator_type] for column in texts[0]}
+        codes = {}
+        for column in codes_by_type[0]:
+            of_each_type = np.array([row[column] for row in codes_by_type])
+            codes[column] = of_each_type[plan.operator_type]
         return Queued.of(
             **codes,
             start=slot_start[HOST] + 1,
@@ -255,9 +284,9 @@ class Captures:
         }
 
 
-def _like_calls(calls: list[Call]) -> dict[Call, Ints]:
+def _like_calls(calls: list[SimulatedCall]) -> dict[SimulatedCall, Ints]:
     """The indices of the calls that differ in nothing but their step."""
-    indices: dict[Call, list[int]] = {}
+    indices: dict[SimulatedCall, list[int]] = {}
     for index, call in enumerate(calls):
         indices.setdefault(replace(call, step=0), []).append(index)
     return {call: np.array(each, np.int64) for call, each in indices.items()}
@@ -272,6 +301,7 @@ def _pid(job: Job, rank: int) -> int:
 
 
 def _middle(start: Ints, end: Ints) -> tuple[Ints, Ints]:
+    """The middle half of each interval."""
     quarter = (end - start) // 4
     return start + quarter, end - quarter
 
@@ -279,9 +309,11 @@ def _middle(start: Ints, end: Ints) -> tuple[Ints, Ints]:
 def rows_of(*columns: Ints) -> Iterator[tuple[int, ...]]:
     """Rows of Python integers, for the text formats."""
     for start in range(0, len(columns[0]), _ROWS_PER_CHUNK):
-        yield from zip(*(column[start : start + _ROWS_PER_CHUNK].tolist() for column in columns), strict=True)
+        chunks = [column[start : start + _ROWS_PER_CHUNK].tolist() for column in columns]
+        yield from zip(*chunks, strict=True)
 
 
 def microseconds(nanoseconds: int) -> str:
+    """Written from the digits, since a float cannot hold today's time to the nanosecond."""
     digits = str(nanoseconds)
     return f"{digits[:-3]}.{digits[-3:]}"

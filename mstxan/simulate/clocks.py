@@ -36,7 +36,7 @@ class Form(IntEnum):
 
 
 @dataclass(frozen=True)
-class Call:
+class SimulatedCall:
     """What one span is, on all ranks of a stage."""
 
     name: str
@@ -47,7 +47,7 @@ class Call:
     """The stage that a send or receive talks to."""
 
 
-class Clocks:
+class StageClocks:
     """Times are ns since the job began. A stamp is an array by layer and rank; an interval is two stamps."""
 
     def __init__(self, ranks: int, host_only: bool, random: np.random.Generator) -> None:
@@ -56,7 +56,7 @@ class Clocks:
         """Runs the collectives that overlap computation."""
         self.step = 0
         self.open_spans: list[str] = []
-        self.calls: list[Call] = []
+        self.calls: list[SimulatedCall] = []
         self.spans: list[Ints] = []
         self.busy: list[Ints] = []
         """The intervals in which ordinary operators run."""
@@ -96,7 +96,7 @@ class Clocks:
         self.open_spans.pop()
         if self._host_only:
             self.wait_for_device()
-        self._record(Call(name, self.step, form), start, stamp())
+        self._record(SimulatedCall(name, self.step, form), start, stamp())
 
     @contextmanager
     def collective(self, name: str, group: str, peer: int = MISSING) -> Iterator[None]:
@@ -104,7 +104,9 @@ class Clocks:
         start = self._launch_collective()
         yield
         self.hold_device(self.queue + _LAUNCH_NS)
-        self._record_collective(Call(name, self.step, Form.COLLECTIVE, group, peer), start, self.device)
+        self._record_collective(
+            SimulatedCall(name, self.step, Form.COLLECTIVE, group, peer), start, self.device
+        )
         if self._host_only:
             self.wait_for_device()
 
@@ -114,7 +116,9 @@ class Clocks:
         start[DEVICE] = np.maximum(start[DEVICE], self.side_stream + TASK_GAP_NS)
         self.side_stream = finish(start[DEVICE])
         if visible:
-            self._record_collective(Call(name, self.step, Form.COLLECTIVE, group), start, self.side_stream)
+            self._record_collective(
+                SimulatedCall(name, self.step, Form.COLLECTIVE, group), start, self.side_stream
+            )
 
     def _launch_collective(self) -> Ints:
         """One queued op launches both ends of a collective's range."""
@@ -122,7 +126,7 @@ class Clocks:
         self.queue = self.queue + DEQUEUE_NS
         return start
 
-    def _record_collective(self, call: Call, start: Ints, device_end: Ints) -> None:
+    def _record_collective(self, call: SimulatedCall, start: Ints, device_end: Ints) -> None:
         self._record(call, start, np.stack([self.host, start[QUEUE] + DEQUEUE_NS, device_end]))
 
     def _earliest(self) -> Ints:
@@ -145,6 +149,6 @@ class Clocks:
         self.hold_host(OP_NS)
         return np.stack([now, now, np.full_like(now, MISSING)])
 
-    def _record(self, call: Call, start: Ints, end: Ints) -> None:
+    def _record(self, call: SimulatedCall, start: Ints, end: Ints) -> None:
         self.calls.append(call)
         self.spans.append(np.stack([start, end]))

@@ -36,8 +36,9 @@ class Costs:
         def noisy(share: float) -> Floats:
             return job.work * share * shared * random.lognormal(0, job.noise, per_step)
 
-        card = 1 + job.spread * random.random(job.ranks)
-        self.device = {phase: noisy(share) * card for phase, share in _DEVICE_SHARES.items()}
+        # The order of the draws is part of what a seed means.
+        card_slowness = 1 + job.spread * random.random(job.ranks)
+        self.device = {phase: noisy(share) * card_slowness for phase, share in _DEVICE_SHARES.items()}
         self.host = {phase: noisy(share * _LAUNCH_SHARE) for phase, share in _DEVICE_SHARES.items()}
         self.transfer = {label: noisy(share) for label, share in _TRANSFER_SHARES.items()}
         self.fetch = noisy(_FETCH_SHARE)
@@ -90,18 +91,19 @@ class Costs:
         if fault.ranks:
             is_hot = np.isin(np.arange(job.ranks), fault.ranks).reshape(job.pp, job.dp, job.tp)
         else:
-            hot_replica = self._random().integers(
-                job.dp, size=(job.microbatches, job.steps, job.pp, 1, job.tp)
-            )
+            one_per_call_and_group = (job.microbatches, job.steps, job.pp, 1, job.tp)
+            hot_replica = self._random().integers(job.dp, size=one_per_call_and_group)
             is_hot = hot_replica == np.arange(job.dp)[:, None]
         load = 1 + is_hot * fault.size / EXPERTS_SHARE
+        # The last three axes are stage, replica and tensor rank. Each group of replicas keeps its total work.
         load /= load.mean(axis=-2, keepdims=True)
         self.expert_load *= load.reshape(*load.shape[:-3], job.ranks)
 
     def _plant_gc_pause(self, fault: Fault) -> None:
         job = self._job
         turns = self._random().permutation(fault.ranks or range(job.ranks))
-        self.collection[np.arange(job.steps), np.resize(turns, job.steps)] += fault.size * job.work
+        rank_of_step = np.resize(turns, job.steps)
+        self.collection[np.arange(job.steps), rank_of_step] += fault.size * job.work
 
     def _plant_stall(self, fault: Fault) -> None:
         job = self._job
@@ -115,14 +117,16 @@ class Costs:
 
     def _plant_slow_collective(self, fault: Fault) -> None:
         job = self._job
-        is_tp_group = job.tp > 1 and any(sorted(fault.ranks) == list(job.group("tp", r)) for r in fault.ranks)
+        tp_groups = [list(job.group("tp", rank)) for rank in fault.ranks]
+        is_tp_group = job.tp > 1 and sorted(fault.ranks) in tp_groups
         label = "tp" if is_tp_group else "dp"
         members = {peer for rank in fault.ranks for peer in job.group(label, rank)}
         self.transfer[label][:, sorted(members)] += fault.size * job.work
 
     def _plant_slow_link(self, fault: Fault) -> None:
         job = self._job
-        self.link_delay[:, fault.ranks[0]] += fault.size * job.work / (len(PASSES) * job.microbatches)
+        transfers_per_step = len(PASSES) * job.microbatches
+        self.link_delay[:, fault.ranks[0]] += fault.size * job.work / transfers_per_step
 
     def _random(self) -> np.random.Generator:
         """Begun afresh for each fault, so that it is the same with and without the others."""

@@ -18,12 +18,13 @@ from mstxan.simulate.capture import (
     FIRST_MARKER_ID,
     FIRST_QUEUE_ID,
     TASK_IDS,
-    Capture,
+    SimulatedCapture,
 )
 from mstxan.simulate.side_files import metadata, write_torch_folder
 
 _UNSET = 0xFFFFFFFF
 _NODE, _OP, _QUEUE = 10000, 50001, 50002
+"""Ids of ENUM_API_TYPE."""
 _BFP16 = 11
 _TASK_TYPES = {"AI_CORE": "KERNEL_AICORE", "AI_VECTOR_CORE": "KERNEL_AIVEC"}
 _BLOCKS = 24
@@ -53,11 +54,13 @@ _TABLES = {
     "ENUM_HCCL_DATA_TYPE": "id INTEGER PRIMARY KEY, name TEXT",
     "ENUM_API_TYPE": "id INTEGER PRIMARY KEY, name TEXT",
 }
+"""Each table's columns. One that states no type is an INTEGER."""
+_SESSION_MARGIN_NS = 1_000_000
 _TORCH_STRINGS = 1 << 28
 """Where torch_npu starts numbering its own strings."""
 
 
-def write_database(capture: Capture, parent: Path) -> Path:
+def write_database(capture: SimulatedCapture, parent: Path) -> Path:
     path = write_torch_folder(capture, parent, "db") / f"ascend_pytorch_profiler_{capture.rank}.db"
     path.unlink(missing_ok=True)
     with closing(sqlite3.connect(path, isolation_level=None)) as connection:
@@ -74,7 +77,7 @@ def write_database(capture: Capture, parent: Path) -> Path:
 
 
 class _Database:
-    def __init__(self, connection: sqlite3.Connection, capture: Capture) -> None:
+    def __init__(self, connection: sqlite3.Connection, capture: SimulatedCapture) -> None:
         self._connection, self._capture = connection, capture
         self._main = capture.pid << 32 | capture.pid
         self._queue = capture.pid << 32 | capture.queue_thread
@@ -191,18 +194,23 @@ class _Database:
         entries = [(key, json.dumps(value)) for key, value in metadata(capture).items()]
         strings = [(code, texts[code]) for code in sorted(set(self._cann_strings))]
         strings += [(_TORCH_STRINGS + code, texts[code]) for code in sorted(set(self._torch_strings))]
+        _, first_start, _ = capture.steps[0]
+        _, _, last_end = capture.steps[-1]
+        session = (first_start - _SESSION_MARGIN_NS, last_end + _SESSION_MARGIN_NS)
+
         self._add_rows("STEP_TIME", capture.steps)
         self._add_rows("GC_RECORD", [(start, end, self._main) for start, end in capture.collections])
         self._add_rows("RANK_DEVICE_MAP", [(capture.rank, capture.device)])
         self._add_rows("HOST_INFO", [(capture.host_uid, capture.host)])
         self._add_rows("META_DATA", [("SCHEMA_VERSION", "1.2.0"), *entries])
         self._add_rows("NPU_INFO", [(capture.device, "simulated")])
-        self._add_rows("SESSION_TIME_INFO", [(capture.steps[0][1] - 10**6, capture.steps[-1][2] + 10**6)])
+        self._add_rows("SESSION_TIME_INFO", [session])
         self._add_rows("ENUM_MSTX_EVENT_TYPE", list(EVENT_TYPES.items()))
         self._add_rows("ENUM_API_TYPE", [(_NODE, "node"), (_OP, "op"), (_QUEUE, "queue")])
         self._add_rows("STRING_IDS", strings)
 
     def _cann_text(self, codes: ArrayLike) -> ArrayLike:
+        """The codes themselves, noted so that STRING_IDS gets their texts."""
         self._cann_strings += np.unique(codes).tolist()
         return codes
 
@@ -259,19 +267,24 @@ class _Database:
         row = f"({','.join(cells)})"
         values = np.column_stack(arrays)
         in_whole_batches = len(values) - len(values) % _ROWS_PER_INSERT
-        for part, count in ((values[:in_whole_batches], _ROWS_PER_INSERT), (values[in_whole_batches:], 1)):
-            if len(part):
-                batches = (batch.tolist() for batch in part.reshape(len(part) // count, -1))
-                self._insert(table, ",".join([row] * count), batches)
+        self._insert_in_batches(table, row, values[:in_whole_batches], _ROWS_PER_INSERT)
+        self._insert_in_batches(table, row, values[in_whole_batches:], 1)
+
+    def _insert_in_batches(self, table: str, row: str, values: Ints, batch_size: int) -> None:
+        if len(values):
+            batches = values.reshape(len(values) // batch_size, -1)
+            self._insert(table, ",".join([row] * batch_size), (batch.tolist() for batch in batches))
 
     def _add_rows(self, table: str, rows: Sequence[Sequence[object]]) -> None:
         if rows:
-            self._insert(table, f"({','.join('?' * len(rows[0]))})", rows)
+            placeholders = ",".join("?" for _ in rows[0])
+            self._insert(table, f"({placeholders})", rows)
 
     def _insert(self, table: str, values: str, rows: Iterable[Sequence[object]]) -> None:
         # As in real exports, a table without rows does not exist.
         if table not in self._created:
             self._created.add(table)
-            columns = [c if " " in c else f"{c} INTEGER" for c in _TABLES[table].split(", ")]
+            declarations = _TABLES[table].split(", ")
+            columns = [column if " " in column else f"{column} INTEGER" for column in declarations]
             self._connection.execute(f"CREATE TABLE {table} ({', '.join(columns)})")
         self._connection.executemany(f"INSERT INTO {table} VALUES {values}", rows)

@@ -44,6 +44,7 @@ def demo_job(fault: str | None, ranks: int, seed: int) -> Job:
     )
     if fault is None:
         return job
+    # Rank 13 of the default 32 is the first or last of nothing, so finding it is no accident of order.
     culprit = ranks - 1 if fault == "stage_imbalance" else ranks * 13 // 32
     return job.with_fault(fault, culprit)
 

@@ -50,7 +50,7 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class WhatIf:
+class Scaling:
     """Multiplies the work in the markers whose names match `pattern`, or such collectives' transfer."""
 
     pattern: str
@@ -119,7 +119,7 @@ class Job:
     """As in Megatron, stages meet in batches of a send and a receive, which block and name no peer."""
     experts: bool = False
     """Each pass ends with experts, between two all-to-alls over the data-parallel ranks."""
-    what_if: WhatIf | None = None
+    what_if: Scaling | None = None
     start: int = 0
     """When the job begins, in ns. With the next two, it tells jobs that share hosts apart."""
     first_device: int = 0

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mstxan.model.table import Floats, Ints
-from mstxan.simulate.stage import History
+from mstxan.simulate.stage import StageHistory
 
 _CUBE = "AI_CORE"
 _VECTOR = "AI_VECTOR_CORE"
@@ -69,10 +69,11 @@ class KernelPlan:
     share: Floats
 
 
-def plan_kernels(stage: History, wanted: int) -> KernelPlan:
+def plan_kernels(stage: StageHistory, wanted: int) -> KernelPlan:
     """Every run gets one kernel, and the rest go to the runs by their length."""
     work = stage.work.mean(axis=0)
     spare = max(wanted - len(work), 0)
+    # Rounding the running total, rather than each share, makes the counts add up.
     spare_so_far = np.rint(work.cumsum() / work.sum() * spare).astype(np.int64)
     counts = 1 + np.diff(spare_so_far, prepend=0)
     run = np.repeat(np.arange(len(counts)), counts)

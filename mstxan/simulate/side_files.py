@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from mstxan.simulate.capture import Capture
+from mstxan.simulate.capture import SimulatedCapture
 from mstxan.simulate.groups import LABELS, group_name
 
 STARTED = "20260505165320000"
 
 
-def metadata(capture: Capture) -> dict[str, object]:
+def metadata(capture: SimulatedCapture) -> dict[str, object]:
     job, rank = capture.job, capture.rank
     entries: dict[str, object] = {
         "simulated": True,
@@ -39,7 +39,7 @@ def metadata(capture: Capture) -> dict[str, object]:
     return entries
 
 
-def write_torch_folder(capture: Capture, parent: Path, export_type: str) -> Path:
+def write_torch_folder(capture: SimulatedCapture, parent: Path, export_type: str) -> Path:
     """Write the side files of a torch_npu capture, and return the folder for its data."""
     job = capture.job
     folder = parent / f"{capture.host}_{capture.pid}_{STARTED}_ascend_pt"
@@ -68,7 +68,7 @@ def write_torch_folder(capture: Capture, parent: Path, export_type: str) -> Path
     return output
 
 
-def write_msprof_folder(capture: Capture, parent: Path) -> Path:
+def write_msprof_folder(capture: SimulatedCapture, parent: Path) -> Path:
     """The same for a bare msprof capture, with the metadata file that labels it and names its groups."""
     folder = parent / f"PROF_{capture.rank:06d}_{STARTED}_SIMULATED"
     output = folder / "mindstudio_profiler_output"

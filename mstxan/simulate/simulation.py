@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mstxan.model.table import MISSING, Ints
-from mstxan.simulate.capture import Captures
-from mstxan.simulate.clocks import DEVICE, END, HOST, START, Call, Form
+from mstxan.simulate.capture import CaptureMaker
+from mstxan.simulate.clocks import DEVICE, END, HOST, START, Form, SimulatedCall
 from mstxan.simulate.database import write_database
-from mstxan.simulate.job import Fault, Job, WhatIf
+from mstxan.simulate.job import Fault, Job, Scaling
 from mstxan.simulate.marker_csv import write_marker_csv
-from mstxan.simulate.stage import History, collective_name
+from mstxan.simulate.stage import StageHistory, collective_name
 from mstxan.simulate.trace import write_trace
 from mstxan.simulate.training import train
 
@@ -30,7 +30,7 @@ _LAYER_COLUMNS = ("Framework", "Cann", "Device")
 @dataclass(frozen=True)
 class Simulation:
     job: Job
-    stages: list[History]
+    stages: list[StageHistory]
 
     @property
     def step_times(self) -> Ints:
@@ -45,7 +45,7 @@ class Simulation:
 
     def what_if(self, pattern: str, factor: float) -> Simulation:
         """A rerun with the same noise, and matching markers' work or collectives' transfer multiplied."""
-        return simulate(replace(self.job, what_if=WhatIf(pattern, factor)))
+        return simulate(replace(self.job, what_if=Scaling(pattern, factor)))
 
     def expected(self, format: str = "db") -> pd.DataFrame:
         """Name, Rank, StepId, Framework, Cann, Device (ns, NaN if unmeasured), Calls; sorted."""
@@ -69,7 +69,7 @@ class Simulation:
         With `fillers` it is a full profile, with that many kernels a rank, or more if it takes more to fill
         the device's busy time. `plain_enqueue` names rows as before 7.1.0.
         """
-        captures = Captures(self.job, self.stages, 0 if format == "csv" else fillers, plain_enqueue)
+        captures = CaptureMaker(self.job, self.stages, 0 if format == "csv" else fillers, plain_enqueue)
         chosen = range(self.job.ranks) if ranks is None else ranks
         uncaptured = self.job.uncaptured
         write = _WRITERS[format]
@@ -102,7 +102,7 @@ class Simulation:
         }
         return pd.DataFrame(columns)
 
-    def _name(self, call: Call) -> str:
+    def _name(self, call: SimulatedCall) -> str:
         return collective_name(self.job, call.name, call.group) if call.form == Form.COLLECTIVE else call.name
 
 

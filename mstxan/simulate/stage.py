@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mstxan.model.table import MISSING, Floats, Ints
-from mstxan.simulate.clocks import Call, Clocks
+from mstxan.simulate.clocks import SimulatedCall, StageClocks
 from mstxan.simulate.costs import EXPERTS_SHARE, PASSES, Costs
 from mstxan.simulate.job import Job
 from mstxan.simulate.pipeline import Exchange, Pass, stage_actions
@@ -35,10 +35,10 @@ Mail = dict[tuple[int, int], deque[Ints]]
 
 
 @dataclass(frozen=True)
-class History:
+class StageHistory:
     """What one stage did. Each array's first axis is the rank within the stage."""
 
-    calls: list[Call]
+    calls: list[SimulatedCall]
     spans: Ints
     """By rank, start or end, layer, and call."""
     busy: Ints
@@ -60,7 +60,7 @@ class Stage:
         self._mail = mail
         self._actions = stage_actions(job, number)
         self._random = np.random.default_rng([job.seed, 2, number])
-        self.clocks = Clocks(job.stage_size, job.host_only, self._random)
+        self.clocks = StageClocks(job.stage_size, job.host_only, self._random)
         self._step_start = self.clocks.host
         self._steps: list[Ints] = []
         self._collections: list[Ints] = []
@@ -91,7 +91,8 @@ class Stage:
             self._collective(ALL_REDUCE, "dp", 1.0)
             return
         # The buckets are under way already. Only a marker of the user's own shows the wait for them.
-        with clocks.span(job.names.gradient_sync) if job.collectives == "named" else nullcontext():
+        marker = clocks.span(job.names.gradient_sync) if job.collectives == "named" else nullcontext()
+        with marker:
             clocks.hold_device(clocks.side_stream)
 
     def end_step(self) -> None:
@@ -101,14 +102,15 @@ class Stage:
         with clocks.span(names.pair, pair=True):
             self.compute("pair")
         if self._costs.checkpoint[clocks.step].any():
-            with clocks.span(names.checkpoint, host_only=True) if names.checkpoint else nullcontext():
+            marker = clocks.span(names.checkpoint, host_only=True) if names.checkpoint else nullcontext()
+            with marker:
                 self._hold_host(self._costs.checkpoint)
         clocks.hold_host(_LOOP_NS)
         self._steps.append(np.stack([self._step_start, clocks.host]))
         clocks.hold_host(_BETWEEN_STEPS_NS)
 
-    def history(self) -> History:
-        return History(
+    def history(self) -> StageHistory:
+        return StageHistory(
             calls=self.clocks.calls,
             spans=_by_rank(self.clocks.spans),
             busy=_by_rank(self.clocks.busy),
@@ -230,6 +232,7 @@ class Stage:
         grid = (self._job.dp, self._job.tp)
         axis = 1 if label == "tp" else 0
         last_arrival = arrival.reshape(grid).max(axis, keepdims=True)
+        # The first member's draw is the transfer time of its whole group.
         transfer = self.transfer(operation, label, share).reshape(grid).take([0], axis)
         return np.broadcast_to(last_arrival + transfer, grid).ravel()
 

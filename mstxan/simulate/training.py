@@ -9,14 +9,15 @@ import numpy as np
 
 from mstxan.simulate.costs import Costs
 from mstxan.simulate.job import Job
-from mstxan.simulate.stage import ALL_REDUCE, History, Mail, Stage
+from mstxan.simulate.stage import ALL_REDUCE, Mail, Stage, StageHistory
 
 
-def train(job: Job) -> list[History]:
+def train(job: Job) -> list[StageHistory]:
     costs = Costs(job)
     mail: Mail = defaultdict(deque)
     stages = [Stage(job, costs, number, mail) for number in range(job.pp)]
     for step in range(job.steps):
+        # The stages take turns: each runs until it must wait for another, or has finished its passes.
         running = [stage.run_passes(step) for stage in stages]
         while running:
             running = [passes for passes in running if next(passes, False)]
