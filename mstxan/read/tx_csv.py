@@ -27,7 +27,7 @@ _HOST_FIELDS = ("kind", "name", "domain", "thread", "end", "start")
 """What the lines of one marker share. They are sorted by these, the last first."""
 _TEXTS = ("message", "domain", "event_type", "Device_id", "pid", "tid")
 _EXPORT_LIMIT = 1_000_000
-"""msprof cuts its table into slices of this many lines, so a multiple of it suggests a missing slice."""
+"""msprof stops merging at a multiple of this many lines, so a table of such a size may lack markers."""
 _THREAD_BITS = 32
 """A thread is numbered as in the databases: its process in the high bits, and its own id in these."""
 _MOST_ID_DIGITS = 9

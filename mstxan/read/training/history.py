@@ -61,7 +61,9 @@ class History:
 
     @property
     def last_step(self) -> int:
-        return max((step for step, *_ in [*self.steps, *self.evaluations]), default=0)
+        trained = [step for step, _ in self.steps]
+        evaluated = [step for step, _, _ in self.evaluations]
+        return max(trained + evaluated, default=0)
 
     def rewind(self, step: int) -> None:
         """Forget what came after `step`: a run that starts again from there replaces it."""
