@@ -8,6 +8,7 @@ import { largest, measured, ranges } from "../page/units.js";
 import { card, choose, controls, hint, notice } from "../page/widgets.js";
 import { focusOn } from "./evidence.js";
 import { layerAbsence, layerMeaning, layerName } from "./layers.js";
+import { operatorsLink } from "./operators.js";
 import { layerOptions, markerPicker, rankRangePicker, stepRangePicker } from "./pickers.js";
 import { rankLayout } from "./rank_axis.js";
 import { MOST_RANKS, lineTraces, overRanks } from "./rank_lines.js";
@@ -36,7 +37,7 @@ export function byMarker() {
   const shown = { ...totals, members: ranks.value, rowsByStep: rowsByStep(totals.rows, steps.value, ranks.value) };
   const cutSteps = steps.value.filter((step) => isCut(marker.role, step));
   return [
-    controls(markerNode, steps.node, ranks.node, hint(t("report.lines.hint"))),
+    controls(markerNode, steps.node, ranks.node, hint(t("report.lines.hint"), " ", operatorsLink(marker))),
     ranks.caveat,
     thinning(totals.whole),
     cutSteps.length > 0 && notice(t("report.cut_lines", { steps: ranges(cutSteps) }), "warning"),

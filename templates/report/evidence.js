@@ -32,7 +32,7 @@ function heatSubject({ kind, marker, layer, role, focus }) {
   if (kind === "step_change") return wholeStep("duration");
   if (kind === "slow_collective") return wholeStep(data.measures.includes("transfer") ? "transfer" : "wait");
   // A pause may fall in another marker each time, or in none.
-  if (focus.passing || !isListed(marker)) return wholeStep("work");
+  if (focus.passing || !isListed(marker)) return wholeStep("own");
   return { measure: "marker", marker, layer: layer || null };
 }
 

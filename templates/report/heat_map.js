@@ -12,9 +12,9 @@ import { isWholeStep, timesOf, totalsOf } from "./run.js";
 import { thinning } from "./wording.js";
 
 const MOST_ROWS = 250;
-const STEP_MEASURES = ["duration", "work", "wait", "compute", "input", "idle", "transfer", "waiting"];
+const STEP_MEASURES = ["duration", "work", "own", "wait", "compute", "input", "idle", "transfer", "waiting"];
 // The others are offered only where the run has any such time.
-const ALWAYS_OFFERED = ["duration", "work", "wait"];
+const ALWAYS_OFFERED = ["duration", "work", "own", "wait"];
 
 export function heatMap() {
   const offered = STEP_MEASURES.filter((name) => ALWAYS_OFFERED.includes(name) || data.measures.includes(name));

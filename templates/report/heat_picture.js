@@ -5,7 +5,7 @@ import { t } from "../page/text.js";
 import { largest, measured, smallest } from "../page/units.js";
 import { focusOn, inFocus, onsetOf } from "./evidence.js";
 import { groupName, relativeToMedian } from "./heat_cells.js";
-import { culpritName, pointer } from "./rank_axis.js";
+import { culpritName, pointers } from "./rank_axis.js";
 import { isWholeStep } from "./run.js";
 import { stepLabel } from "./wording.js";
 
@@ -15,7 +15,7 @@ const LEAST_CONTRAST = 0.2;
 const MOST_SPACED_COLUMNS = 128;
 const MOST_SPACED_ROWS = 60;
 const MOST_STEP_TICKS = 20;
-const MOST_POINTERS = 4;
+const MOST_POINTERS = 40;
 const LONGEST_TICK = 20;
 // In pixels: a letter of a tick's label, the space between two labels, and what the page leaves beside the cells.
 const LETTER_WIDTH = 7;
@@ -96,17 +96,17 @@ function evidenceMarks(columns, role, steps, group) {
   const focus = focusOn(role);
   if (!focus) return {};
   const runs = focusedRuns(columns, focus);
-  const annotations = runs.map(({ first, last, members }) => {
+  const places = runs.map(({ first, last, members }) => {
     const own = (member) => String(member[group]);
     const names = groupName({ first: own(members[0]), last: own(members[members.length - 1]) });
-    return pointer((first + last) / 2, culpritName(t(`report.${group}_number`, { [group]: names }), role));
+    return { x: (first + last) / 2, text: culpritName(t(`report.${group}_number`, { [group]: names }), role) };
   });
   const fromThenOn = onsetOf(role) !== null;
   const first = focus.passing || fromThenOn ? steps.indexOf(focus.step) : -1;
   const last = fromThenOn ? steps.length - 1 : first;
   const frame = { type: "rect", xref: "paper", x0: 0, x1: 1, y0: first - 0.5, y1: last + 0.5 };
   const shapes = first < 0 ? [] : [{ ...frame, line: { color: colors().suspect, width: 2 } }];
-  return { annotations, shapes };
+  return { annotations: pointers(places, columns.length), shapes };
 }
 
 /** The runs of neighbouring columns that hold the focus, unless they are too many or all to single anyone out. */

@@ -8,8 +8,8 @@ import { missingEnds } from "./run.js";
 import { rankRangeName } from "./wording.js";
 
 const MOST_BANDS = 40;
-// More labels than this would run into each other.
-const MOST_LABELS = 4;
+// The share of a chart's width that a pointer's words may take.
+const LABEL_SHARE = 1 / 8;
 // Above this many ranks, one rank's band is too thin to see without a border.
 const CROWD = 256;
 // A gap at either end is drawn no wider than this, or than half the ranks, so that it cannot crowd them out.
@@ -25,7 +25,7 @@ export function rankLayout(members) {
   const right = Math.max(ranks[ranks.length - 1] + halfPlace, ...gaps.map(({ x1 }) => x1));
   const ticks = [...ranks, ...gaps.flatMap((gap) => gap.ranks)];
   const margin = Math.max(0.2 * halfPlace, (right - left) / 100);
-  const labels = suspects.length <= MOST_LABELS ? suspects.map((run) => suspectLabel(run, members[0].role)) : [];
+  const labels = pointers(suspects.map((run) => suspectPlace(run, members[0].role)), right - left);
   return {
     xaxis: { ...wholeAxis(t("report.rank"), ticks), range: [left - margin, right + margin] },
     shapes: [...suspectBands(suspects, halfPlace, members.length > CROWD), ...gapBands(gaps)],
@@ -39,6 +39,15 @@ export function pointer(x, text) {
   const font = { color: colors().suspect, size: 12, weight: 600 };
   const aboveChart = { y: 1, yref: "paper", yanchor: "bottom", yshift: -5 };
   return { x, ...aboveChart, text: `${plain(text)}<br>▼`, font, showarrow: false };
+}
+
+/**
+ * A pointer for each place on an axis `width` long. They go without words if those would run together.
+ * @param {Array<{ x: number, text: string }>} places From left to right.
+ */
+export function pointers(places, width) {
+  const apart = places.slice(1).every(({ x }, before) => x - places[before].x >= LABEL_SHARE * width);
+  return places.map(({ x, text }) => pointer(x, apart ? text : ""));
 }
 
 /** Names the culprit: its ranks, and the step if the cause is a passing one. */
@@ -60,8 +69,10 @@ function suspectRuns(members) {
   return runs.length > MOST_BANDS || suspected.every(Boolean) ? [] : runs;
 }
 
-const suspectLabel = ([first, last], role) =>
-  pointer((first + last) / 2, culpritName(rankRangeName(first, last), role));
+const suspectPlace = ([first, last], role) => ({
+  x: (first + last) / 2,
+  text: culpritName(rankRangeName(first, last), role),
+});
 
 const band = (x0, x1) => ({ type: "rect", x0, x1, yref: "paper", y0: 0, y1: 1, layer: "below" });
 

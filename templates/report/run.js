@@ -8,7 +8,7 @@ export const LAYERS = ["framework", "cann", "device"];
 export const NO_STEP = -1;
 const STATISTICS = ["count", "mean", "std", "min", "q1", "median", "q3", "max", "sum", "min_rank", "max_rank"];
 /** What is known of each member's step as a whole. */
-export const STEP_MEASURES = ["duration", "work", "wait", ...PARTS];
+export const STEP_MEASURES = ["duration", "own", "work", "wait", ...PARTS];
 let everyMember = null;
 
 /** A role's members in rank order, with the mean of each of STEP_MEASURES. */

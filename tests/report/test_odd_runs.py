@@ -94,7 +94,8 @@ def test_problems_notes_lone_marks_and_settings(open_page, tmp_path):
         lone_marks=pd.DataFrame({"name": ["save_start"], "count": [12], "ranks": [4]}),
         settings=[
             Setting("versions", "cann", {"8.0": [0, 1, 2, 3]}),
-            Setting("environment", "__proto__", {"<i>1": [0, 1, 3], "2": [2]}),
+            Setting("environment", "__proto__", {"<i>1": [0, 1, 3], "": [2]}),
+            Setting("metadata", "recompute", {"full": [3]}, unknown=[0, 1, 2]),
         ],
     )
     page = open_page(report_of(run, tmp_path))
@@ -105,8 +106,9 @@ def test_problems_notes_lone_marks_and_settings(open_page, tmp_path):
     assert run.notes[0].render() in page.inner_text("main")
     assert table_rows(page, "lone") == [["save_start", "12", "4"]]
     assert table_rows(visit(page, "configuration"), "settings") == [
-        ["Environment", "__proto__differs", "<i>1 on rank 0-1,32 on rank 2"],
+        ["Environment", "__proto__differs", "<i>1 on rank 0-1,3(not set) on rank 2"],
         ["Versions", "cann", "8.0"],
+        ["Metadata", "recompute", "full on rank 3Not recorded on rank 0-2"],
     ]
 
 

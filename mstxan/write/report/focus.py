@@ -39,7 +39,7 @@ def finding_focus(finding: Finding, run: Run, diagnosis: Diagnosis) -> Focus:
     if finding.kind not in _PASSING_KINDS and not in_few_steps:
         return lasting
 
-    excess = _excess_work(finding, run, member_steps(run, diagnosis))
+    excess = _excess_time(finding, run, member_steps(run, diagnosis))
     if step is None and len(excess):
         step = int(excess["step"].to_numpy()[excess["excess"].argmax()])
     in_step = excess[excess["step"] == step]
@@ -52,17 +52,17 @@ def finding_focus(finding: Finding, run: Run, diagnosis: Diagnosis) -> Focus:
     return Focus(_runs(in_step["rank"][hit].tolist()) or lasting.ranks, step, passing=True)
 
 
-def _excess_work(finding: Finding, run: Run, steps: pd.DataFrame) -> pd.DataFrame:
-    """For the finding's ranks: rank, step, and the work in excess of that rank's median."""
+def _excess_time(finding: Finding, run: Run, steps: pd.DataFrame) -> pd.DataFrame:
+    """For the finding's ranks: rank, step, and the own time in excess of that rank's median."""
     members = run.members
     named = members["role"] == finding.role
     if finding.ranks:
         named &= members["rank"].isin(finding.ranks)
     member = steps["member"].to_numpy()
-    rows = steps[named.to_numpy()[member] & steps["judged"] & steps["work"].notna()]
-    usual = rows.groupby("member")["work"].transform("median")
+    rows = steps[named.to_numpy()[member] & steps["judged"] & steps["own"].notna()]
+    usual = rows.groupby("member")["own"].transform("median")
     rank = members["rank"].to_numpy()[rows["member"].to_numpy()]
-    return pd.DataFrame({"rank": rank, "step": rows["step"], "excess": rows["work"] - usual})
+    return pd.DataFrame({"rank": rank, "step": rows["step"], "excess": rows["own"] - usual})
 
 
 def _runs(ranks: list[int]) -> list[list[int]]:

@@ -15,7 +15,8 @@ from mstxan.write.report.limits import peaks
 
 DRAWN_PARTS = ("compute", "other", "input", "idle", "presumed", "transfer", "waiting")
 """As in `templates/page/parts.js`."""
-MEASURES = ("duration", "work", "wait", *DRAWN_PARTS)
+MEASURES = ("duration", "own", "work", "wait", *DRAWN_PARTS)
+"""A step is `own` time and `wait`. `work` is the own time without input, as in the findings."""
 _MOST_TREND_POINTS = 10_000
 
 
@@ -43,7 +44,8 @@ def member_steps(run: Run, diagnosis: Diagnosis) -> pd.DataFrame:
 @once_per_run
 def _member_steps(run: Run, waiting: tuple[str, ...]) -> pd.DataFrame:
     steps = work_and_wait(run, waiting)
-    kept = steps[["member", "step", "cut", "judged", "duration", "work", "wait"]]
+    kept = steps[["member", "step", "cut", "judged", "duration", "wait"]]
+    kept = kept.assign(own=steps["work"], work=steps["work"] - steps["input"].fillna(0))
     return kept.join(drawn_parts(steps))
 
 
