@@ -16,6 +16,7 @@ from mstxan.analysis.replay.barriers import with_barriers
 from mstxan.analysis.replay.buckets import with_overlapped_buckets
 from mstxan.analysis.replay.judged_steps import JudgedSteps
 from mstxan.analysis.replay.measured import measured_schedule
+from mstxan.analysis.replay.rendezvous import with_waiting_sends
 from mstxan.analysis.replay.schedule import Schedule
 from mstxan.model.run import Run
 from mstxan.model.table import Mask
@@ -55,7 +56,9 @@ def why_not_replay(run: Run, judged: JudgedSteps, markers: MarkerNames, override
 def replayed_basis(run: Run, judged: JudgedSteps, markers: MarkerNames, overrides: Overrides) -> Basis:
     peers = find_peers(run, judged)
     schedule = measured_schedule(run, judged)
-    if run.platform != "cpu" and np.isnan(schedule.segments.compute).all():
+    if run.platform == "cpu":
+        schedule = with_waiting_sends(schedule, peers.label)
+    elif np.isnan(schedule.segments.compute).all():
         blocks = np.append(run.call_groups["label"].isin(_BLOCKING_GROUPS).to_numpy(), False)
         schedule = with_overlapped_buckets(schedule, markers, ~blocks[schedule.calls.group])
     schedule = with_barriers(schedule, partitions(run, judged, peers), overrides.work)

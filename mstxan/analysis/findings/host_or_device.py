@@ -48,7 +48,8 @@ def find_sides(load: Workload, hit: Mask, *, among_peers: bool = True) -> Sides:
     device, usual_device = means(_total(load, "device", load.streamed & ~load.markers.is_call))
     lag, usual_lag = means(_total(load, "lag", load.streamed & ~load.markers.is_call))
     has_two_clocks = (device > 0) & (host > 0) & (host != device)
-    keeps_ahead = (host < _AHEAD * device) | (lag > _QUEUED * device)
+    # A full queue blocks the host too, but leaves the device's spans waiting as long as on other ranks.
+    keeps_ahead = (host < _AHEAD * device) | (lag > np.maximum(_QUEUED * device, usual_lag / 2))
     others_keep_ahead = (usual_host < _AHEAD * usual_device) | (usual_lag > _QUEUED * usual_device)
 
     # Where every host waits for its device in each span, only work that never touches the device can tell.
@@ -66,6 +67,9 @@ def _total(load: Workload, layer: str, markers: Mask) -> Floats:
     rows, member, step = load.judged.locate(totals)
     if layer == "host":
         values = totals["framework"].fillna(totals["cann"]).to_numpy(float)[rows]
+    elif layer == "lag":
+        # A short span behind a collective lags far even when its host is slow, so it counts by its length.
+        values = np.minimum(totals["lag"], totals["device"]).to_numpy(float)[rows]
     else:
         values = totals[layer].to_numpy(float)[rows]
     values = np.where(markers[totals["marker"].to_numpy()[rows]], np.nan_to_num(values), 0)

@@ -62,7 +62,9 @@ def _find_chains(schedule: Schedule, markers: MarkerNames, may_overlap: Mask) ->
     call = np.flatnonzero(may_overlap & is_nested & np.isin(calls.operation, _BUCKETED) & (calls.blocked > 0))
     if not len(call):
         return _Chains(call, call, call, call)
-    root = markers.root[segments.marker]
+    # A call of another group, such as a send, does not end the pass.
+    is_own = segments.state != State.BLOCKED
+    root = markers.root[segments.marker[np.maximum.accumulate(np.arange(len(is_own)) * is_own)]]
     pass_starts = np.flatnonzero(
         (np.diff(root, prepend=root[0] - 1) != 0) | (np.diff(schedule.cell, prepend=-1) != 0)
     )

@@ -13,6 +13,7 @@ from mstxan.analysis.findings.pieces import Pieces, reshaped, split_column
 from mstxan.analysis.findings.thresholds import (
     FEWEST_PEERS_FOR_ONE_STEP,
     FEWEST_STEPS,
+    HEALTHY_SPREAD,
     PLAIN_EXCESS,
     SIZEABLE_SHARE,
 )
@@ -48,7 +49,9 @@ def uneven_load(load: Workload) -> Iterator[Cause]:
     if not has_all_to_all and not any(_is_layer(load, column) for column in load.sizeable_columns):
         return
     spreads = [_spread(load, split_column(load, column)) for column in load.sizeable_columns]
-    least = PLAIN_EXCESS + 2 * _steady_imbalance(spreads)
+    # Without a sign of routing, a layer must differ by more to be told from its own jitter.
+    has_experts = has_all_to_all or load.markers.matching(hints.EXPERTS).any()
+    least = (HEALTHY_SPREAD if has_experts else PLAIN_EXCESS) + 2 * _steady_imbalance(spreads)
     uneven = [(spread, spread.imbalance > least) for spread in spreads]
     uneven = [
         (spread, hot) for spread, hot in uneven if spread.work[hot].sum() > SIZEABLE_SHARE * load.typical_work
@@ -95,10 +98,15 @@ def _ends_in_all_to_all(load: Workload, pieces: Pieces, hot: Mask) -> bool:
     calls = load.schedule.calls
     order = np.argsort(calls.issued_at, kind="stable")
     rows = pieces.rows[hot[pieces.place % pieces.count]]
-    operations = np.append(calls.operation[order], Operation.OTHER)
-    following = operations[np.searchsorted(calls.issued_at[order], rows, "right")]
-    work = load.schedule.segments.work[rows]
-    return bool(work[following == Operation.ALL_TO_ALL].sum() > work.sum() / 2)
+    if not len(order):
+        return False
+    following = order[np.searchsorted(calls.issued_at[order], rows, "right").clip(max=len(order) - 1)]
+    segments = load.schedule.segments
+    is_followed = (calls.operation[following] == Operation.ALL_TO_ALL) & (calls.issued_at[following] > rows)
+    is_followed &= (calls.member[following] == segments.member[rows]) & (
+        calls.step[following] == segments.step[rows]
+    )
+    return bool(segments.work[rows[is_followed]].sum() > segments.work[rows].sum() / 2)
 
 
 def _fixed_ranks(is_hot: Mask) -> Mask:

@@ -12,7 +12,7 @@ from mstxan.analysis.findings import charts, robust
 from mstxan.analysis.findings.cause import Cause, who
 from mstxan.analysis.findings.outliers import fit_peers, steadily_slow
 from mstxan.analysis.findings.peers import Peers
-from mstxan.analysis.findings.thresholds import PLAIN_EXCESS
+from mstxan.analysis.findings.thresholds import BEYOND_UNKNOWN_SIZES, PLAIN_EXCESS
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.schedule import Edit
 from mstxan.model.calls import Operation
@@ -21,8 +21,6 @@ from mstxan.text import Message, duration_text, numbers_text
 
 _SIZES_PER_DOUBLING = 4
 """Messages within a fourth of a doubling are alike: they differ by less than PLAIN_EXCESS."""
-_BEYOND_UNKNOWN_SIZES = math.log(4)
-"""Where sizes are not recorded, a stage that holds the embedding may well reduce several times more."""
 _MOST_CHARTED = 32
 _LIKENESS = ["operation", "label", "members", "crosses_hosts", "size", "calls_per_step"]
 _ROUTE = ["lowest", "highest", "group"]
@@ -47,10 +45,14 @@ def slow_links(load: Workload) -> Iterator[Cause]:
     slow = steadily_slow(fit, peers, least=PLAIN_EXCESS)
     stage = load.peers.label[routes["lowest"].to_numpy()].astype(float)
     spans_stages = peers.largest(stage) > -peers.largest(-stage)
+    # A stage that holds the embedding has more to reduce.
     may_be_larger = (routes["size"] < 0) & (routes["operation"] != Operation.SEND_RECEIVE) & spans_stages
-    slow &= ~may_be_larger.to_numpy() | (fit.level > _BEYOND_UNKNOWN_SIZES)
-    if slow.any():
-        yield _cause(load, matches["match"].to_numpy(), route, transfer, slow, fit.level, peers)
+    slow &= ~may_be_larger.to_numpy() | (fit.level > math.log(BEYOND_UNKNOWN_SIZES))
+    use = routes["label"].to_numpy() * 2 + (routes["operation"] == Operation.SEND_RECEIVE).to_numpy()
+    for chosen in np.unique(use[slow]):
+        yield _cause(
+            load, matches["match"].to_numpy(), route, transfer, slow & (use == chosen), fit.level, peers
+        )
 
 
 def _matches(load: Workload) -> pd.DataFrame:

@@ -65,21 +65,30 @@ def uneven_passes(load: Workload) -> Iterator[Cause]:
     if load.steps < FEWEST_STEPS or not load.sizeable_columns:
         return
     pieces = [split_column(load, column) for column in load.sizeable_columns]
-    passes = _two_passes(load, pieces)
-    if passes is None:
+    pairs = [[_fluctuation(load, time) for time in passes] for passes in _two_passes(load, pieces)]
+    if not pairs:
         scatter = robust.deviation(_fluctuation(load, pieces[0].time))
         if scatter > _BEYOND_NOISE and load.peers.sizes.max() > 1:
             yield _cause(load, _evened(load, pieces, noise_share=0), Message("findings.data_imbalance.alone"))
         return
-    first, second = (_fluctuation(load, time) for time in passes)
+    agreements = [agreement for pair in pairs if (agreement := _agreement(load, *pair))]
+    if agreements:
+        agreement = max(agreements)
+        # So much of the variance of the two passes' sum is noise, which even data would leave.
+        noise_share = (1 - agreement) / (1 + agreement)
+        sign = Message("findings.data_imbalance.together", correlation=agreement)
+        yield _cause(load, _evened(load, pieces, noise_share), sign)
+
+
+def _agreement(load: Workload, first: Floats, second: Floats) -> float | None:
+    """Their correlation, if it is significant and what they share exceeds the spread of healthy cards."""
     agreement = robust.rank_correlation(first, second)
     # A step's micro-batches may share their noise, so they do not count as further samples.
     compared = len(first) - (len(load.peers.groups) if first.shape[2] == 1 else 0)
     if not _is_significant(agreement, compared * (load.steps - 1)):
-        return
-    if math.sqrt(agreement * robust.deviation(first) * robust.deviation(second)) > HEALTHY_SPREAD:
-        sign = Message("findings.data_imbalance.together", correlation=agreement)
-        yield _cause(load, _evened(load, pieces, noise_share=1 - agreement), sign)
+        return None
+    shared_variance = agreement * robust.deviation(first) * robust.deviation(second)
+    return agreement if shared_variance > HEALTHY_SPREAD**2 else None
 
 
 def _is_significant(correlation: float, freedom: int) -> bool:
@@ -87,16 +96,16 @@ def _is_significant(correlation: float, freedom: int) -> bool:
     return score > critical_score(1, freedom - 1)
 
 
-def _two_passes(load: Workload, pieces: list[Pieces]) -> tuple[Floats, Floats] | None:
-    """The two heaviest columns, piece against piece; else the two halves of the only one."""
+def _two_passes(load: Workload, pieces: list[Pieces]) -> list[tuple[Floats, Floats]]:
+    """The two heaviest columns, step against step and piece against piece; else the only one's halves."""
     heaviest = pieces[0]
     if len(pieces) > 1 and np.nansum(pieces[1].time) > _SECOND_PASS * np.nansum(load.work):
-        count = min(heaviest.count, pieces[1].count)
-        return heaviest.merged(count), pieces[1].merged(count)
+        counts = {1, min(heaviest.count, pieces[1].count)}
+        return [(heaviest.merged(count), pieces[1].merged(count)) for count in sorted(counts)]
     if heaviest.count > 1:
         halves = heaviest.merged(2)
-        return halves[:, :, :1], halves[:, :, 1:]
-    return None
+        return [(halves[:, :, :1], halves[:, :, 1:])]
+    return []
 
 
 def _fluctuation(load: Workload, time: Floats) -> Floats:

@@ -1,0 +1,81 @@
+"""What a call with an absent member would have taken, had that member come on time."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from mstxan.analysis.findings import robust
+from mstxan.analysis.findings.thresholds import BEYOND_UNKNOWN_SIZES
+from mstxan.analysis.findings.workload import Workload
+from mstxan.model.calls import Operation
+from mstxan.model.intervals import run_starts
+from mstxan.model.table import MISSING, Floats, Mask
+
+_PROPORTIONAL = 0.9
+"""The correlation from which calls are taken to last in proportion to the work before them."""
+
+
+def true_transfers(load: Workload, has_absent: Mask) -> Floats:
+    """By call, NaN where nothing tells: what matching measured, else what the other calls suggest."""
+    calls = load.schedule.calls
+    transfer = np.append(load.run.calls["transfer"].to_numpy(), np.nan)[calls.row]
+    is_collective = calls.operation < Operation.SEND
+    transfer[np.isnan(transfer) & ~is_collective] = 0
+    for estimate in (_from_complete_groups, _from_work_before):
+        is_unknown = has_absent & np.isnan(transfer)
+        if is_unknown.any():
+            transfer = np.where(is_unknown, estimate(load, is_unknown, has_absent), transfer)
+    return transfer
+
+
+def _from_complete_groups(load: Workload, is_unknown: Mask, has_absent: Mask) -> Floats:
+    """Like groups' time for the same operation, where no difference in size could explain so much more."""
+    calls = load.schedule.calls
+    labels = load.run.call_groups["label"]
+    label = np.append(np.where(labels == "", MISSING, pd.factorize(labels)[0]), MISSING)[calls.group]
+    complete = pd.Series(np.where(has_absent | (label == MISSING), np.nan, calls.transfer))
+    usual = complete.groupby([label, calls.operation]).transform("median").to_numpy()
+    has_no_size = np.append(load.run.calls["bytes"].to_numpy(), MISSING)[calls.row] < 0
+    return np.where(is_unknown & has_no_size & (calls.transfer > BEYOND_UNKNOWN_SIZES * usual), usual, np.nan)
+
+
+def _from_work_before(load: Workload, is_unknown: Mask, has_absent: Mask) -> Floats:
+    """A transfer does not depend on the work before it, but the wait for a slower peer grows in proportion."""
+    calls = load.schedule.calls
+    rows = np.flatnonzero(is_unknown)
+    table = pd.DataFrame(
+        {
+            "member": calls.member[rows],
+            "step": calls.step[rows],
+            "group": calls.group[rows],
+            "operation": calls.operation[rows],
+            "work": _work_since_meeting(load)[rows],
+            "time": calls.transfer[rows],
+        },
+        index=rows,
+    )
+    table["place"] = table.groupby(["member", "step", "group", "operation"]).cumcount()
+    transfer = np.full(len(calls.row), np.nan)
+    for _, like in table.groupby(["group", "operation"]):
+        work, time = like.groupby("place")[["work", "time"]].median().to_numpy().T
+        # Two kinds of call always lie on a line, so there must be a third between them.
+        has_middle = (np.abs(work - (work.max() + work.min()) / 2) < np.ptp(work) / 3).any()
+        if has_middle and robust.correlation(work, time) > _PROPORTIONAL:
+            slope, without_work = np.polyfit(work, time, 1)
+            if without_work < slope * work.mean():
+                transfer[np.intersect1d(rows, np.flatnonzero(calls.group == like["group"].iloc[0]))] = max(
+                    without_work, 0
+                )
+    return transfer
+
+
+def _work_since_meeting(load: Workload) -> Floats:
+    """By call: its rank's work since it last waited for others."""
+    schedule = load.schedule
+    calls = schedule.calls
+    done = np.append(0, np.cumsum(schedule.segments.work))
+    meetings = np.union1d(calls.awaited_at[calls.blocked > 0], run_starts(schedule.segments.member))
+    last_meeting = meetings[np.searchsorted(meetings, calls.issued_at, "right") - 1]
+    work: Floats = done[calls.issued_at] - done[last_meeting]
+    return work
