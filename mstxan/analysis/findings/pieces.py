@@ -1,4 +1,4 @@
-"""A column's work piece by piece: each call of its marker, split further at every collective.
+"""A column's work piece by piece: each call of its marker, or the work between two collectives.
 
 Totals hide what differs between micro-batches or layers. An expert that is hot on another rank in each layer
 leaves every rank's total the same.
@@ -42,18 +42,21 @@ class Pieces:
         return np.where(sums > 0, sums, np.nan)
 
 
-def split_column(load: Workload, column: int) -> Pieces:
+def split_column(load: Workload, column: int, *, at_calls: bool) -> Pieces:
+    """Unmarked work has no spans, so collectives and other markers always split it."""
     schedule = load.schedule
     rows = np.flatnonzero(load.columns.of_segment == column)
     cell = schedule.cell[rows]
     work = schedule.segments.work[rows]
-    issued = np.cumsum(np.bincount(schedule.calls.issued_at, minlength=len(schedule.cell) + 1))
 
     is_new = np.diff(cell, prepend=-1) != 0
-    is_new[1:] |= np.diff(issued[rows]) != 0
-    is_new[1:] |= (
-        np.diff(rows) > 1 if column == columns.UNMARKED else np.diff(schedule.segments.span[rows]) != 0
-    )
+    if column == columns.UNMARKED:
+        is_new[1:] |= np.diff(rows) > 1
+    else:
+        is_new[1:] |= np.diff(schedule.segments.span[rows]) != 0
+    if at_calls or column == columns.UNMARKED:
+        issued = np.cumsum(np.bincount(schedule.calls.issued_at, minlength=len(schedule.cell) + 1))
+        is_new[1:] |= np.diff(issued[rows]) != 0
     piece = np.cumsum(is_new) - 1
     length = np.bincount(piece, work)
     typical_length = (length**2).sum() / max(length.sum(), 1)

@@ -12,7 +12,7 @@ from mstxan.model.table import Floats
 Numbers = NDArray[Any]
 
 _MAD_TO_DEVIATION = 1.4826
-_SPIKE = 3.5
+SPIKE = 3.5
 """Noise hardly ever lies more deviations from its median than this."""
 
 
@@ -81,7 +81,7 @@ def deviation(values: Numbers) -> float:
     distance = np.abs(known - np.median(known))
     # A value that is itself the median of its rank or step says nothing of the scatter.
     rough = _MAD_TO_DEVIATION * np.median(distance[distance > 0]) if distance.any() else 0.0
-    return float(np.sqrt(np.mean(distance[distance <= _SPIKE * rough] ** 2)))
+    return float(np.sqrt(np.mean(distance[distance <= SPIKE * rough] ** 2)))
 
 
 def correlation(first: Numbers, second: Numbers) -> float:

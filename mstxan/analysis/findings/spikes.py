@@ -9,7 +9,7 @@ from mstxan.analysis.findings.thresholds import FEWEST_STEPS, HEALTHY_SPREAD, cr
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.table import Floats, Mask
 
-LEAST_SPIKE = 2 * HEALTHY_SPREAD
+LEAST_SPIKE = 1.5 * HEALTHY_SPREAD
 """Of a step's work. Any host's scheduler causes shorter ones."""
 _APART = 2.0
 """Real noise has a long tail. Spikes count only if the least of them is so many times the rest's largest."""

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mstxan.analysis.replay.measured import STAMP_TOLERANCE
 from mstxan.analysis.replay.schedule import Schedule, barrier_sites, with_calls
 from mstxan.model.breakdown import NO_MARKER, State
 from mstxan.model.intervals import run_starts
@@ -33,6 +34,9 @@ class _Exit:
     cell: Ints
     stretch: Floats
     """The work of the segment before `position`; 0 if that cannot be waiting."""
+
+    def take(self, rows: Mask) -> _Exit:
+        return _Exit(self.position[rows], self.moment[rows], self.cell[rows], self.stretch[rows])
 
 
 def with_barriers(schedule: Schedule, partitions: Sequence[Ints], is_work: Mask) -> Schedule:
@@ -70,7 +74,8 @@ def _exits(schedule: Schedule, is_work: Mask, shortest: float) -> Iterator[_Exit
         rows = rows[run_starts(cell[rows])]
         yield _Exit(rows, segments.start[rows], cell[rows], gap[rows - 1])
 
-    may_wait = (segments.state == State.WORK) & ~is_work[segments.marker]
+    computes = segments.compute > segments.work / 2
+    may_wait = (segments.state == State.WORK) & ~is_work[segments.marker] & ~computes
     long_work = np.flatnonzero(may_wait & (segments.work > shortest))
     for marker in _heaviest(segments.marker[long_work], segments.work[long_work]):
         rows = np.flatnonzero(may_wait & (segments.marker == marker))
@@ -103,6 +108,14 @@ def _ranges(values: Floats, match: Ints) -> Floats:
 
 def _with_barrier(schedule: Schedule, exit_point: _Exit, match: Ints) -> Schedule:
     """What the last rank spent in the stretch stays work, on every rank. The rest becomes waiting."""
+    # Nobody leaves a barrier before all have entered. Where one did, these are different points of the step.
+    left = (exit_point.moment - exit_point.moment.min()).astype(float)
+    last_entry = -_least(exit_point.stretch - left, match)
+    is_barrier = (_least(left, match) > last_entry - STAMP_TOLERANCE)[match]
+    exit_point, match = exit_point.take(is_barrier), match[is_barrier]
+    if not len(match):
+        return schedule
+
     has_stretch = exit_point.stretch > 0
     work = schedule.segments.work.copy()
     work[exit_point.position[has_stretch] - 1] = _least(exit_point.stretch, match)[match[has_stretch]]

@@ -13,7 +13,7 @@ import pandas as pd
 
 from mstxan.analysis.marker_names import MarkerNames
 from mstxan.analysis.replay.measured import STAMP_TOLERANCE
-from mstxan.analysis.replay.schedule import Schedule
+from mstxan.analysis.replay.schedule import CallSites, Schedule, Segments
 from mstxan.model.breakdown import NO_MARKER, State
 from mstxan.model.calls import Operation
 from mstxan.model.intervals import run_starts
@@ -43,6 +43,10 @@ class _Chains:
     def firsts(self) -> Ints:
         return run_starts(self.chain)
 
+    @property
+    def lasts(self) -> Ints:
+        return np.append(self.firsts[1:], len(self.chain)) - 1
+
     def take(self, rows: Mask) -> _Chains:
         chain = np.unique(self.chain[rows], return_inverse=True)[1]
         return _Chains(self.call[rows], chain, self.kind[rows], self.pass_start[rows])
@@ -53,7 +57,7 @@ def with_overlapped_buckets(schedule: Schedule, markers: MarkerNames, may_overla
     chains = _find_chains(schedule, markers, may_overlap)
     if len(chains.call):
         chains = chains.take(_overlaps(schedule, chains))
-    return _run_beside_work(schedule, chains, markers) if len(chains.call) else schedule
+    return _run_beside_work(schedule, chains) if len(chains.call) else schedule
 
 
 def _find_chains(schedule: Schedule, markers: MarkerNames, may_overlap: Mask) -> _Chains:
@@ -63,8 +67,7 @@ def _find_chains(schedule: Schedule, markers: MarkerNames, may_overlap: Mask) ->
     if not len(call):
         return _Chains(call, call, call, call)
     # A call of another group, such as a send, does not end the pass.
-    is_own = segments.state != State.BLOCKED
-    root = markers.root[segments.marker[np.maximum.accumulate(np.arange(len(is_own)) * is_own)]]
+    root = markers.root[segments.marker[_latest_work(segments)]]
     pass_starts = np.flatnonzero(
         (np.diff(root, prepend=root[0] - 1) != 0) | (np.diff(schedule.cell, prepend=-1) != 0)
     )
@@ -101,7 +104,7 @@ def _overlaps(schedule: Schedule, chains: _Chains) -> Mask:
     return np.isin(chains.kind, spread.index[overlaps])
 
 
-def _run_beside_work(schedule: Schedule, chains: _Chains, markers: MarkerNames) -> Schedule:
+def _run_beside_work(schedule: Schedule, chains: _Chains) -> Schedule:
     """The pass goes on under every call but the last, and waits for them all at its end."""
     calls, segments = schedule.calls, schedule.segments
     position = calls.issued_at[chains.call]
@@ -117,22 +120,56 @@ def _run_beside_work(schedule: Schedule, chains: _Chains, markers: MarkerNames) 
     duration = (segments.end[rows] - segments.start[rows]).astype(float)
     available = np.bincount(link, duration, len(position)).astype(float)
     share = _work_between(schedule, chains, available) / np.maximum(available, 1)
-    work, state, marker = segments.work.copy(), segments.state.copy(), segments.marker.copy()
+    work, state = segments.work.copy(), segments.state.copy()
     work[rows] = duration * share[link]
     state[rows[is_blocked]] = State.WORK
-    marker[rows[is_blocked]] = markers.parent[marker[rows[is_blocked]]]
+    # The work under a call goes on in the marker that was running before it.
+    running = np.arange(len(work))
+    running[rows[is_blocked]] = _latest_work(segments)[rows[is_blocked]]
 
-    earlier, later = chains.call[np.flatnonzero(follows) - 1], chains.call[follows]
-    last = chains.call[np.append(chains.firsts[1:], len(position)) - 1][chains.chain[follows]]
-    changed = {
-        name: getattr(calls, name).copy() for name in ("awaited_at", "awaited", "blocked", "queued_behind")
-    }
-    changed["awaited_at"][earlier] = calls.awaited_at[last]
-    changed["awaited"][earlier] = calls.awaited[last]
-    changed["blocked"][earlier] = 0
-    changed["queued_behind"][later] = earlier
-    segments = replace(segments, work=work, state=state, marker=marker)
-    return replace(schedule, segments=segments, calls=replace(calls, **changed))
+    elapsed = segments.work.copy()
+    elapsed[rows] = duration
+    calls = _others_moved(_awaited_together(calls, chains), chains, elapsed, work)
+    segments = replace(segments, marker=segments.marker[running], span=segments.span[running])
+    return replace(schedule, segments=replace(segments, work=work, state=state), calls=calls)
+
+
+def _latest_work(segments: Segments) -> Ints:
+    """By segment: itself, or the last one before it that is not blocked."""
+    return np.maximum.accumulate(np.arange(len(segments.state)) * (segments.state != State.BLOCKED))
+
+
+def _awaited_together(calls: CallSites, chains: _Chains) -> CallSites:
+    follows = np.flatnonzero(np.diff(chains.chain, prepend=-1) == 0)
+    earlier, later = chains.call[follows - 1], chains.call[follows]
+    last = chains.call[chains.lasts][chains.chain[follows]]
+    awaited_at, awaited = calls.awaited_at.copy(), calls.awaited.copy()
+    blocked, queued_behind = calls.blocked.copy(), calls.queued_behind.copy()
+    awaited_at[earlier] = calls.awaited_at[last]
+    awaited[earlier] = calls.awaited[last]
+    blocked[earlier] = 0
+    queued_behind[later] = earlier
+    return replace(calls, awaited_at=awaited_at, awaited=awaited, blocked=blocked, queued_behind=queued_behind)
+
+
+def _others_moved(calls: CallSites, chains: _Chains, elapsed: Floats, work: Floats) -> CallSites:
+    """Other groups' calls within a chain stay after as much work as had elapsed when they were issued."""
+    order = np.argsort(calls.issued_at[chains.call[chains.firsts]])
+    first = calls.issued_at[chains.call[chains.firsts]][order]
+    last = calls.issued_at[chains.call[chains.lasts]][order]
+    chain = np.searchsorted(first, calls.issued_at) - 1
+    is_inside = (chain >= 0) & (calls.issued_at < last[chain]) & (calls.blocked > 0)
+    is_inside[chains.call] = False
+    moved, chain = np.flatnonzero(is_inside), chain[is_inside]
+
+    elapsed, done = (np.append(0, np.cumsum(values)) for values in (elapsed, work))
+    wanted = done[first[chain]] + elapsed[calls.issued_at[moved]] - elapsed[first[chain]]
+    position = np.searchsorted(done, wanted - STAMP_TOLERANCE).clip(calls.issued_at[moved], last[chain])
+    issued_at, awaited_at, latency = calls.issued_at.copy(), calls.awaited_at.copy(), calls.latency.copy()
+    issued_at[moved] = position
+    awaited_at[moved] = np.maximum(awaited_at[moved], position)
+    latency[moved] = 0
+    return replace(calls, issued_at=issued_at, awaited_at=awaited_at, latency=latency)
 
 
 def _work_between(schedule: Schedule, chains: _Chains, available: Floats) -> Floats:

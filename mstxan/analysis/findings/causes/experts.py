@@ -48,7 +48,7 @@ def uneven_load(load: Workload) -> Iterator[Cause]:
     has_all_to_all = bool((load.schedule.calls.operation == Operation.ALL_TO_ALL).any())
     if not has_all_to_all and not any(_is_layer(load, column) for column in load.sizeable_columns):
         return
-    spreads = [_spread(load, split_column(load, column)) for column in load.sizeable_columns]
+    spreads = _spreads(load)
     # Without a sign of routing, a layer must differ by more to be told from its own jitter.
     has_experts = has_all_to_all or load.markers.matching(hints.EXPERTS).any()
     least = (HEALTHY_SPREAD if has_experts else PLAIN_EXCESS) + 2 * _steady_imbalance(spreads)
@@ -65,20 +65,38 @@ def _is_layer(load: Workload, column: int) -> bool:
     return bool(hints.EXPERTS.search(name) or (name and not hints.WHOLE_PHASE.search(name)))
 
 
-def _spread(load: Workload, pieces: Pieces) -> _Spread:
-    excess = robust.log(pieces.time / load.peers.quantile(pieces.time, 0.5))
-    largest = load.peers.by_group(excess, robust.largest)
-    imbalance = robust.largest(robust.quantile(largest, 0.5, axis=1))
-    work = np.nansum(pieces.time, axis=(0, 1)) / load.present.sum()
-    return _Spread(pieces, excess, np.nan_to_num(imbalance), work)
+def _spreads(load: Workload) -> list[_Spread]:
+    """Each member's own pace is taken out. A slow member is left out, as its markers need not slow alike."""
+    columns = [split_column(load, column, at_calls=True) for column in load.sizeable_columns]
+    excesses = [robust.log(pieces.time / load.peers.quantile(pieces.time, 0.5)) for pieces in columns]
+    works = [np.nansum(pieces.time, axis=(0, 1)) / load.present.sum() for pieces in columns]
+    usual_excess = np.concatenate([robust.median(excess, axis=1) for excess in excesses], axis=1)
+    pace = _of_steady_work(np.nan_to_num(usual_excess), np.concatenate(works))
+    pace -= load.peers.quantile(pace, 0.5)
+    pace[pace > HEALTHY_SPREAD] = np.nan
+
+    spreads = []
+    for pieces, excess, work in zip(columns, excesses, works, strict=True):
+        excess = excess - pace[:, None, None]
+        largest = load.peers.by_group(excess, robust.largest)
+        imbalance = robust.largest(robust.quantile(largest, 0.5, axis=1))
+        spreads.append(_Spread(pieces, excess, np.nan_to_num(imbalance), work))
+    return spreads
+
+
+def _of_steady_work(values: Floats, work: Floats) -> Floats:
+    """For each row of values by place: the one that the steady share of the work stays within."""
+    order = np.argsort(np.abs(values), axis=1)
+    place = (np.cumsum(work[order], axis=1) < _STEADY_SHARE * work.sum()).sum(axis=1)
+    rows = np.arange(len(values))
+    return values[rows, order[rows, place]]
 
 
 def _steady_imbalance(spreads: list[_Spread]) -> float:
-    """Noise, a slow card and uneven data all reach the steadiest work too."""
+    """Noise and uneven data reach the steadiest work too."""
     imbalance = np.concatenate([spread.imbalance for spread in spreads])
     work = np.concatenate([spread.work for spread in spreads])
-    order = np.argsort(imbalance)
-    return float(imbalance[order[np.searchsorted(np.cumsum(work[order]), _STEADY_SHARE * work.sum())]])
+    return max(float(_of_steady_work(imbalance[None], work)[0]), 0)
 
 
 def _is_routed(load: Workload, spread: _Spread, hot: Mask, least: float) -> bool:

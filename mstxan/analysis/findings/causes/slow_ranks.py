@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,7 +14,7 @@ from mstxan.analysis.findings.causes.uneven_data import occasional_long_batches
 from mstxan.analysis.findings.host_or_device import Sides, find_sides
 from mstxan.analysis.findings.outliers import fit_peers, steadily_slow
 from mstxan.analysis.findings.spikes import LEAST_SPIKE, stands_apart
-from mstxan.analysis.findings.thresholds import FEWEST_STEPS, LEAST_COST, PLAIN_EXCESS, critical_score
+from mstxan.analysis.findings.thresholds import FEWEST_STEPS, HEALTHY_SPREAD, LEAST_COST, PLAIN_EXCESS, critical_score
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.table import Floats, Mask
 from mstxan.text import Message, duration_text
@@ -27,6 +28,9 @@ def slow_ranks(load: Workload) -> Iterator[Cause]:
     """Members that are slow throughout, in all of their work or in one marker."""
     slow = _with_rest_of_host(load, steadily_slow(load.fit, load.peers)) & ~members_of(_slow_steps(load))
     target = _at_peers_pace(load, load.present & slow[:, None])
+    level = _level_in_steady_marker(load)
+    target[columns.WORK, level > 0] = (load.time * np.exp(-level)[:, None])[columns.WORK, level > 0]
+    slow |= level > 0
     for column in load.sizeable_columns[:_MOST_EXAMINED]:
         # The offset keeps a marker that the peers lack comparable.
         fit = fit_peers(load.time[column] + LEAST_COST * load.typical_work, load.peers)
@@ -61,6 +65,20 @@ def _slow_steps(load: Workload) -> Mask:
     rise = fit.rise - robust.quantile(fit.rise, 0.25, axis=1).clip(min=0)[:, None]
     least = max(critical_score(rise.size, fit.freedom) * fit.noise, LEAST_SPIKE)
     return stands_apart(np.nan_to_num(rise) / least)
+
+
+def _level_in_steady_marker(load: Workload) -> Floats:
+    """By member, 0 unless slow. Uneven data blurs a rank's pace, but not in the optimizer and the like."""
+    total = load.fit
+    if total.noise < HEALTHY_SPREAD:
+        return np.zeros(len(total.level))
+    fits = [fit_peers(load.time[column], load.peers) for column in load.sizeable_columns[:_MOST_EXAMINED]]
+    steadiest = min(fits, key=lambda fit: fit.noise, default=total)
+    if not 0 < steadiest.noise < total.noise / 2:
+        return np.zeros(len(total.level))
+    error = total.noise / math.sqrt(load.steps)
+    agrees = np.abs(total.level - steadiest.level) < critical_score(1, total.freedom) * error
+    return np.where(steadily_slow(steadiest, load.peers) & agrees, steadiest.level, 0)
 
 
 def _with_rest_of_host(load: Workload, slow: Mask) -> Mask:

@@ -42,14 +42,18 @@ def slower_from_some_step(load: Workload) -> Iterator[Cause]:
         return
     calls = load.schedule.calls
     transfer = load.add_up_calls(np.minimum(calls.transfer, calls.blocked))
-    series = _common(load.time[columns.ESTIMATED :].sum(axis=0) + transfer)
+    busy = load.time[columns.ESTIMATED :].sum(axis=0) + transfer
+    series = _common(busy)
     ramp = _best_ramp(series)
     if ramp is None:
         return
     shape = ramp.shape(load.steps)
+    before, rise = _fit(series, shape)
+    if _fit(np.nan_to_num(robust.quantile(_changes(busy), HEALTHY_QUANTILE)), shape)[1] < rise / 2:
+        # Only some ranks got slower.
+        return
     cure = _cure(load, shape, transfer)
     location = locate(load, cure)
-    before, rise = _fit(series, shape)
     is_in_transfer = _fit(_common(transfer), shape)[1] > rise / 2
     form = "at_once" if ramp.until == ramp.since + 1 else "gradually"
     step = int(load.judged.labels[ramp.since + 1])
@@ -74,9 +78,16 @@ def slower_from_some_step(load: Workload) -> Iterator[Cause]:
 
 
 def _common(values: Floats) -> Floats:
-    """By step: what the members have in common, which a slow few do not move."""
-    usual = robust.median(values, axis=1)[:, None]
-    return np.nan_to_num(robust.quantile(values - usual, HEALTHY_QUANTILE) + robust.mean(usual))
+    """By step: the members' mean, without the spikes of a few."""
+    changes = _changes(values)
+    typical = robust.median(changes)
+    is_spike = np.abs(changes - typical) > robust.SPIKE * robust.deviation(changes - typical)
+    return np.nan_to_num(robust.mean(np.where(is_spike, typical, changes), axis=0) + robust.mean(values - changes))
+
+
+def _changes(values: Floats) -> Floats:
+    """From each member's own median."""
+    return values - robust.median(values, axis=1)[:, None]
 
 
 def _fit(series: Floats, shape: Floats) -> tuple[float, float]:

@@ -64,7 +64,7 @@ def uneven_passes(load: Workload) -> Iterator[Cause]:
     """Noise strikes each pass by itself, but more data makes forward and backward longer together."""
     if load.steps < FEWEST_STEPS or not load.sizeable_columns:
         return
-    pieces = [split_column(load, column) for column in load.sizeable_columns]
+    pieces = [split_column(load, column, at_calls=False) for column in load.sizeable_columns]
     pairs = [[_fluctuation(load, time) for time in passes] for passes in _two_passes(load, pieces)]
     if not pairs:
         scatter = robust.deviation(_fluctuation(load, pieces[0].time))
@@ -99,13 +99,25 @@ def _is_significant(correlation: float, freedom: int) -> bool:
 def _two_passes(load: Workload, pieces: list[Pieces]) -> list[tuple[Floats, Floats]]:
     """The two heaviest columns, step against step and piece against piece; else the only one's halves."""
     heaviest = pieces[0]
-    if len(pieces) > 1 and np.nansum(pieces[1].time) > _SECOND_PASS * np.nansum(load.work):
-        counts = {1, min(heaviest.count, pieces[1].count)}
-        return [(heaviest.merged(count), pieces[1].merged(count)) for count in sorted(counts)]
+    others = [other for other in pieces[1:] if np.nansum(other.time) > _SECOND_PASS * np.nansum(load.work)]
+    if others:
+        # Two markers of one pass share its noise.
+        root = _shares_by_root(load, heaviest).argmax()
+        second = min(others, key=lambda other: round(_shares_by_root(load, other)[root], 1))
+        counts = {1, min(heaviest.count, second.count)}
+        return [(heaviest.merged(count), second.merged(count)) for count in sorted(counts)]
     if heaviest.count > 1:
         halves = heaviest.merged(2)
         return [(halves[:, :, :1], halves[:, :, 1:])]
     return []
+
+
+def _shares_by_root(load: Workload, pieces: Pieces) -> Floats:
+    """By outermost marker: its share of the column's work."""
+    segments = load.schedule.segments
+    work = load.markers.add_up(load.markers.root[segments.marker[pieces.rows]], segments.work[pieces.rows])
+    shares: Floats = work / work.sum()
+    return shares
 
 
 def _fluctuation(load: Workload, time: Floats) -> Floats:
