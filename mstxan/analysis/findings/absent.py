@@ -12,6 +12,8 @@ from mstxan.model.calls import Operation
 from mstxan.model.intervals import run_starts
 from mstxan.model.table import MISSING, Floats, Mask
 
+_QUICK = 0.1
+"""A low quantile, which unlike the least is not one lucky call."""
 _PROPORTIONAL = 0.9
 """The correlation from which calls are taken to last in proportion to the work before them."""
 
@@ -22,7 +24,7 @@ def true_transfers(load: Workload, has_absent: Mask) -> Floats:
     transfer = np.append(load.run.calls["transfer"].to_numpy(), np.nan)[calls.row]
     is_collective = calls.operation < Operation.SEND
     transfer[np.isnan(transfer) & ~is_collective] = 0
-    for estimate in (_from_complete_groups, _from_work_before):
+    for estimate in (_from_complete_groups, _from_work_before, _from_quickest_calls):
         is_unknown = has_absent & np.isnan(transfer)
         if is_unknown.any():
             transfer = np.where(is_unknown, estimate(load, is_unknown, has_absent), transfer)
@@ -41,7 +43,7 @@ def _from_complete_groups(load: Workload, is_unknown: Mask, has_absent: Mask) ->
 
 
 def _from_work_before(load: Workload, is_unknown: Mask, has_absent: Mask) -> Floats:
-    """A transfer does not depend on the work before it, but the wait for a slower peer grows in proportion."""
+    """A transfer does not depend on the work before it, but the wait for a slower peer grows with it."""
     calls = load.schedule.calls
     rows = np.flatnonzero(is_unknown)
     table = pd.DataFrame(
@@ -68,6 +70,16 @@ def _from_work_before(load: Workload, is_unknown: Mask, has_absent: Mask) -> Flo
                     without_work, 0
                 )
     return transfer
+
+
+def _from_quickest_calls(load: Workload, is_unknown: Mask, has_absent: Mask) -> Floats:
+    """A group's calls of one size have one transfer, which is at most what the quick ones take."""
+    calls = load.schedule.calls
+    size = np.append(load.run.calls["bytes"].to_numpy(), MISSING)[calls.row]
+    time = pd.Series(np.where(is_unknown & (size > 0), calls.transfer, np.nan))
+    return (
+        time.groupby([calls.group, calls.operation, size]).transform("quantile", _QUICK).to_numpy(np.float64)
+    )
 
 
 def _work_since_meeting(load: Workload) -> Floats:

@@ -9,11 +9,12 @@ import numpy as np
 from mstxan.analysis.findings import hints
 from mstxan.analysis.findings.columns import choose_columns
 from mstxan.analysis.findings.peers import Peers, find_peers, partitions
-from mstxan.analysis.findings.rough import cancelling_columns, totals_schedule, without_waiting
+from mstxan.analysis.findings.rough import without_waiting
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.marker_names import MarkerNames
 from mstxan.analysis.replay.barriers import with_barriers
 from mstxan.analysis.replay.buckets import with_overlapped_buckets
+from mstxan.analysis.replay.from_totals import totals_schedule
 from mstxan.analysis.replay.judged_steps import JudgedSteps
 from mstxan.analysis.replay.measured import measured_schedule
 from mstxan.analysis.replay.rendezvous import with_waiting_sends
@@ -78,7 +79,7 @@ def rough_basis(
 
     column, marker = load.columns.of_segment, schedule.segments.marker
     is_work = np.bincount(column, overrides.work[marker], len(load.columns)) > 0
-    return Basis(without_waiting(load, cancelling_columns(load, is_work)), why)
+    return Basis(without_waiting(load, is_work), why)
 
 
 def _workload(

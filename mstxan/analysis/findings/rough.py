@@ -1,8 +1,4 @@
-"""A schedule for input that has only totals: each step is every rank's work, and then one barrier.
-
-What is waiting must then be guessed, from names and from this: ranks finish a step together, so waiting falls
-where work rises.
-"""
+"""With only totals, the markers that hold waiting must be guessed. Their names help, and so does the data."""
 
 from __future__ import annotations
 
@@ -10,141 +6,109 @@ import math
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from mstxan.analysis.findings import columns, hints, robust
 from mstxan.analysis.findings.thresholds import critical_score
 from mstxan.analysis.findings.workload import Workload
-from mstxan.analysis.replay.judged_steps import JudgedSteps
-from mstxan.analysis.replay.schedule import Memberships, Schedule, Segments, barrier_sites
-from mstxan.model.breakdown import NO_MARKER, State
-from mstxan.model.intervals import run_starts
-from mstxan.model.run import Run
+from mstxan.analysis.replay.from_totals import filled_to_step_time
 from mstxan.model.table import Floats, Mask
 
 _CANCELS = -0.5
 """The correlation with the other work below which a marker is one side of a wait."""
 _FORWARD_BONUS = 2.0
 """A forward pass comes first, so it is the side that others wait for, unless the data is clear."""
+_WIDER = 3.0
+"""Waiting swings with every rank's work, so for its size it varies this many times more than work does."""
 
 
-def totals_schedule(run: Run, judged: JudgedSteps, waits: Mask, counts_as_work: Mask) -> Schedule:
-    """The masks are by marker: those that only wait, and calls that are to count as work."""
-    segments = _segments(run, judged, waits, counts_as_work)
-    cell = segments.member.astype(np.int64) * judged.numbers.shape[1] + segments.step
-    lasts = np.flatnonzero(np.diff(cell, append=-1))
-    member, step = segments.member[lasts], segments.step[lasts]
-    replica = judged.members["replica"].to_numpy(np.int64)[member]
-    match = np.unique(replica * judged.numbers.shape[1] + step, return_inverse=True)[1]
+def without_waiting(load: Workload, is_work: Mask) -> Workload:
+    """The workload with the waiting taken out of the markers that hide some. `is_work` is by column.
 
-    # Without step times, a step is as long as all of a rank's markers.
-    duration = np.where(
-        np.isnan(judged.duration[member, step]), segments.end[lasts], judged.duration[member, step]
+    Such a marker keeps what the last rank to arrive spends in it, at each rank's own pace.
+    """
+    pool = load.sizeable_columns
+    if len(pool) < 2 or load.peers.sizes.max() < 2:
+        return load
+    overlapped = [column for column in _beside_calls(load, pool) if not is_work[column]]
+    mixed = _cancelling(load, [column for column in pool if column not in overlapped], is_work)
+    left = [column for column in pool if column not in overlapped + mixed]
+    mixed += [column for column in _restless(load, left) if not is_work[column]]
+    guessed = overlapped + mixed
+    if not guessed:
+        return load
+
+    visible = load.work - load.time[guessed].sum(axis=0)
+    target = load.time.copy()
+    for column in guessed:
+        shares = robust.ratio(load.time[column], visible)
+        last_rank = robust.largest(shares) if column in overlapped else robust.smallest(shares)
+        target[column] = np.nan_to_num(robust.median(last_rank)) * visible
+    target[mixed] = np.fmin(target[mixed], load.time[mixed])
+    schedule = filled_to_step_time(load.after(load.scaled_to(target)).schedule)
+    of_segment = np.where(
+        np.isin(load.columns.of_segment, guessed), columns.ESTIMATED, load.columns.of_segment
     )
-    step_time = pd.Series(duration).groupby(match).transform("median").to_numpy()
-    segments.end[lasts] = step_time
-    calls = barrier_sites(member, step, lasts + 1, segments.end[lasts], np.zeros(len(lasts)))
-    memberships = Memberships(match, np.arange(len(lasts)), np.ones(len(lasts), bool))
-    schedule = Schedule(segments, calls, memberships, len(judged.members), np.arange(judged.numbers.shape[1]))
-    return _filled_to_step_time(schedule)
+    return replace(load, schedule=schedule, columns=replace(load.columns, of_segment=of_segment))
 
 
-def _segments(run: Run, judged: JudgedSteps, waits: Mask, counts_as_work: Mask) -> Segments:
-    """The gap before the first span, the input, each marker's own time, and the rest of the step."""
-    rows, member, step = judged.locate(run.self_times)
-    marker = run.self_times["marker"].to_numpy()[rows]
-    compute, communication, fetching, idle, other = (
-        run.self_times[part].to_numpy()[rows]
-        for part in ("compute", "communication", "input", "idle", "other")
-    )
-    own = np.nansum([compute, idle, other, communication * counts_as_work[marker]], axis=0)
-    blocked = np.nan_to_num(communication) * ~counts_as_work[marker] + own * waits[marker]
-    lead = np.fmin(own, np.nan_to_num(judged.spread(run.steps, "lead"))[member, step].clip(min=0))
-    lead *= marker == NO_MARKER
-    times = {
-        State.GAP: lead,
-        State.INPUT: np.nan_to_num(fetching),
-        State.WORK: (own - lead) * ~waits[marker],
-        State.BLOCKED: blocked,
+def _deviation(load: Workload, column: int) -> Floats:
+    deviation: Floats = load.time[column] - load.peers.mean(load.time[column])
+    return deviation
+
+
+def _beside_calls(load: Workload, pool: list[int]) -> list[int]:
+    """Markers from which nested collectives were subtracted although they ran beside the work."""
+    markers, segments = load.markers, load.schedule.segments
+    holds_calls = np.isin(segments.marker, markers.parent[markers.is_call & (markers.parent >= 0)])
+    holders = np.unique(load.columns.of_segment[holds_calls])
+    spread = {
+        column: np.nanmax(robust.mean(np.abs(_deviation(load, column)), axis=1))
+        / np.nanmean(load.time[column])
+        for column in pool
     }
-    kept = [np.flatnonzero(time > 0) for time in times.values()]
-    row = np.concatenate(kept)
-    state = np.repeat(np.array(list(times)), [len(rows) for rows in kept])
-    time = np.concatenate([time[rows] for time, rows in zip(times.values(), kept, strict=True)])
-    cell = member[row].astype(np.int64) * judged.numbers.shape[1] + step[row]
-    is_unmarked_work = (marker[row] == NO_MARKER) & (state == State.WORK)
-    order = np.argsort(2 * cell + is_unmarked_work, kind="stable")
-    row, state, time = row[order], state[order], time[order]
-
-    end = np.cumsum(time)
-    firsts = run_starts(cell[order])
-    end -= np.repeat(end[firsts] - time[firsts], np.diff(firsts, append=len(row)))
-    return Segments(
-        member=member[row],
-        step=step[row],
-        marker=marker[row],
-        span=np.where(marker[row] == NO_MARKER, NO_MARKER, row),
-        state=state,
-        start=(end - time).round().astype(np.int64),
-        end=end.round().astype(np.int64),
-        work=np.where(state == State.BLOCKED, 0, time),
-        compute=np.where(state == State.WORK, compute[row], 0 * compute[row]),
-    )
+    others = [spread[column] for column in pool if column not in holders]
+    return [column for column in pool if column in holders and others and spread[column] > 2 * others[0]]
 
 
-def _filled_to_step_time(schedule: Schedule) -> Schedule:
-    """What the busiest rank leaves of the step is the barrier's transfer."""
-    work = pd.Series(np.bincount(schedule.cell, schedule.segments.work)[np.unique(schedule.cell)])
-    busiest = work.groupby(schedule.memberships.match).transform("max").to_numpy()
-    transfer = (schedule.calls.start - busiest).clip(min=0)
-    return replace(schedule, calls=replace(schedule.calls, transfer=transfer, blocked=transfer))
-
-
-def cancelling_columns(load: Workload, is_work: Mask) -> list[int]:
-    """The columns that make up for the other work, and so hold waiting. `is_work` is by column."""
-    left = list(load.sizeable_columns)
-    deviations = {column: load.time[column] - load.peers.mean(load.time[column]) for column in left}
+def _cancelling(load: Workload, pool: list[int], is_work: Mask) -> list[int]:
+    """Ranks finish a step together, so waiting falls where the other work rises."""
     freedom = int(load.present.sum()) - len(load.peers.groups) * load.steps - 1
-    if freedom < 1:
-        return []
     score = critical_score(1, freedom)
-    limit = min(_CANCELS, -score / math.sqrt(freedom + score**2))
-    found = []
+    limit = min(_CANCELS, -score / math.sqrt(max(freedom, 0) + score**2))
+    left = {column: _deviation(load, column) for column in pool}
     while len(left) > 1:
-        total = sum(deviations[column] for column in left)
-        largest = max(np.nanstd(deviations[column]) for column in left)
+        total = sum(left.values())
+        largest = max(np.nanstd(deviation) for deviation in left.values())
         cancelling = [
             column
-            for column in left
+            for column, deviation in left.items()
             if not is_work[column]
-            and np.nanstd(deviations[column]) > largest / 4
-            and robust.correlation(deviations[column], total - deviations[column]) < limit
+            and np.nanstd(deviation) > largest / _WIDER
+            and robust.correlation(deviation, total - deviation) < limit
         ]
         if not cancelling:
             break
-        found.append(max(cancelling, key=lambda column: _wait_score(load, column, deviations[column])))
-        left.remove(found[-1])
-    return found
+        del left[max(cancelling, key=lambda column: _wait_score(load, column))]
+    return [column for column in pool if column not in left]
 
 
-def _wait_score(load: Workload, column: int, deviation: Floats) -> float:
-    """Waiting swings with every other rank's work, and is at its least on a culprit."""
-    time = load.time[column]
+def _wait_score(load: Workload, column: int) -> float:
+    """Of two sides that cancel, the wait swings more from step to step, and is at its least on a culprit."""
+    time, deviation = load.time[column], _deviation(load, column)
     swing = np.nanstd(time - robust.mean(time, axis=1)[:, None])
     skew = np.nanmean(deviation**3) / np.nanstd(deviation) ** 3
     is_forward = bool(hints.FORWARD.search(load.columns.names[column]))
     return float(np.log(swing + 1) - np.clip(skew, -1, 1) - _FORWARD_BONUS * is_forward)
 
 
-def without_waiting(load: Workload, mixed: list[int]) -> Workload:
-    """Keeps of each mixed column what the last rank to arrive spends in it, at each rank's own pace."""
-    if not mixed:
-        return load
-    visible = load.work - load.time[mixed].sum(axis=0)
-    target = load.time.copy()
-    for column in mixed:
-        share = np.nan_to_num(robust.median(robust.smallest(robust.ratio(load.time[column], visible))))
-        target[column] = np.fmin(share * visible, load.time[column])
-    schedule = _filled_to_step_time(load.after(load.scaled_to(target)).schedule)
-    of_segment = np.where(np.isin(load.columns.of_segment, mixed), columns.ESTIMATED, load.columns.of_segment)
-    return replace(load, schedule=schedule, columns=replace(load.columns, of_segment=of_segment))
+def _restless(load: Workload, pool: list[int]) -> list[int]:
+    """Waits for other stages or for a small group, which cancel nothing among peers."""
+    logs = {column: robust.log(load.time[column]) for column in pool}
+    swing = {
+        column: robust.deviation(logs[column] - robust.median(logs[column], axis=1)[:, None])
+        for column in pool
+    }
+    time = {column: np.nansum(load.time[column]) for column in pool}
+    # An optimizer is steady even when the data is uneven, so only large markers set the standard.
+    steadiest = min(swing[column] for column in pool if time[column] >= max(time.values()) / 4)
+    return [column for column in pool if swing[column] > _WIDER * steadiest > 0]

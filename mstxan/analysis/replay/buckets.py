@@ -149,7 +149,9 @@ def _awaited_together(calls: CallSites, chains: _Chains) -> CallSites:
     awaited[earlier] = calls.awaited[last]
     blocked[earlier] = 0
     queued_behind[later] = earlier
-    return replace(calls, awaited_at=awaited_at, awaited=awaited, blocked=blocked, queued_behind=queued_behind)
+    return replace(
+        calls, awaited_at=awaited_at, awaited=awaited, blocked=blocked, queued_behind=queued_behind
+    )
 
 
 def _others_moved(calls: CallSites, chains: _Chains, elapsed: Floats, work: Floats) -> CallSites:

@@ -39,6 +39,8 @@ class _Spread:
     """By place: the largest excess, in a typical step."""
     work: Floats
     """By place: its mean time."""
+    even: Floats
+    """Like `pieces.time`: the peers' mean, at each member's own pace."""
 
 
 def uneven_load(load: Workload) -> Iterator[Cause]:
@@ -73,14 +75,15 @@ def _spreads(load: Workload) -> list[_Spread]:
     usual_excess = np.concatenate([robust.median(excess, axis=1) for excess in excesses], axis=1)
     pace = _of_steady_work(np.nan_to_num(usual_excess), np.concatenate(works))
     pace -= load.peers.quantile(pace, 0.5)
-    pace[pace > HEALTHY_SPREAD] = np.nan
+    pace = pace[:, None, None]
 
     spreads = []
     for pieces, excess, work in zip(columns, excesses, works, strict=True):
-        excess = excess - pace[:, None, None]
+        excess = np.where(pace > HEALTHY_SPREAD, np.nan, excess - pace)
+        even = load.peers.mean(pieces.time / np.exp(pace)) * np.exp(pace)
         largest = load.peers.by_group(excess, robust.largest)
         imbalance = robust.largest(robust.quantile(largest, 0.5, axis=1))
-        spreads.append(_Spread(pieces, excess, np.nan_to_num(imbalance), work))
+        spreads.append(_Spread(pieces, excess, np.nan_to_num(imbalance), work, even))
     return spreads
 
 
@@ -136,10 +139,7 @@ def _fixed_ranks(is_hot: Mask) -> Mask:
 
 
 def _cause(load: Workload, uneven: list[tuple[_Spread, Mask]], least: float) -> Cause:
-    targets = [
-        (spread.pieces, np.where(hot, load.peers.mean(spread.pieces.time), np.nan)) for spread, hot in uneven
-    ]
-    cure = reshaped(load, targets)
+    cure = reshaped(load, [(spread.pieces, np.where(hot, spread.even, np.nan)) for spread, hot in uneven])
     location = locate(load, cure)
     time = np.concatenate([spread.pieces.time[:, :, hot] for spread, hot in uneven], axis=2)
     is_hot = np.concatenate([spread.excess[:, :, hot] for spread, hot in uneven], axis=2) > least

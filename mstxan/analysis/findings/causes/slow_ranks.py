@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,13 @@ from mstxan.analysis.findings.causes.uneven_data import occasional_long_batches
 from mstxan.analysis.findings.host_or_device import Sides, find_sides
 from mstxan.analysis.findings.outliers import fit_peers, steadily_slow
 from mstxan.analysis.findings.spikes import LEAST_SPIKE, stands_apart
-from mstxan.analysis.findings.thresholds import FEWEST_STEPS, HEALTHY_SPREAD, LEAST_COST, PLAIN_EXCESS, critical_score
+from mstxan.analysis.findings.thresholds import (
+    FEWEST_STEPS,
+    HEALTHY_SPREAD,
+    LEAST_COST,
+    PLAIN_EXCESS,
+    critical_score,
+)
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.table import Floats, Mask
 from mstxan.text import Message, duration_text
@@ -26,7 +33,12 @@ _MOST_EXAMINED = 8
 
 def slow_ranks(load: Workload) -> Iterator[Cause]:
     """Members that are slow throughout, in all of their work or in one marker."""
-    slow = _with_rest_of_host(load, steadily_slow(load.fit, load.peers)) & ~members_of(_slow_steps(load))
+    fit = load.fit
+    # A member that is slow only in some steps is left to `slow_steps`, which says in which.
+    is_intermittent = members_of(_slow_steps(load)) & (
+        robust.quantile(fit.rise, 0.25, axis=1) < fit.level / 2
+    )
+    slow = _with_rest_of_host(load, steadily_slow(fit, load.peers) & ~is_intermittent)
     target = _at_peers_pace(load, load.present & slow[:, None])
     level = _level_in_steady_marker(load)
     target[columns.WORK, level > 0] = (load.time * np.exp(-level)[:, None])[columns.WORK, level > 0]
@@ -113,6 +125,10 @@ def _by_side(load: Workload, hit: Mask, target: Floats) -> Iterator[Cause]:
         return
     sides = find_sides(load, hit)
     unplaced = members_of(hit) & ~sides.host & ~sides.device
+    # What holds up the other ranks of its host is the likeliest cause for one that cannot be placed.
+    on_slow_host = unplaced & np.isin(load.hosts, load.hosts[sides.host])
+    sides = replace(sides, host=sides.host | on_slow_host)
+    unplaced &= ~on_slow_host
     for kind, members in (("slow_device", sides.device), ("slow_host", sides.host), ("slow_rank", unplaced)):
         if members.any():
             yield slow_cause(load, kind, hit & members[:, None], target, sides)

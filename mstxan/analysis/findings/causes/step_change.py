@@ -82,7 +82,9 @@ def _common(values: Floats) -> Floats:
     changes = _changes(values)
     typical = robust.median(changes)
     is_spike = np.abs(changes - typical) > robust.SPIKE * robust.deviation(changes - typical)
-    return np.nan_to_num(robust.mean(np.where(is_spike, typical, changes), axis=0) + robust.mean(values - changes))
+    return np.nan_to_num(
+        robust.mean(np.where(is_spike, typical, changes), axis=0) + robust.mean(values - changes)
+    )
 
 
 def _changes(values: Floats) -> Floats:
