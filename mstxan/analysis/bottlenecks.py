@@ -13,6 +13,7 @@ from mstxan.analysis.marker_times import marker_times
 from mstxan.analysis.phase_times import runs_by_phase
 from mstxan.analysis.step_times import in_judged_steps, judged_steps
 from mstxan.analysis.time_shares import (
+    basis_of,
     breakdown_percent,
     idle_times,
     launch_wait,
@@ -20,7 +21,7 @@ from mstxan.analysis.time_shares import (
     operator_times,
     work_and_wait,
 )
-from mstxan.model.breakdown import PARTS, HostActivity
+from mstxan.model.breakdown import PARTS, Basis, HostActivity
 from mstxan.model.diagnosis import Bottleneck
 from mstxan.model.run import Run
 from mstxan.text import Message, duration_text
@@ -218,19 +219,23 @@ class _Explainer:
         unsplit = steps["wait"].sum() - steps.loc[steps["waiting"].notna(), "communication"].sum()
         is_split = unsplit < steps["wait"].sum() / 2
         places = _named_times(self._transfer_times() if is_split else self._exposed_times())
+        # Without kernels, a marker on a device does not show whether it computes beside a call.
+        may_be_hidden = basis_of(self._run) is Basis.COLLECTIVES and self._run.platform != "cpu"
+        hidden = Message("bottlenecks.communication.hidden", time=duration_text(overlapped))
         evidence = _sentences(
             self._say("communication.transfer" if is_split else "communication.unsplit", time),
             places and Message("bottlenecks.where", places=places),
-            Message("bottlenecks.communication.hidden", time=duration_text(overlapped))
-            if overlapped > 0
-            else None,
+            hidden if overlapped > 0 else None,
+            Message("bottlenecks.communication.upper_bound") if may_be_hidden else None,
         )
         advice = _sentences(
+            Message("bottlenecks.communication.capture_kernels") if may_be_hidden else None,
             None if is_split else Message("bottlenecks.communication.split_it"),
             Message("bottlenecks.communication.advice"),
             Message(f"bottlenecks.communication.{self._run.platform}"),
         )
-        return self._say("communication" if is_split else "communication.or_waiting", time), evidence, advice
+        title = "communication" if is_split else "communication.or_waiting"
+        return self._say("communication.at_most" if may_be_hidden else title, time), evidence, advice
 
     def waiting(self, time: float) -> _Explanation:
         run = self._run

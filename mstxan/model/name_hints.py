@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 
 INPUT = re.compile(
-    r"data.?(load|iter|fetch|prep|read|wait|pipeline|time)"
-    r"|(get|next|load|read|fetch|prepare).?(next.?)?(batch|data|sample|input)"
-    r"|batch.?(gen|load|fetch)|collate|(^|/|::)(data|input|io|fetch|batch)$"
+    r"(?<!meta)data.?(load|iter|fetch|prep|read|wait|pipeline|time)"
+    # `target_batch`, `offload_data` and `get_batch_logps` compute or copy.
+    r"|(?<![a-z])(get|next|load|read|(pre)?fetch|prepare).?(next.?)?(batch|data|sample|inputs?$)"
+    r"(?!.?(logp|loss|size|metric|parallel))"
+    r"|batch.?(generator|load|fetch)|collate|(^|/|::)(data|input|io|fetch)$"
     r"|数据(加载|读取|准备|预处理)|(加载|读取|准备|取)数|^数据$",
     re.IGNORECASE,
 )

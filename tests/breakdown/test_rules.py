@@ -172,6 +172,25 @@ def test_one_marker_discards_nothing_and_lists_nothing_more(prof):
     assert analysis.mark_stats["Name"].tolist() == ["forward"]
     assert self_times(analysis) == {"HcclAllreduce": 40, "forward": 19, "backward": 25}
     assert analysis.summary["basis"] == "collectives"
+    assert "up to 40%" in analysis.bottlenecks[0]["text"]
+
+
+def test_only_names_that_fetch_are_input(prof):
+    fetching = ["get_batch", "batch-generator", "train_dataloader_next", "prefetch_batch", "数据加载", "data"]
+    working = [
+        "batch",
+        "batch_generation",
+        "get_batch_logps",
+        "target_batch",
+        "offload_data",
+        "metadata_prep",
+    ]
+    capture = Capture().step(1, 0, 100_000)
+    for index, name in enumerate(fetching + working):
+        capture.event(name, index * 1000, (index + 1) * 1000)
+    capture.write(prof)
+    times = name_times(mstxan.analyze(prof, jobs=1)._run)
+    assert set(times.loc[times["input"] > 0, "name"]) == set(fetching)
 
 
 def test_without_kernels_only_markers_are_read(prof, analyze, tmp_path):
