@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mstxan.record.notice import Guard, warn, with_remedy
-from mstxan.record.options import Level, checked_count, checked_level, checked_ranks
+from mstxan.record.profile_options import Level, checked_count, checked_level, checked_ranks
 from mstxan.record.profiler import profile
 from mstxan.text import Message
 

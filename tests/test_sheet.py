@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mstxan.errors import MstxanError
-from mstxan.read import sheet as sheet_module
-from mstxan.read.sheet import open_sheet
+from mstxan.read.sheets import reader as sheet_module
+from mstxan.read.sheets.reader import open_sheet
 
 CLEAN = "Name,Time(us),Other\nforward,1234.5,x\nNA,0.25,y\n007,,z\n"
 

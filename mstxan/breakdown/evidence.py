@@ -12,7 +12,7 @@ from mstxan.model.breakdown import Basis
 from mstxan.model.events import Events, Kernels, Kind, Recording
 from mstxan.model.intervals import lookup
 from mstxan.model.table import MISSING, Ints, Mask, Table
-from mstxan.spans.calls import Calls
+from mstxan.spans.communication_calls import Calls
 from mstxan.spans.steps import Steps
 from mstxan.spans.table import Origin, Spans, per_text
 from mstxan.spans.threads import Threads

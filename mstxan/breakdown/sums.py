@@ -6,15 +6,15 @@ from collections import defaultdict
 
 import numpy as np
 
-from mstxan.breakdown.clocks import Clocks
 from mstxan.breakdown.evidence import Evidence
+from mstxan.breakdown.frequencies import FrequencyReadings
 from mstxan.breakdown.partition import Partition, Pieces
 from mstxan.breakdown.segments import blocked_lengths, segments
 from mstxan.breakdown.windows import row_holding, step_of
 from mstxan.model.breakdown import COLUMNS, PARTS, Basis, StepPart
 from mstxan.model.intervals import pick
 from mstxan.model.table import Floats, Ints, Strings
-from mstxan.spans.calls import call_columns
+from mstxan.spans.communication_calls import call_columns
 from mstxan.spans.totals import Columns
 
 
@@ -26,7 +26,7 @@ def break_down(evidence: Evidence) -> dict[str, Columns]:
     exposed = np.zeros(len(calls))
     blocked = np.zeros(len(calls), np.int64)
     overlapped = np.zeros(len(windows))
-    clocks = Clocks(partition)
+    clocks = FrequencyReadings(partition)
     batches: dict[str, list[Columns]] = defaultdict(list)
     for pieces in partition.batches():
         if not len(pieces.start):

@@ -10,7 +10,7 @@ import click
 
 from mstxan.cli import options, terminal
 from mstxan.errors import MstxanError
-from mstxan.model.kinds import FAULT_KINDS
+from mstxan.model.fault_kinds import FAULT_KINDS
 from mstxan.text import Message, names_text, numbers_text
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def command(out: Path, fault: str, ranks: int, seed: int, lang: str, open_report
     """
     from mstxan.api.analysis import analyze
     from mstxan.cli.analyze import report
-    from mstxan.simulate.demo import demo_job, write_demo
+    from mstxan.simulate.demo_captures import demo_job, write_demo
 
     job = demo_job(None if fault == "none" else fault, ranks, seed)
     folder = out / "captures"
@@ -64,7 +64,7 @@ def command(out: Path, fault: str, ranks: int, seed: int, lang: str, open_report
 
 def _refuse_foreign_data(folder: Path) -> None:
     from mstxan.read.discover import discover
-    from mstxan.simulate.demo import is_own_capture
+    from mstxan.simulate.demo_captures import is_own_capture
 
     others = [path for path in folder.glob("*") if not is_own_capture(path)]
     with tempfile.TemporaryDirectory(prefix="mstxan-") as scratch:

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from mstxan.breakdown.from_figures import with_figures
+from mstxan.collect.configuration import capture_entries
 from mstxan.collect.outcome import Outcome, Request
 from mstxan.collect.parallel import json_object, parallel_layout
 from mstxan.collect.parts import add_parts
-from mstxan.collect.settings import capture_entries
 from mstxan.model.run import NO_STEP
 from mstxan.model.table import Strings
 from mstxan.read.captures import Capture
@@ -21,7 +21,7 @@ from mstxan.read.summaries.combining import Combined, combine
 from mstxan.read.summaries.joining import Bundle, read_bundles
 from mstxan.read.summaries.kinds import rank_in_name
 from mstxan.spans.assemble import assemble
-from mstxan.spans.calls import describe_groups
+from mstxan.spans.communication_calls import describe_groups
 from mstxan.spans.steps import Numbering
 from mstxan.spans.table import SpanOptions
 from mstxan.text import Message

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from mstxan.collect.configuration import merge_settings
 from mstxan.collect.machine import return_freed_memory
 from mstxan.collect.members import describe_members
 from mstxan.collect.placed import Placed
-from mstxan.collect.settings import merge_settings
 from mstxan.model.breakdown import NO_MARKER, completed, empty_table
 from mstxan.model.intervals import pick
 from mstxan.model.run import NO_STEP, Run

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from mstxan.collect.configuration import Entry
 from mstxan.collect.parallel import Parallel
-from mstxan.collect.settings import Entry
 from mstxan.errors import Problem
 from mstxan.model.calls import StatedGroup
 from mstxan.model.selection import Numbers

@@ -14,7 +14,7 @@ from mstxan.model.intervals import lookup, pick
 from mstxan.model.table import MISSING, Ints
 from mstxan.read.side_files import SideFiles
 from mstxan.spans.assemble import Assembly
-from mstxan.spans.calls import find_calls
+from mstxan.spans.communication_calls import find_calls
 from mstxan.spans.everything import everything
 from mstxan.spans.iterations import Batches, Iterations
 from mstxan.spans.steps import CONTEXT_STEP, Numbering, Steps, outside_context

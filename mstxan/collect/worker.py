@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from functools import partial
 
 from mstxan.collect import advice
+from mstxan.collect.configuration import capture_entries, entries
 from mstxan.collect.exports import Reading, best_reading
 from mstxan.collect.long_captures import summarise_long
 from mstxan.collect.merged import summarise_merged
 from mstxan.collect.outcome import Outcome, Request
 from mstxan.collect.parallel import json_object, parallel_layout
 from mstxan.collect.parts import add_parts
-from mstxan.collect.settings import capture_entries, entries
 from mstxan.errors import MstxanError
 from mstxan.model.run import LAYERS
 from mstxan.model.table import encodable
 from mstxan.read.captures import Capture
 from mstxan.read.formats import MergedTrace
 from mstxan.read.side_files import SideFiles, read_side_files
-from mstxan.spans.calls import describe_groups
+from mstxan.spans.communication_calls import describe_groups
 from mstxan.spans.table import Origin
 from mstxan.text import Message
 

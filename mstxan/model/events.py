@@ -8,6 +8,9 @@ from enum import IntEnum
 from mstxan.model.table import Ints, Strings, Table
 from mstxan.text import Message
 
+THREAD_BITS = 32
+"""Ascend's captures number a thread with its process in the high bits, and its own id in these."""
+
 
 class Kind(IntEnum):
     MARK = 0

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from mstxan.packing.positions import LONGEST_SEQUENCE
-from mstxan.read import sheet_numbers
+from mstxan.read.sheets import number_formats
 from mstxan.read.text_file import json_value
 from mstxan.text import Message
 
@@ -73,17 +73,17 @@ class SpelledLengths:
         if are_short and all(map(str.isdecimal, texts)):
             return list(map(int, texts))
         written = pa.array([text.encode(errors="replace") for text in texts], pa.string())
-        cells = sheet_numbers.tidied(written, "length (tokens)")
+        cells = number_formats.tidied(written, "length (tokens)")
         if self._decimal_mark is None:
-            self._decimal_mark = sheet_numbers.decimal_mark([cells]) or self._guess_decimal_mark(cells)
-        numbers, wrong = sheet_numbers.plain(cells, self._decimal_mark or ".")
+            self._decimal_mark = number_formats.decimal_mark([cells]) or self._guess_decimal_mark(cells)
+        numbers, wrong = number_formats.plain(cells, self._decimal_mark or ".")
         values = numbers.cast(pa.float64()).fill_null(0).to_numpy()
         wrong = wrong | (values < 0) | (values > LONGEST_SEQUENCE) | (values % 1 != 0)
         lengths: list[int] = np.where(wrong, UNREADABLE, values).astype(np.int64).tolist()
         return lengths
 
     def _guess_decimal_mark(self, cells: pa.Array) -> str | None:
-        if (row := sheet_numbers.first_in_doubt(cells, ".,")) is None:
+        if (row := number_formats.first_in_doubt(cells, ".,")) is None:
             return None
         example = cells[row].as_py()
         if all(cell.endswith(".000") for cell in cells.drop_null().to_pylist()):

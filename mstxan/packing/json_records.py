@@ -14,7 +14,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any, TextIO
 
-from mstxan.read.sheet_header import column_key
+from mstxan.read.sheets.header import column_key
 
 BROKEN = object()
 """In place of a record that cannot be parsed."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from mstxan.errors import MstxanError
 from mstxan.packing import cells
-from mstxan.read.sheet_header import column_key
+from mstxan.read.sheets.header import column_key
 from mstxan.text import Message, names_text
 
 Record = Mapping[str, Any]

@@ -18,9 +18,9 @@ from mstxan.model.table import Ints, Mask
 from mstxan.packing.cells import UNREADABLE, SpelledLengths
 from mstxan.packing.json_records import BROKEN
 from mstxan.packing.layouts import BARE, Layout, Record, choose_layout
-from mstxan.packing.sources import BLANK, FORMATS_WITHOUT_LINES, Records, RecordSource, open_source
+from mstxan.packing.record_sources import BLANK, FORMATS_WITHOUT_LINES, Records, RecordSource, open_source
 from mstxan.packing.tokenizer import CountTokens
-from mstxan.read.sheet_header import column_key
+from mstxan.read.sheets.header import column_key
 from mstxan.text import Message, names_text, numbers_text
 
 Progress = Callable[[int, int | None], None]

@@ -15,17 +15,15 @@ from typing import Any
 import numpy as np
 
 from mstxan.errors import MstxanError
-from mstxan.model.events import Events, Kind, Recording, Tasks
+from mstxan.model.events import THREAD_BITS, Events, Kind, Recording, Tasks
 from mstxan.model.intervals import lookup, pick
 from mstxan.model.table import MISSING, Ints, encodable
-from mstxan.read.sheet_header import column_key
+from mstxan.read.sheets.header import column_key
 from mstxan.read.text_file import decode_head, each_slice, json_lines
 from mstxan.text import Message, numbers_text
 
 _ACTIVITY = re.compile(r'"kind"\s*:\s*"(Marker|Kernel|Communication|(Acl|Node|Runtime)?API)"')
 _LAUNCH_KINDS = ("api", "nodeapi")
-_THREAD_BITS = 32
-"""A thread is numbered as in the databases: its process in the high bits, and its own id in these."""
 _keyword = lru_cache(maxsize=64)(column_key)
 
 
@@ -105,7 +103,7 @@ class _MonitorReader:
         thread = _thread(record)
         self._host_sides.add(_whole(record["id"]), *_interval(record), thread, name, domain)
         if self.recording.process is None:
-            self.recording.process = (thread >> _THREAD_BITS) or None
+            self.recording.process = (thread >> THREAD_BITS) or None
 
     def _add_collective(self, record: dict[str, Any]) -> None:
         name = self._code(record["name"])
@@ -184,7 +182,7 @@ def _interval(record: dict[str, Any]) -> tuple[int, int]:
 def _thread(record: dict[str, Any]) -> int:
     process = _whole(record.get("processId", 0))
     thread = _whole(record.get("threadId", 0))
-    return _whole(process << _THREAD_BITS | thread)
+    return _whole(process << THREAD_BITS | thread)
 
 
 def _device(record: dict[str, Any]) -> int:

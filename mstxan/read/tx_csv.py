@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from mstxan.errors import MstxanError
-from mstxan.model.events import Events, Kind, Recording, Tasks
+from mstxan.model.events import THREAD_BITS, Events, Kind, Recording, Tasks
 from mstxan.model.table import MISSING, Ints, Mask, Strings, Table
-from mstxan.read.sheet import Rows, open_sheet
-from mstxan.read.sheet_header import find_header
-from mstxan.read.sheet_times import EXCEL_STEP_NS, rounding_step, shortened
+from mstxan.read.sheets.header import find_header
+from mstxan.read.sheets.reader import Rows, open_sheet
+from mstxan.read.sheets.rounded_times import EXCEL_STEP_NS, rounding_step, shortened
 from mstxan.read.text_file import decode_head, each_slice
 from mstxan.text import Message, duration_text
 
@@ -28,8 +28,6 @@ _HOST_FIELDS = ("kind", "name", "domain", "thread", "end", "start")
 _TEXTS = ("message", "domain", "event_type", "Device_id", "pid", "tid")
 _EXPORT_LIMIT = 1_000_000
 """msprof stops merging at a multiple of this many lines, so a table of such a size may lack markers."""
-_THREAD_BITS = 32
-"""A thread is numbered as in the databases: its process in the high bits, and its own id in these."""
 _MOST_ID_DIGITS = 9
 _ZERO_FRACTION = re.compile(r"[.,]00?\s*$")
 
@@ -61,7 +59,7 @@ def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Record
     recording.events, recording.tasks = _events_and_tasks(_sorted_without_repeats(lines, is_rounded))
 
     if len(lines):
-        recording.process = int(lines.thread[0] >> _THREAD_BITS) or None
+        recording.process = int(lines.thread[0] >> THREAD_BITS) or None
     devices = np.unique(lines.device[lines.device != MISSING])
     if len(devices) == 1:
         recording.device = int(devices[0])
@@ -139,7 +137,7 @@ def _lines(rows: Rows, times: dict[str, Ints], strings: Strings) -> _MarkerLines
         kind=kind,
         name=rows.coded("message", strings.code),
         domain=rows.coded("domain", lambda text: MISSING if text in ("", "N/A") else strings.code(text)),
-        thread=process << _THREAD_BITS | thread,
+        thread=process << THREAD_BITS | thread,
         start=start,
         end=np.where(is_mark, start, end),
         device_start=device_start,

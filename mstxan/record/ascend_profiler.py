@@ -18,7 +18,7 @@ from mstxan.record import at_exit
 from mstxan.record.ascend import Ranges
 from mstxan.record.ascend_folder import CaptureFolder
 from mstxan.record.notice import warn
-from mstxan.record.options import CapturePlan, Level
+from mstxan.record.profile_options import CapturePlan, Level
 from mstxan.text import Message
 
 # Level0 has kernels too, but neither their types nor the peers of collectives.

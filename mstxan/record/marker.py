@@ -7,7 +7,7 @@ from collections.abc import Callable
 from threading import get_ident
 from typing import Any, NamedTuple, TypeVar
 
-from mstxan.record import ascend, kineto
+from mstxan.record import ascend, torch_profiler
 from mstxan.record.decorate import decorated
 from mstxan.record.notice import Guard
 
@@ -90,8 +90,8 @@ def _open(name: str, torch: Any) -> _OpenSpan | None:
             npu_profiler_is_open = npu_ranges.is_profiler_open()
 
         # Annotations also show under a torch_npu profiler that was started without markers.
-        if torch is not None and (npu_profiler_is_open or kineto.is_recording(torch)):
-            return _OpenSpan(kineto.end_annotation, kineto.start_annotation(torch, name))
+        if torch is not None and (npu_profiler_is_open or torch_profiler.is_recording(torch)):
+            return _OpenSpan(torch_profiler.end_annotation, torch_profiler.start_annotation(torch, name))
     except Exception as error:
         _guard.report(error)
     return None

@@ -10,10 +10,10 @@ from pathlib import Path
 from mstxan.record import ascend
 from mstxan.record.ascend_profiler import AscendProfiler
 from mstxan.record.at_exit import ExitHook
-from mstxan.record.kineto import KinetoProfiler
 from mstxan.record.notice import Guard, warn
-from mstxan.record.options import CapturePlan, Level, checked_count, checked_level, checked_ranks
+from mstxan.record.profile_options import CapturePlan, Level, checked_count, checked_level, checked_ranks
 from mstxan.record.shareable import shareable
+from mstxan.record.torch_profiler import KinetoProfiler
 from mstxan.text import Message
 
 

@@ -10,7 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mstxan.model.table import MISSING, Ints, Strings, Table
-from mstxan.simulate.clocks import (
+from mstxan.simulate.group_names import SPELLINGS, element_count, exported_name, group_name, hccl_stream
+from mstxan.simulate.job import Job
+from mstxan.simulate.kernels import OPERATOR_TYPES, KernelPlan, plan_kernels
+from mstxan.simulate.stage import RECEIVE, StageHistory
+from mstxan.simulate.stage_clocks import (
     DEQUEUE_NS,
     DEVICE,
     END,
@@ -22,10 +26,6 @@ from mstxan.simulate.clocks import (
     Form,
     SimulatedCall,
 )
-from mstxan.simulate.groups import SPELLINGS, element_count, exported_name, group_name, hccl_stream
-from mstxan.simulate.job import Job
-from mstxan.simulate.kernels import OPERATOR_TYPES, KernelPlan, plan_kernels
-from mstxan.simulate.stage import RECEIVE, StageHistory
 
 FIRST_MARKER_ID = 4_000_000_001
 FIRST_QUEUE_ID = 5 << 28

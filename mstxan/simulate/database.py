@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mstxan.model.events import THREAD_BITS
 from mstxan.model.table import MISSING, Ints
 from mstxan.simulate.capture import (
     COMPUTE_STREAM,
@@ -20,7 +21,7 @@ from mstxan.simulate.capture import (
     TASK_IDS,
     SimulatedCapture,
 )
-from mstxan.simulate.side_files import metadata, write_torch_folder
+from mstxan.simulate.capture_folder import metadata, write_torch_folder
 
 _UNSET = 0xFFFFFFFF
 _NODE, _OP, _QUEUE = 10000, 50001, 50002
@@ -79,8 +80,8 @@ def write_database(capture: SimulatedCapture, parent: Path) -> Path:
 class _Database:
     def __init__(self, connection: sqlite3.Connection, capture: SimulatedCapture) -> None:
         self._connection, self._capture = connection, capture
-        self._main = capture.pid << 32 | capture.pid
-        self._queue = capture.pid << 32 | capture.queue_thread
+        self._main = capture.pid << THREAD_BITS | capture.pid
+        self._queue = capture.pid << THREAD_BITS | capture.queue_thread
         self._created: set[str] = set()
         self._tasks = 0
         self._cann_strings: list[int] = []
@@ -89,7 +90,7 @@ class _Database:
     def add_markers(self) -> None:
         rows = self._capture.markers
         ids = FIRST_MARKER_ID + np.arange(len(rows))
-        thread = self._capture.pid << 32 | rows.thread
+        thread = self._capture.pid << THREAD_BITS | rows.thread
         self._add_columns(
             "MSTX_EVENTS",
             startNs=rows.start,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from mstxan.model.kinds import FAULT_KINDS
+from mstxan.model.fault_kinds import FAULT_KINDS
 
 _STRUCK_GROUPS = {"slow_host": "host", "stage_imbalance": "stage", "slow_collective": "dp"}
 _WITHOUT_RANKS = ("data_imbalance", "gc_pause", "step_change")

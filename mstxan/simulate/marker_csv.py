@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mstxan.model.table import MISSING
 from mstxan.simulate.capture import EVENT_TYPES, RANGE, Markers, SimulatedCapture, microseconds
-from mstxan.simulate.side_files import STARTED, write_msprof_folder
+from mstxan.simulate.capture_folder import STARTED, write_msprof_folder
 
 _HEADER = (
     "Device_id,pid,tid,category,event_type,payload_type,payload_value,Start_time(us),End_time(us),"

@@ -11,13 +11,13 @@ import numpy as np
 
 from mstxan.model.table import MISSING, Ints
 from mstxan.simulate.capture import CaptureMaker
-from mstxan.simulate.clocks import DEVICE, END, HOST, START, Form, SimulatedCall
 from mstxan.simulate.database import write_database
 from mstxan.simulate.job import Fault, Job, Scaling
 from mstxan.simulate.marker_csv import write_marker_csv
 from mstxan.simulate.stage import StageHistory, collective_name
+from mstxan.simulate.stage_clocks import DEVICE, END, HOST, START, Form, SimulatedCall
 from mstxan.simulate.trace import write_trace
-from mstxan.simulate.training import train
+from mstxan.simulate.training_loop import train
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from mstxan.model.table import MISSING, Floats, Ints
-from mstxan.simulate.clocks import SimulatedCall, StageClocks
 from mstxan.simulate.costs import EXPERTS_SHARE, PASSES, Costs
 from mstxan.simulate.job import Job
 from mstxan.simulate.pipeline import Exchange, Pass, stage_actions
+from mstxan.simulate.stage_clocks import SimulatedCall, StageClocks
 
 ALL_REDUCE = "HcclAllreduce"
 ALL_TO_ALL = "HcclAlltoAll"

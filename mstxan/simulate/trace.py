@@ -19,7 +19,7 @@ from mstxan.simulate.capture import (
     microseconds,
     rows_of,
 )
-from mstxan.simulate.side_files import write_torch_folder
+from mstxan.simulate.capture_folder import write_torch_folder
 
 _HOST_DEVICE = 31
 """The device number that msprof gives to processes on the host."""

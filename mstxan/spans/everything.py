@@ -14,7 +14,7 @@ from mstxan.model.messages import collective_name
 from mstxan.model.run import COMMUNICATION
 from mstxan.model.table import MISSING, Ints, Mask, Strings
 from mstxan.spans.assemble import Assembly
-from mstxan.spans.calls import Calls
+from mstxan.spans.communication_calls import Calls
 from mstxan.spans.nesting import Tree, build_tree, enclosing_spans
 from mstxan.spans.table import Origin, Spans, per_text
 

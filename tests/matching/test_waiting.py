@@ -7,7 +7,7 @@ import pytest
 
 import mstxan
 from mstxan.analysis.matching import match_run
-from mstxan.analysis.matching.schedules import Schedule
+from mstxan.analysis.matching.schedules import PipelineSchedule
 from mstxan.simulate import Job, simulate
 from tests.captures import Capture
 from tests.matching import jobs
@@ -170,10 +170,10 @@ def test_without_calls_there_is_only_a_header(prof, analyze):
 @pytest.mark.parametrize(
     ("schedule", "sends"),
     [
-        (Schedule(4, 4), "22202000"),
-        (Schedule(4, 8, chunks=2, lead=2), "22222222202020202020202000000000"),
-        (Schedule(4, 8, chunks=2, lead=1), "22222220202020202020202020000000"),
-        (Schedule(4, 8, chunks=2, lead=None), "22222222222222220000000000000000"),
+        (PipelineSchedule(4, 4), "22202000"),
+        (PipelineSchedule(4, 8, chunks=2, lead=2), "22222222202020202020202000000000"),
+        (PipelineSchedule(4, 8, chunks=2, lead=1), "22222220202020202020202020000000"),
+        (PipelineSchedule(4, 8, chunks=2, lead=None), "22222222222222220000000000000000"),
     ],
 )
 def test_schedules_send_as_torch_does(schedule, sends):

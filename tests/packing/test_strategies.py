@@ -116,7 +116,8 @@ def test_costs_and_curves_match_the_naive_reference(lengths, chosen):
 @given(LENGTHS, st.integers(1, 5), st.integers(1, 5))
 def test_slowdowns_match_the_naive_reference(lengths, size, ranks):
     found = study(
-        lengths, PackingSettings(batch_size=size, pack_length=300, overlong="drop", ranks=ranks, hidden_size=10)
+        lengths,
+        PackingSettings(batch_size=size, pack_length=300, overlong="drop", ranks=ranks, hidden_size=10),
     )
     groups = naive_groups(lengths, size, 300)
     work = {

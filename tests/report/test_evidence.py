@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import mstxan
-from mstxan.model.kinds import FAULT_KINDS
-from mstxan.simulate.demo import demo_job, write_demo
+from mstxan.model.fault_kinds import FAULT_KINDS
+from mstxan.simulate.demo_captures import demo_job, write_demo
 from tests.browser import plotted, settled
 from tests.report.charts import axis_names, lines
 from tests.report.runs import made_run, report_of

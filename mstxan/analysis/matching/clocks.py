@@ -30,7 +30,7 @@ _LEAST_STEP_SHIFT = 0.02
 
 
 @dataclass(frozen=True)
-class Links:
+class LaneLinks:
     """Pairs of lanes whose calls should end together."""
 
     lanes: Lanes
@@ -89,14 +89,14 @@ class Edge(NamedTuple):
         )
 
 
-def estimate_clocks(run: Run, calls: CallArrays, evidence: Sequence[Links | Edge]) -> Clocks:
+def estimate_clocks(run: Run, calls: CallArrays, evidence: Sequence[LaneLinks | Edge]) -> Clocks:
     """`evidence` is in order of trust. The first member keeps its clock."""
     names = run.members["host"].to_numpy(object)
     host = pd.factorize(names)[0]
     joined = Components(len(host))
     edges: list[Edge] = []
     for item in evidence:
-        if isinstance(item, Links):
+        if isinstance(item, LaneLinks):
             edges += _measured_edges(calls, item, names, joined)
         elif joined.join(item.member, item.other):
             edges.append(item)
@@ -113,7 +113,9 @@ def estimate_clocks(run: Run, calls: CallArrays, evidence: Sequence[Links | Edge
     return Clocks(origin[clock], offset[clock], drift[clock], family, clock)
 
 
-def _measured_edges(calls: CallArrays, links: Links, names: NDArray[Any], joined: Components) -> list[Edge]:
+def _measured_edges(
+    calls: CallArrays, links: LaneLinks, names: NDArray[Any], joined: Components
+) -> list[Edge]:
     lanes = links.lanes
     member, other = lanes.member[links.own], lanes.member[links.other]
     same_host = names[member] == names[other]

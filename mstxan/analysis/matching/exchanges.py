@@ -10,7 +10,7 @@ import numpy as np
 from mstxan.analysis.matching.arrays import batches, count_by, is_least, mean_by
 from mstxan.analysis.matching.lanes import CallArrays, LaneIndex, Lanes, Rows
 from mstxan.analysis.matching.membership import Membership
-from mstxan.analysis.matching.pairing import Comparison
+from mstxan.analysis.matching.pairing import LaneComparison
 from mstxan.model.calls import Operation
 from mstxan.model.table import MISSING, Ints, Mask
 
@@ -74,7 +74,7 @@ class Exchanges:
         links = np.flatnonzero(length[: len(own)] * length[len(own) :])
         if not len(links):
             return both.rows[:0], both.rows[:0]
-        comparison = Comparison(calls, free, links, links + len(own))
+        comparison = LaneComparison(calls, free, links, links + len(own))
         rows, others = comparison.rows_of(comparison.ending_together())
         one_way = calls.operation[rows] != Operation.SEND_RECEIVE
         fits = ~one_way | (calls.operation[rows] != calls.operation[others])

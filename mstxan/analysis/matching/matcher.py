@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mstxan.analysis.matching.arrays import numbered
-from mstxan.analysis.matching.clocks import Clocks, Edge, Links, estimate_clocks
+from mstxan.analysis.matching.clocks import Clocks, Edge, LaneLinks, estimate_clocks
 from mstxan.analysis.matching.exchanges import Exchanges
 from mstxan.analysis.matching.lanes import POINT_TO_POINT, ROOTED, CallArrays, Lanes, Rows, is_among
 from mstxan.analysis.matching.membership import Membership
@@ -49,7 +49,7 @@ def find_matches(run: Run) -> Matching:
     trial = Trial(calls, calls.rows_where(~is_message & (group == MISSING)), membership)
     group[trial.certain_rows] = trial.certain_groups
     collectives = _collective_lanes(calls, calls.rows_where(~is_message & (group != MISSING)), group)
-    evidence: list[Links | Edge] = [_links(calls, collectives)]
+    evidence: list[LaneLinks | Edge] = [_links(calls, collectives)]
 
     messages = calls.rows_where(is_message)
     _place_in_pipelines(calls, messages[group[messages] == MISSING], membership, group)
@@ -70,7 +70,7 @@ def find_matches(run: Run) -> Matching:
         )
         # A stage opens its step with a call to the stage before it, so the search starts from the later one.
         earlier, later = exchanges.neighbours()
-        evidence.append(Links(exchanges.lanes, later, earlier, _LEAST_FITTING_MESSAGES))
+        evidence.append(LaneLinks(exchanges.lanes, later, earlier, _LEAST_FITTING_MESSAGES))
     evidence.append(_links(calls, trial.lanes, needs_proof=True))
 
     clocks = estimate_clocks(run, calls, evidence)
@@ -142,7 +142,7 @@ def _message_lanes(
     return Lanes.of(calls, rows, numbered(group[rows], source, target))
 
 
-def _links_of_waiting_receives(calls: CallArrays, lanes: Lanes) -> Links:
+def _links_of_waiting_receives(calls: CallArrays, lanes: Lanes) -> LaneLinks:
     """A receive that had to wait ends with its send, even where sends are buffered."""
     lane = lanes.lane_of_places()
     duration = calls.end[lanes.rows] - calls.start[lanes.rows]
@@ -151,10 +151,10 @@ def _links_of_waiting_receives(calls: CallArrays, lanes: Lanes) -> Links:
     kept = lanes.keeping(is_send | (duration > 2 * shortest))
     own, other = kept.with_references()
     own_sends = calls.operation[kept.rows[kept.first[own]]] == Operation.SEND
-    return Links(kept, np.where(own_sends, other, own), np.where(own_sends, own, other))
+    return LaneLinks(kept, np.where(own_sends, other, own), np.where(own_sends, own, other))
 
 
-def _links(calls: CallArrays, lanes: Lanes, needs_proof: bool = False) -> Links:
+def _links(calls: CallArrays, lanes: Lanes, needs_proof: bool = False) -> LaneLinks:
     own, other = lanes.with_references()
     end_together = ~is_among(calls.operation[lanes.rows[lanes.first[own]]], ROOTED)
-    return Links(lanes, own[end_together], other[end_together], needs_proof=needs_proof)
+    return LaneLinks(lanes, own[end_together], other[end_together], needs_proof=needs_proof)

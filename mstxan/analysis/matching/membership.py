@@ -36,7 +36,7 @@ _LABELS = {
 
 
 @dataclass(eq=False)
-class Job:
+class JobRanks:
     """Ranks that can communicate: those of one role and replica. Its ranks are the members' `own_rank`."""
 
     role: str
@@ -56,7 +56,7 @@ class Job:
 
 @dataclass(eq=False)
 class CallGroup:
-    job: Job
+    job: JobRanks
     name: str
     label: str
     ranks: Sequence[int]
@@ -85,7 +85,7 @@ class Membership:
         self.job_of = _jobs(run)
         self.listed: list[dict[int, int]] = [{} for _ in self.job_of]
         """For each member, by key, the groups that it is known to be in."""
-        self._by_identity: dict[tuple[Job, int, Sequence[int]], int] = {}
+        self._by_identity: dict[tuple[JobRanks, int, Sequence[int]], int] = {}
         self._add_stated(run)
         self.of_call = self._groups_of_calls(run)
         """MISSING where a call names no group, until matching finds it."""
@@ -93,7 +93,7 @@ class Membership:
             self._complete(group)
         self._add_from_layout(run)
 
-    def assumed(self, job: Job, ranks: Sequence[int], label: str) -> int:
+    def assumed(self, job: JobRanks, ranks: Sequence[int], label: str) -> int:
         """A group that no capture lists."""
         group = CallGroup(job, "", label, ranks, len(ranks), is_stated=False)
         return self._index((job, NO_GROUP, ranks), group)
@@ -123,7 +123,7 @@ class Membership:
         vague = ("", WHOLE_JOB)
         return self.groups[by_ranks[group.ranks]].label in vague and group.label not in vague
 
-    def _index(self, identity: tuple[Job, int, Sequence[int]], group: CallGroup) -> int:
+    def _index(self, identity: tuple[JobRanks, int, Sequence[int]], group: CallGroup) -> int:
         index = self._by_identity.setdefault(identity, len(self.groups))
         if index == len(self.groups):
             self.groups.append(group)
@@ -197,7 +197,7 @@ class Membership:
 
     def _add_from_layout(self, run: Run) -> None:
         """The groups that follow from the parallel sizes. They label listed ones, or stand in for them."""
-        sets: dict[tuple[Job, str, int], list[int]] = defaultdict(list)
+        sets: dict[tuple[JobRanks, str, int], list[int]] = defaultdict(list)
         for member, label, peers in run.groups[["member", "label", "peers"]].itertuples(index=False):
             sets[self.job_of[member], label, peers].append(member)
         for (job, label, peers), members in sets.items():
@@ -246,14 +246,14 @@ class Membership:
         return pd.DataFrame(rows, columns=list(COLUMNS["call_groups"])), row_of_group[of_call]
 
 
-def _jobs(run: Run) -> list[Job]:
+def _jobs(run: Run) -> list[JobRanks]:
     """Each member's job."""
-    jobs: dict[tuple[str, int], Job] = {}
+    jobs: dict[tuple[str, int], JobRanks] = {}
     job_of = []
     places = run.members[["role", "replica", "rank", "own_rank"]].itertuples(index=False)
     for member, (role, replica, rank, own_rank) in enumerate(places):
         if (role, replica) not in jobs:
-            jobs[role, replica] = Job(role, replica, first_rank=rank - own_rank)
+            jobs[role, replica] = JobRanks(role, replica, first_rank=rank - own_rank)
         job = jobs[role, replica]
         job.members[own_rank] = member
         job.size = max(job.size, own_rank + 1)

@@ -56,7 +56,7 @@ def match_channels(calls: CallArrays, lanes: Lanes, on_trial: bool = False) -> t
         own, reference = lanes.with_references()
         found = len(followers)
         for batch in batches(lanes.length[own] + lanes.length[reference]):
-            comparison = Comparison(calls, lanes, own[batch], reference[batch])
+            comparison = LaneComparison(calls, lanes, own[batch], reference[batch])
             # What is left over has holes everywhere, so its order means nothing.
             partner = comparison.unmistakable() if round_number else comparison.partners(on_trial)
             rows, others = comparison.rows_of(partner)
@@ -72,7 +72,7 @@ def match_channels(calls: CallArrays, lanes: Lanes, on_trial: bool = False) -> t
 
 
 @dataclass(frozen=True)
-class Fit:
+class PartnerFit:
     """How each call lies against the call of the other lane that is proposed for it."""
 
     gap: Ints
@@ -81,7 +81,7 @@ class Fit:
     same_size: Mask
 
 
-class Comparison:
+class LaneComparison:
     """Some lanes, each beside one other lane. Such a pair of lanes is a *link*.
 
     Arrays have a row for each call of the first lanes. A *partner* is a place in `others`, or MISSING.
@@ -140,12 +140,12 @@ class Comparison:
     def _count(self, chosen: Mask) -> Ints:
         return count_by(self.link, chosen, len(self.own))
 
-    def _fit(self, partner: Ints) -> Fit:
+    def _fit(self, partner: Ints) -> PartnerFit:
         calls, rows, others = self._calls, self.own.rows, self.others.rows[partner]
         size, other_size = calls.bytes[rows], calls.bytes[others]
         may_differ = (size < 0) | (other_size < 0) | ~is_among(calls.operation[rows], _SAME_SIZE)
         gap = np.abs(calls.end[rows] - calls.end[others])
-        return Fit(gap, calls.overlap(rows, others), may_differ | (size == other_size))
+        return PartnerFit(gap, calls.overlap(rows, others), may_differ | (size == other_size))
 
     @cached_property
     def _tolerance(self) -> Floats:
@@ -161,10 +161,10 @@ class Comparison:
         spacing = np.minimum(self.own.spacing(self._calls), self.others.spacing(self._calls))
         return np.where(np.isfinite(spacing), _CLOCK_ERROR_SHARE * spacing, RESOLUTION_NS)[self.link]
 
-    def _may_be_one(self, fit: Fit) -> Mask:
+    def _may_be_one(self, fit: PartnerFit) -> Mask:
         return fit.same_size & (fit.overlap >= -np.minimum(self._tolerance, self._clock_error))
 
-    def _is_usual(self, fit: Fit) -> Mask:
+    def _is_usual(self, fit: PartnerFit) -> Mask:
         return self._may_be_one(fit) & (fit.gap <= self._tolerance)
 
     def _while_other_recorded(self) -> Mask:

@@ -15,9 +15,9 @@ import pandas as pd
 
 from mstxan.analysis.matching.arrays import changes, count_by
 from mstxan.analysis.matching.lanes import CallArrays, Lanes, Rows
-from mstxan.analysis.matching.membership import PIPELINE, CallGroup, Job, Membership
-from mstxan.analysis.matching.pairing import Comparison
-from mstxan.analysis.matching.schedules import Schedule, schedules_for
+from mstxan.analysis.matching.membership import PIPELINE, CallGroup, JobRanks, Membership
+from mstxan.analysis.matching.pairing import LaneComparison
+from mstxan.analysis.matching.schedules import PipelineSchedule, schedules_for
 from mstxan.model.calls import Operation
 from mstxan.model.table import MISSING, Ints
 
@@ -43,7 +43,7 @@ class Routing:
     """A peer for some of one pipeline's sends and receives."""
 
     group: int
-    schedule: Schedule
+    schedule: PipelineSchedule
     rows: Rows
     peer: Ints
     """A position within the group."""
@@ -61,7 +61,7 @@ def route(calls: CallArrays, rows: Rows, membership: Membership) -> list[Routing
     """For each pipeline in which these sends and receives fit a schedule."""
     router = _Router(calls, rows, membership)
     known: set[int] = set()
-    unplaced: dict[Job, list[int]] = defaultdict(list)
+    unplaced: dict[JobRanks, list[int]] = defaultdict(list)
     for member in np.unique(calls.member[rows]).tolist():
         pipeline = membership.pipeline_of(member)
         if pipeline is None:
@@ -82,7 +82,7 @@ def route(calls: CallArrays, rows: Rows, membership: Membership) -> list[Routing
     return routings
 
 
-def _cuts(membership: Membership, job: Job) -> set[int]:
+def _cuts(membership: Membership, job: JobRanks) -> set[int]:
     cuts = []
     for depth in range(2, job.size):
         count, rest = divmod(job.size, depth)
@@ -125,16 +125,18 @@ class _Router:
                 stages.append(_Stage(position, sends, receives))
         return stages
 
-    def _schedules(self, stage: _Stage, depth: int) -> Iterable[Schedule]:
+    def _schedules(self, stage: _Stage, depth: int) -> Iterable[PipelineSchedule]:
         _, lengths = _step_runs(self._calls, max(stage.sends, stage.receives, key=len))
         counts, frequency = np.unique(lengths, return_counts=True)
         return schedules_for(depth, stage.position, int(counts[frequency == frequency.max()].max()))
 
-    def _best(self, group: int, stages: Sequence[_Stage], schedules: Iterable[Schedule]) -> Routing | None:
+    def _best(
+        self, group: int, stages: Sequence[_Stage], schedules: Iterable[PipelineSchedule]
+    ) -> Routing | None:
         tried = (self._routed(group, stages, schedule) for schedule in schedules)
         return min(filter(None, tried), key=lambda found: (-found.fit.paired, found.fit.delay), default=None)
 
-    def _routed(self, group: int, stages: Sequence[_Stage], schedule: Schedule) -> Routing | None:
+    def _routed(self, group: int, stages: Sequence[_Stage], schedule: PipelineSchedule) -> Routing | None:
         rows, peers, places = [], [], []
         for stage in stages:
             for own, pattern in zip(
@@ -211,7 +213,7 @@ class _Messages:
         """The sends and their receives; none unless most pair up on every link."""
         if not len(self._own):
             return _NO_ROWS, _NO_ROWS
-        comparison = Comparison(calls, self._lanes, self._own, self._other)
+        comparison = LaneComparison(calls, self._lanes, self._own, self._other)
         partner = comparison.by_order_in_steps(causal)
         paired = count_by(comparison.link, partner >= 0, len(self._own))
         if (paired < _LEAST_PAIRED * self._lanes.length[self._own]).any():

@@ -11,7 +11,7 @@ from mstxan.model.table import Ints, Mask
 
 
 @dataclass(frozen=True)
-class Schedule:
+class PipelineSchedule:
     """Each stage runs some forward passes, then one forward and one backward in turn, then the rest."""
 
     depth: int
@@ -48,11 +48,11 @@ class Schedule:
         return order < passes, np.concatenate([chunk, self.chunks - 1 - chunk])[order]
 
 
-def schedules_for(depth: int, stage: int, messages: int) -> Iterator[Schedule]:
+def schedules_for(depth: int, stage: int, messages: int) -> Iterator[PipelineSchedule]:
     """Those in which this stage sends so many messages in a step, which may hold several iterations."""
     if depth == 2:
-        yield Schedule(depth, 1)
-    yield Schedule(depth, 1, has_backward=False)
+        yield PipelineSchedule(depth, 1)
+    yield PipelineSchedule(depth, 1, has_backward=False)
     if depth == 2:
         return
     is_edge = stage in (0, depth - 1)
@@ -61,4 +61,4 @@ def schedules_for(depth: int, stage: int, messages: int) -> Iterator[Schedule]:
         in_step, rest = divmod(messages, 2 * chunks - is_edge)
         for micro_batches in range(1, 0 if rest else in_step + 1):
             if in_step % micro_batches == 0 and (chunks == 1 or micro_batches >= depth):
-                yield from (Schedule(depth, micro_batches, chunks, lead) for lead in (1, 2, None))
+                yield from (PipelineSchedule(depth, micro_batches, chunks, lead) for lead in (1, 2, None))

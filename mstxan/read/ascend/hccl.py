@@ -45,7 +45,7 @@ _PIECE_KINDS = {
 
 
 @dataclass
-class Pieces(Table):
+class CollectivePieces(Table):
     """The tasks that collectives consist of. Those of one plane run in turn, and planes run side by side."""
 
     transfer: Ints
@@ -96,7 +96,7 @@ def sequence_numbers(strings: Strings, operations: Ints) -> Ints:
     return converted(strings, operations, number)
 
 
-def with_pieces(strings: Strings, transfers: Transfers, pieces: Pieces) -> Transfers:
+def with_pieces(strings: Strings, transfers: Transfers, pieces: CollectivePieces) -> Transfers:
     """The transfers with their `transit`, `late_peer` and `peer`, where their pieces tell."""
     pieces = pieces.take((pieces.transfer != MISSING) & (pieces.start > 0) & (pieces.end >= pieces.start))
     if not len(pieces):
@@ -116,7 +116,9 @@ def with_pieces(strings: Strings, transfers: Transfers, pieces: Pieces) -> Trans
     )
 
 
-def groups_of(strings: Strings, transfers: Transfers, sizes: Ints, pieces: Pieces) -> dict[str, Group]:
+def groups_of(
+    strings: Strings, transfers: Transfers, sizes: Ints, pieces: CollectivePieces
+) -> dict[str, Group]:
     """Each group, with the size that its transfers state and the ranks that their pieces name.
 
     A group without a name goes by the digits of its hash that its operations' names have.
@@ -142,13 +144,13 @@ def groups_of(strings: Strings, transfers: Transfers, sizes: Ints, pieces: Piece
     }
 
 
-def _names_a_peer(pieces: Pieces) -> Mask:
+def _names_a_peer(pieces: CollectivePieces) -> Mask:
     lower, higher = np.minimum(pieces.peer, pieces.own_rank), np.maximum(pieces.peer, pieces.own_rank)
     names_one: Mask = (lower >= 0) & (higher < _MOST_RANKS) & (pieces.peer != pieces.own_rank)
     return names_one
 
 
-def _transit(pieces: Pieces, lane: Ints, point_to_point: Mask) -> Ints:
+def _transit(pieces: CollectivePieces, lane: Ints, point_to_point: Mask) -> Ints:
     """The longest time in which any one plane moved data off the chip. MISSING if none shows any."""
     moves_data = (pieces.kind == PieceKind.COPY) & (pieces.leaves_chip == 1)
     moving = np.where(moves_data, pieces.end - pieces.start, 0)
@@ -171,7 +173,7 @@ def _transit(pieces: Pieces, lane: Ints, point_to_point: Mask) -> Ints:
     return np.where(longest > 0, longest, MISSING)
 
 
-def _late_peer(pieces: Pieces, lane: Ints, waiting: Ints) -> Ints:
+def _late_peer(pieces: CollectivePieces, lane: Ints, waiting: Ints) -> Ints:
     """The peer of the plane with the longest first wait, if that wait is most of the transfer's waiting.
 
     Later waits may only pass on another rank's delay, and a rank that came last waited for nobody.
@@ -187,7 +189,7 @@ def _late_peer(pieces: Pieces, lane: Ints, waiting: Ints) -> Ints:
     return late_peer
 
 
-def _only_peer(pieces: Pieces, count: int) -> Ints:
+def _only_peer(pieces: CollectivePieces, count: int) -> Ints:
     """The rank that all of a transfer's signals name. A batch of sends and receives may name several."""
     signals = np.isin(pieces.kind, (PieceKind.WAIT, PieceKind.NOTIFY)) & _names_a_peer(pieces)
     lowest, highest = np.full(count, _MOST_RANKS), np.full(count, MISSING)

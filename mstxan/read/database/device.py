@@ -11,9 +11,9 @@ from mstxan.model.intervals import extents, lookup, pick, thread_keys
 from mstxan.model.table import MISSING, Ints, Table, encodable
 from mstxan.read.ascend import hccl
 from mstxan.read.ascend.launching import REPLAY_TASK, CannCalls, Framework, Origins, Replays, in_graph
-from mstxan.read.database.framework import Links
-from mstxan.read.database.names import Names
+from mstxan.read.database.pytorch_api import LaunchLinks
 from mstxan.read.database.sqlite_file import Database
+from mstxan.read.database.string_ids import StringIds
 from mstxan.read.host_side import SHORTEST_HOST_CALL_NS, named
 from mstxan.read.kernel_names import ASCEND_COPIES, ascend_operator, is_ascend_communication
 from mstxan.text import Message
@@ -69,7 +69,7 @@ class Device:
     """Holds the tables that all device work refers to. Without `kernels`, it reads no pieces."""
 
     def __init__(
-        self, database: Database, names: Names, framework: Framework, links: Links, kernels: bool
+        self, database: Database, names: StringIds, framework: Framework, links: LaunchLinks, kernels: bool
     ) -> None:
         self._database = database
         self._names = names
@@ -139,7 +139,7 @@ class Device:
             start=ops.start,
             end=ops.end,
         )
-        pieces = self._pieces() if self._with_kernels and len(ops) else hccl.Pieces.of()
+        pieces = self._pieces() if self._with_kernels and len(ops) else hccl.CollectivePieces.of()
         groups = hccl.groups_of(strings, transfers, ops.group_size, pieces)
         transfers = hccl.with_pieces(strings, transfers, pieces)
         transfers = transfers.take(self._timed("COMMUNICATION_OP", ops.start, ops.end))
@@ -193,7 +193,7 @@ class Device:
         )
         return self._replays.corrected(origins, start, model, task)
 
-    def _pieces(self) -> hccl.Pieces:
+    def _pieces(self) -> hccl.CollectivePieces:
         op_id, task_id, task_type, plane, own_rank, peer, size, link = self._database.optional(
             "COMMUNICATION_TASK_INFO",
             ["opId", "globalTaskId"],
@@ -202,7 +202,7 @@ class Device:
         )
         transfer = lookup(self._ops.id, op_id)
         task = _run_before(self._tasks, task_id, pick(self._ops.end, transfer))
-        return hccl.Pieces(
+        return hccl.CollectivePieces(
             transfer=transfer,
             plane=plane,
             kind=self._names.converted(task_type, hccl.piece_kind),

@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from mstxan.errors import MstxanError
-from mstxan.model.events import Events, Kind, Recording, Tasks
+from mstxan.model.events import THREAD_BITS, Events, Kind, Recording, Tasks
 from mstxan.model.messages import profiler_step
 from mstxan.model.table import Ints, Strings
 from mstxan.read.database.device import Device
-from mstxan.read.database.framework import marker_calls, read_framework
-from mstxan.read.database.markers import marker_stamps, read_markers
-from mstxan.read.database.names import Names
+from mstxan.read.database.mstx_events import marker_stamps, read_markers
+from mstxan.read.database.pytorch_api import marker_calls, read_framework
 from mstxan.read.database.spooled import SpooledDatabase
 from mstxan.read.database.sqlite_file import MAGIC, Database, open_database
+from mstxan.read.database.string_ids import StringIds
 from mstxan.read.host_side import converted
 from mstxan.read.spool import LongExport, open_spool
 from mstxan.text import Message
@@ -56,7 +56,7 @@ def open_long(files: Sequence[Path], kernels: bool) -> Iterator[LongExport | Non
 
         rows = sum(map(whole.last_row, _LONGEST_TABLES))
         yield LongExport(
-            _steps(whole, Names(whole, strings), []), rows, between, whole.problems, spares_parsing=False
+            _steps(whole, StringIds(whole, strings), []), rows, between, whole.problems, spares_parsing=False
         )
 
 
@@ -66,7 +66,7 @@ def _recording(database: Database, strings: Strings, operators: bool, kernels: b
         raise MstxanError(Message("read.no_strings" if unfinished else "read.no_tables"))
     recording = Recording(strings=strings, has_operators=operators, problems=database.problems)
     recording.has_device_work = _has_device_work(database)
-    names = Names(database, strings)
+    names = StringIds(database, strings)
     markers, ids = read_markers(database, names)
     if operators:
         events = [markers, *_read_work(database, names, recording, ids, kernels)]
@@ -86,7 +86,7 @@ def _has_device_work(database: Database) -> bool:
 
 
 def _read_work(
-    database: Database, names: Names, recording: Recording, marker_ids: Ints, kernels: bool
+    database: Database, names: StringIds, recording: Recording, marker_ids: Ints, kernels: bool
 ) -> list[Events]:
     """Fills in what the host launched and the device ran. Returns the events that follow the markers."""
     framework, links = read_framework(database, names)
@@ -117,7 +117,7 @@ def _read_gauges(database: Database, recording: Recording) -> None:
     recording.frequencies = sorted(zip(moment[usable].tolist(), megahertz[usable].tolist(), strict=True))
 
 
-def _steps(database: Database, names: Names, framework: Sequence[Events]) -> Events:
+def _steps(database: Database, names: StringIds, framework: Sequence[Events]) -> Events:
     """From STEP_TIME, else from the operators that it is made of."""
     number, start, end = database.integers("STEP_TIME", ["id", "startNs", "endNs"])
     if not len(number):
@@ -126,7 +126,7 @@ def _steps(database: Database, names: Names, framework: Sequence[Events]) -> Eve
     return Events.of(kind=Kind.STEP, name=0, start=start, end=end, value=number)
 
 
-def _step_operators(names: Names, rows: Events) -> Events:
+def _step_operators(names: StringIds, rows: Events) -> Events:
     return rows.take(np.flatnonzero(converted(names.strings, rows.name, profiler_step) >= 0))
 
 
@@ -140,7 +140,7 @@ def _describe(database: Database, recording: Recording) -> None:
     recording.rank = next((rank for rank in ranks.tolist() if rank >= 0), None)
     recording.device = next((device for device in devices.tolist() if device >= 0), None)
     if len(threads := recording.events.thread[recording.events.thread >= 0]):
-        recording.process = int(threads[0]) >> 32
+        recording.process = int(threads[0]) >> THREAD_BITS
     for host_id, host in database.texts("HOST_INFO", ["hostUid", "hostName"])[:1]:
         recording.host_id, recording.host = host_id, host
     for (chip,) in database.texts("NPU_INFO", ["name"])[:1]:

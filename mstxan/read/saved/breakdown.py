@@ -11,7 +11,7 @@ from mstxan.model.breakdown import PARTS, Basis
 from mstxan.model.formula_guard import unguarded
 from mstxan.model.table import Ints
 from mstxan.read.saved.tables import duration_column, step_rows
-from mstxan.read.sheet import open_sheet
+from mstxan.read.sheets.reader import open_sheet
 from mstxan.text import Message
 
 _ROUNDING_SHARE, _ROUNDING_NS = 0.01, 5_000
@@ -66,7 +66,9 @@ def read_operators(path: Path, problems: list[Message]) -> pd.DataFrame:
         table["slowest_rank"] = table["slowest_rank"].fillna(-1)
         usable = table["total"].between(0, _LARGEST_COUNT) & table["calls"].between(0, _LARGEST_COUNT)
         usable &= table["slowest_rank"].between(-1, _LARGEST_COUNT)
-        is_sum = table["operator"].astype(str).str.strip().str.lower().isin(_SUM_LABELS) & (table["marker"] == "")
+        is_sum = table["operator"].astype(str).str.strip().str.lower().isin(_SUM_LABELS) & (
+            table["marker"] == ""
+        )
         usable &= ~is_sum
         sheet.skipped.update(rows.lines[~usable.to_numpy(bool)].tolist())
     # Pasting files together repeats rows.

@@ -10,7 +10,7 @@ import pandas as pd
 from mstxan.errors import MstxanError, Problem
 from mstxan.model.collective_columns import FILE_NAME, HEADINGS, TEXTS, TIMES, WHOLE_NUMBERS, typed
 from mstxan.model.formula_guard import unguarded
-from mstxan.read.sheet import open_sheet
+from mstxan.read.sheets.reader import open_sheet
 from mstxan.text import Message
 
 _REQUIRED = (HEADINGS["operation"], HEADINGS["calls"], HEADINGS["total"])

@@ -12,7 +12,7 @@ import pandas as pd
 from mstxan.model.formula_guard import unguarded
 from mstxan.model.run import LAYERS
 from mstxan.model.table import Strings
-from mstxan.read.sheet import Sheet, open_sheet
+from mstxan.read.sheets.reader import Sheet, open_sheet
 from mstxan.text import Message, numbers_text
 
 MARK_COLUMNS = ("Name", "Rank", "StepId")

@@ -9,7 +9,7 @@ import numpy as np
 from mstxan.model.events import Events, Kernels, Kind, Recording, Transfers
 from mstxan.model.intervals import lookup, pick
 from mstxan.model.table import MISSING, Ints, Strings
-from mstxan.read.ascend.hccl import Pieces, groups_of, sequence_numbers
+from mstxan.read.ascend.hccl import CollectivePieces, groups_of, sequence_numbers
 from mstxan.read.summaries.joining import Bundle
 from mstxan.read.summaries.sources import Figures, Ops
 from mstxan.text import Message, duration_text
@@ -72,7 +72,9 @@ def combine(bundle: Bundle, strings: Strings) -> Combined:
         end=calls.end,
     )
     unknown_sizes = np.zeros(len(calls), np.int64)
-    recording.groups = groups_of(strings, recording.transfers, unknown_sizes, Pieces.of()) | recording.groups
+    recording.groups = (
+        groups_of(strings, recording.transfers, unknown_sizes, CollectivePieces.of()) | recording.groups
+    )
     if is_whole:
         return Combined(recording, Figures.of(), Ops.of(), has_clock=True)
     return Combined(recording, figures, kernels, has_clock=len(calls) > 0)

@@ -7,7 +7,7 @@ from enum import Enum
 from pathlib import Path
 
 from mstxan.read.formats import read_head
-from mstxan.read.sheet_header import column_key, find_header
+from mstxan.read.sheets.header import column_key, find_header
 from mstxan.read.text_file import decode_head
 
 

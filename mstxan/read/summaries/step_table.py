@@ -11,7 +11,7 @@ import numpy as np
 
 from mstxan.errors import MstxanError
 from mstxan.model.table import MISSING, Ints
-from mstxan.read.sheet import open_sheet
+from mstxan.read.sheets.reader import open_sheet
 from mstxan.read.summaries.kinds import STEP_COLUMNS, SummaryKind
 from mstxan.read.summaries.sources import Figures, Source, first_of_each, identifier, rows_by_owner
 from mstxan.text import Message

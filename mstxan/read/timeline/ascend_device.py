@@ -15,7 +15,7 @@ from mstxan.read.ascend.launching import REPLAY_TASK, CannCalls, Framework, Orig
 from mstxan.read.host_side import converted, named, renamed
 from mstxan.read.kernel_names import ASCEND_COPIES, ascend_operator, is_ascend_communication
 from mstxan.read.timeline.ascend_events import LAUNCH, AscendSorter, runs_on_a_core
-from mstxan.read.timeline.columns import Slices, match_rows
+from mstxan.read.timeline.event_columns import Slices, match_rows
 from mstxan.text import Message
 
 # A CANN-side pid is (process << 10) | (track << 5) | device.
@@ -162,14 +162,14 @@ class DeviceSlices:
         launch_thread[unknown], launched[unknown] = self._from_cann.sources(work.take(unknown))
         return Origins(*self._from_framework.sources(work), launch_thread, launched)
 
-    def _pieces(self) -> hccl.Pieces:
+    def _pieces(self) -> hccl.CollectivePieces:
         """A group's planes are the tracks that follow its own."""
         pieces, collectives = self._columns.pop("piece"), self._collectives
         collective_track, piece_track = _track(collectives), _track(pieces)
         group_tracks = np.unique(collective_track)
         group_track = pick(group_tracks, np.searchsorted(group_tracks, piece_track) - 1)
         middle = (pieces.start + pieces.end) // 2
-        return hccl.Pieces(
+        return hccl.CollectivePieces(
             transfer=innermost(collective_track, collectives.start, collectives.end, group_track, middle),
             plane=pieces.tid,
             kind=converted(self._strings, pieces.name, hccl.piece_kind),

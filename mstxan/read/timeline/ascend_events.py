@@ -13,8 +13,8 @@ from mstxan.model.events import Kind
 from mstxan.model.table import MISSING
 from mstxan.read.ascend import hccl
 from mstxan.read.kernel_names import is_ascend_communication
-from mstxan.read.timeline.columns import Columns, whole_number
 from mstxan.read.timeline.event import Event
+from mstxan.read.timeline.event_columns import EventColumns, whole_number
 
 MARKER_OPS = ("mstx_", "Hccl")
 LAUNCH = "Node@launch"
@@ -67,8 +67,8 @@ class AscendSorter:
     Without `operators`, it keeps only what markers need.
     """
 
-    def __init__(self, operators: bool, kernels: bool, columns: Columns | None = None) -> None:
-        self.columns = columns or Columns()
+    def __init__(self, operators: bool, kernels: bool, columns: EventColumns | None = None) -> None:
+        self.columns = columns or EventColumns()
         self.device_pids: list[int] = []
         self.groups: dict[tuple[int, int], str] = {}
         """The HCCL group of each track of collectives, by pid and tid."""

@@ -8,7 +8,7 @@ from mstxan.model.events import Tasks
 from mstxan.model.intervals import pick
 from mstxan.model.table import MISSING, Ints
 from mstxan.read.timeline.ascend_device import as_tasks
-from mstxan.read.timeline.columns import Slices, match_rows
+from mstxan.read.timeline.event_columns import Slices, match_rows
 from mstxan.text import Message
 
 

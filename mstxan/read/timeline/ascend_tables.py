@@ -15,7 +15,7 @@ from mstxan.model.table import encodable
 from mstxan.text import Message
 
 if TYPE_CHECKING:
-    from mstxan.read.sheet import Rows
+    from mstxan.read.sheets.reader import Rows
 
 _KERNEL_TABLES = (
     (re.compile(r"kernel_details\.csv(\.gz)?", re.IGNORECASE), "Name", "Type"),
@@ -63,7 +63,7 @@ class TablesBeside:
         columns = [*texts, *numbers]
         for path in self._files(name):
             # Arrow's CSV reader takes longer to import than most timelines take to read.
-            from mstxan.read.sheet import open_sheet
+            from mstxan.read.sheets.reader import open_sheet
 
             try:
                 with open_sheet(path, columns, self.problems, least=len(columns)) as sheet:

@@ -22,7 +22,7 @@ from mstxan.read.timeline.ascend_device import DeviceSlices, device_of, process_
 from mstxan.read.timeline.ascend_events import AscendArgs, AscendSorter
 from mstxan.read.timeline.ascend_markers import marker_tasks
 from mstxan.read.timeline.ascend_tables import TablesBeside
-from mstxan.read.timeline.columns import Columns, Slices, SpooledColumns
+from mstxan.read.timeline.event_columns import EventColumns, Slices, SpooledColumns
 from mstxan.read.timeline.json_stream import EventStream, read_slices
 from mstxan.text import Message
 
@@ -133,7 +133,7 @@ def _read_work(
     return [collectives.events, *framework.events(recording.kernels.any_compute), host_calls]
 
 
-def _marker_calls(files: Sequence[Path], columns: Columns) -> list[Events]:
+def _marker_calls(files: Sequence[Path], columns: EventColumns) -> list[Events]:
     """The framework's rows for markers. Any enqueues that are still lacking are sought in `files`."""
     enqueues, dequeues = columns.pop("enqueue"), columns.pop("dequeue")
     lacking = np.setdiff1d(dequeues.value, enqueues.value)
@@ -150,7 +150,7 @@ def _only(values: Ints) -> int | None:
     return int(known[0]) if len(known) and (known == known[0]).all() else None
 
 
-def _plain_enqueues(files: Sequence[Path], ids: Ints, columns: Columns) -> Slices:
+def _plain_enqueues(files: Sequence[Path], ids: Ints, columns: EventColumns) -> Slices:
     """Old releases name no op in an enqueue row. A second search finds them, as keeping all takes memory."""
     wanted = set(map(str, ids.tolist()))
     for path in files if wanted else ():

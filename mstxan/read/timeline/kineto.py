@@ -21,7 +21,7 @@ from mstxan.read.host_side import framework_operators, named, notable_calls, ren
 from mstxan.read.kernel_names import gpu_operator
 from mstxan.read.spool import EARLIEST, LongExport, open_spool
 from mstxan.read.text_file import decode_head
-from mstxan.read.timeline.columns import LATEST_NS, Columns, Slices, SpooledColumns, whole_number
+from mstxan.read.timeline.event_columns import LATEST_NS, EventColumns, Slices, SpooledColumns, whole_number
 from mstxan.read.timeline.json_stream import read_slices
 from mstxan.read.timeline.kineto_events import (
     COMMUNICATION_PREFIXES,
@@ -29,7 +29,7 @@ from mstxan.read.timeline.kineto_events import (
     KinetoSorter,
     described_group,
 )
-from mstxan.read.timeline.kineto_transfers import Collectives, GpuWork
+from mstxan.read.timeline.kineto_transfers import GpuWork, KinetoCollectives
 from mstxan.text import Message
 
 _HEADER = re.compile(
@@ -114,7 +114,7 @@ def to_recording(
     calls = columns.pop("call", base)
     work = _device_work(columns, calls, base)
 
-    collectives = Collectives(strings, sorter.details(), backend_calls, annotations)
+    collectives = KinetoCollectives(strings, sorter.details(), backend_calls, annotations)
     described = columns.pop("described kernel", base), columns.pop("described operator", base)
     communicating, on_device = collectives.on_device(work, *described)
     recording.transfers = Transfers.concat([on_device, collectives.on_host(operators)])
@@ -146,7 +146,7 @@ def to_recording(
 
 
 def _framework_rows(
-    columns: Columns, members: dict[str, Any], problems: list[Message]
+    columns: EventColumns, members: dict[str, Any], problems: list[Message]
 ) -> tuple[Slices, Events]:
     """The annotations and the operators."""
     strings, base = columns.strings, _base_time(members)
@@ -160,7 +160,7 @@ def _framework_rows(
     return replace(annotations, domain=domain), operators.events(Kind.OPERATOR)
 
 
-def _device_work(columns: Columns, calls: Slices, base: int) -> GpuWork:
+def _device_work(columns: EventColumns, calls: Slices, base: int) -> GpuWork:
     kernels = columns.pop("kernel", base)
     slices = Slices.concat([kernels, columns.pop("copy", base)])
     call = lookup(calls.value, slices.value)

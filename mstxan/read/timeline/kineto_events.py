@@ -13,8 +13,8 @@ import msgspec
 
 from mstxan.model.events import Group
 from mstxan.model.table import MISSING, Ints, Table, encodable
-from mstxan.read.timeline.columns import Columns, whole_number
 from mstxan.read.timeline.event import Event
+from mstxan.read.timeline.event_columns import EventColumns, whole_number
 
 COMMUNICATION_PREFIXES = ("nccl:", "gloo:", "xccl:", "hccl:", "ucc:", "mpi:")
 """How torch.distributed's backends begin the name of the annotation around each call."""
@@ -87,8 +87,8 @@ class KinetoSorter:
     `nccl:all_reduce`, and "described operator" and "described kernel" those with a collective's args.
     """
 
-    def __init__(self, columns: Columns | None = None) -> None:
-        self.columns = columns or Columns()
+    def __init__(self, columns: EventColumns | None = None) -> None:
+        self.columns = columns or EventColumns()
         self.groups: dict[str, Group] = {}
         self.peak_allocated: int | None = None
         self.peak_reserved: int | None = None

@@ -12,7 +12,7 @@ from mstxan.model.intervals import innermost, pick
 from mstxan.model.table import MISSING, Ints, Mask, Strings
 from mstxan.read.host_side import converted, named, renamed
 from mstxan.read.kernel_names import gpu_operator, is_gpu_communication
-from mstxan.read.timeline.columns import Slices, match_rows
+from mstxan.read.timeline.event_columns import Slices, match_rows
 from mstxan.read.timeline.kineto_events import CallDetails
 
 _HOST_BACKENDS = ("gloo:", "mpi:")
@@ -32,7 +32,7 @@ class GpuWork(Slices):
     launched: Ints
 
 
-class Collectives:
+class KinetoCollectives:
     def __init__(self, strings: Strings, details: CallDetails, backend_calls: Slices, events: Slices) -> None:
         """`backend_calls` are named like `nccl:all_reduce`. `events` are the first of the recording's."""
         self._strings = strings

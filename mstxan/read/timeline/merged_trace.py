@@ -17,7 +17,7 @@ from mstxan.errors import MstxanError
 from mstxan.model.events import Recording
 from mstxan.read.timeline import ascend_trace, kineto
 from mstxan.read.timeline.ascend_events import AscendArgs, AscendEvent, AscendSorter
-from mstxan.read.timeline.columns import whole_number
+from mstxan.read.timeline.event_columns import whole_number
 from mstxan.read.timeline.json_stream import read_slices
 from mstxan.read.timeline.kineto_events import KinetoArgs, KinetoEvent, KinetoSorter, sort_of
 from mstxan.text import Message
@@ -78,7 +78,7 @@ def split_kineto(files: Sequence[Path]) -> list[Recording]:
     """A recording for each process that ran the framework."""
     survey = _Survey()
     read_slices(files, KinetoArgs, survey.take)
-    router = _Router(survey)
+    router = _RankSplitter(survey)
     members, problems = read_slices(files, KinetoArgs, router.take)
     if router.unowned:
         problems.append(Message("grouping.unowned_events", count=router.unowned))
@@ -119,7 +119,7 @@ class _Survey:
                 self.processes.append(owner)
 
 
-class _Router:
+class _RankSplitter:
     """Hands each event to its rank's sorter."""
 
     def __init__(self, survey: _Survey) -> None:

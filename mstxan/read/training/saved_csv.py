@@ -6,7 +6,7 @@ import math
 from pathlib import Path
 
 from mstxan.model.training import CSV_COLUMNS, WHOLE_JOB
-from mstxan.read.sheet import open_sheet
+from mstxan.read.sheets.reader import open_sheet
 from mstxan.read.training.history import History, LoggedStep, whole_number
 from mstxan.text import Message
 

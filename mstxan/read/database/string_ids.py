@@ -12,7 +12,7 @@ from mstxan.read.database.sqlite_file import Database, at_least
 _SAMPLED_IDS = 4_096
 
 
-class Names:
+class StringIds:
     """Loads texts as they are asked for, since the table also holds every call stack and tensor shape."""
 
     def __init__(self, database: Database, strings: Strings) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
-from mstxan.record.options import CapturePlan
+from mstxan.record.profile_options import CapturePlan
 
 # Some releases write names without escaping, so these characters would make the trace invalid JSON.
 _CONTROLS_AND_SURROGATES = [*range(32), *range(0xD800, 0xE000)]

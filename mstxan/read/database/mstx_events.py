@@ -11,8 +11,8 @@ from mstxan.errors import MstxanError
 from mstxan.model.events import Events, Kind, Tasks
 from mstxan.model.intervals import lookup
 from mstxan.model.table import MISSING, Ints, Mask, encodable
-from mstxan.read.database.names import Names
 from mstxan.read.database.sqlite_file import Database
+from mstxan.read.database.string_ids import StringIds
 from mstxan.text import Message
 
 _REQUIRED_COLUMNS = ("startNs", "endNs", "eventType", "message", "globalTid")
@@ -24,7 +24,7 @@ _FIRST_EVENT_ID = 4_000_000_001
 _CONTINUATION = re.compile(r"span=(\d{1,9})[|*](.*)", re.DOTALL)
 
 
-def read_markers(database: Database, names: Names) -> tuple[Events, Ints]:
+def read_markers(database: Database, names: StringIds) -> tuple[Events, Ints]:
     """The markers, and the connection id of each."""
     if database.has("MSTX_EVENTS") and (absent := database.absent("MSTX_EVENTS", _REQUIRED_COLUMNS)):
         raise MstxanError(Message("read.database_damaged", cause=f"MSTX_EVENTS.{absent[0]}?"))
@@ -64,7 +64,7 @@ def marker_stamps(database: Database, ids: Ints) -> Tasks:
     return Tasks(event, start, end, device).take(event >= 0)
 
 
-def _rejoined(names: Names, events: Events, messages: Ints, ids: Ints) -> tuple[Events, Mask]:
+def _rejoined(names: StringIds, events: Events, messages: Ints, ids: Ints) -> tuple[Events, Mask]:
     """Rejoins long messages that were cut over several rows. Also gives the rows that were only pieces."""
     # An old exporter gives each piece a row with the same id and times.
     owner = lookup(ids, ids)

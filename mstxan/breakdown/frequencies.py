@@ -12,7 +12,7 @@ _IDLE_MHZ = 800
 """The cores rest at this clock, so it is no fault."""
 
 
-class Clocks:
+class FrequencyReadings:
     """Gathers, batch by batch, each step's readings."""
 
     def __init__(self, partition: Partition) -> None:

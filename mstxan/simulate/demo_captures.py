@@ -10,8 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mstxan.errors import MstxanError
+from mstxan.simulate.capture_folder import STARTED
 from mstxan.simulate.job import Job
-from mstxan.simulate.side_files import STARTED
 from mstxan.simulate.simulation import simulate
 from mstxan.text import Message
 

@@ -56,7 +56,7 @@ class Slices(Table):
         return Events.of(kind=kind, thread=self.tid, value=value, **columns)
 
 
-class Columns:
+class EventColumns:
     """Gathers events by sort, in file order. An event whose name or times make no sense is left out."""
 
     def __init__(self, strings: Strings | None = None) -> None:
@@ -167,7 +167,7 @@ class Columns:
         return self.strings.code(text)
 
 
-class SpooledColumns(Columns):
+class SpooledColumns(EventColumns):
     """Keeps its events in a spool, from which those of any stretch of time can be had."""
 
     _TIMELESS = ("step", "gc", "frequency")
@@ -180,8 +180,8 @@ class SpooledColumns(Columns):
     def keep(self, sort: str, slices: Slices, extras: Mapping[str, Ints]) -> None:
         self._spool.add(sort, "start", {**vars(slices), **extras})
 
-    def between(self, start: int, end: int) -> Columns:
-        columns = Columns(self.strings)
+    def between(self, start: int, end: int) -> EventColumns:
+        columns = EventColumns(self.strings)
         for sort in map(str, self._spool.tables()):
             rows = self._spool.between(
                 sort, *((EARLIEST, LATEST) if sort in self._TIMELESS else (start, end))

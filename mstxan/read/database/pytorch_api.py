@@ -9,8 +9,8 @@ from mstxan.model.events import Events, Kind
 from mstxan.model.intervals import lookup, pick
 from mstxan.model.table import MISSING, Ints, Table
 from mstxan.read.ascend.launching import Framework
-from mstxan.read.database.names import Names
 from mstxan.read.database.sqlite_file import Database, among, at_least
+from mstxan.read.database.string_ids import StringIds
 from mstxan.read.host_side import converted, named, with_annotations
 
 _COLUMNS = ["name", "globalTid", "startNs", "endNs", "connectionId"]
@@ -22,7 +22,7 @@ _FIRST_MARKER_ID = 4_000_000_000
 
 
 @dataclass
-class Links(Table):
+class LaunchLinks(Table):
     """The exporter's ties from a connection id to the innermost operator that made the launch."""
 
     connection: Ints
@@ -30,7 +30,7 @@ class Links(Table):
     called: Ints
 
 
-def read_framework(database: Database, names: Names) -> tuple[Framework, Links]:
+def read_framework(database: Database, names: StringIds) -> tuple[Framework, LaunchLinks]:
     """Every row but Python's stack frames."""
     has_types = database.has("PYTORCH_API", "type")
     where = f"type IS NOT {_PYTHON_FRAME_TYPE}" if has_types else "1"
@@ -50,12 +50,12 @@ def read_framework(database: Database, names: Names) -> tuple[Framework, Links]:
 
     operator = lookup(operators.value, keys)
     linked = (operator >= 0) & (ids != MISSING) & (ids < _FIRST_MARKER_ID)
-    links = Links(ids[linked], operators.thread[operator[linked]], operators.start[operator[linked]])
+    links = LaunchLinks(ids[linked], operators.thread[operator[linked]], operators.start[operator[linked]])
     operators = with_annotations(names.strings, replace(operators, value=sequence[is_operator]))
     return Framework(names.strings, operators, enqueues, dequeues), links
 
 
-def marker_calls(database: Database, names: Names) -> Events:
+def marker_calls(database: Database, names: StringIds) -> Events:
     """Only the few rows that belong to markers and steps."""
     if not database.has("PYTORCH_API") or (database.has("STEP_TIME") and not database.has("MSTX_EVENTS")):
         return Events.of()
@@ -73,13 +73,13 @@ def marker_calls(database: Database, names: Names) -> Events:
     return Events.concat([rows, _with_real_ids(enqueues, keys, ids)])
 
 
-def _rows(database: Database, names: Names, where: str) -> Events:
+def _rows(database: Database, names: StringIds, where: str) -> Events:
     rows = _as_events(names, *database.integers("PYTORCH_API", _COLUMNS, where))
     usable = (rows.name >= 0) & (rows.start >= 0)
     return rows if usable.all() else rows.take(usable)
 
 
-def _as_events(names: Names, name: Ints, thread: Ints, start: Ints, end: Ints, key: Ints) -> Events:
+def _as_events(names: StringIds, name: Ints, thread: Ints, start: Ints, end: Ints, key: Ints) -> Events:
     """Their `value` is still a key into CONNECTION_IDS."""
     codes = names.codes(name)
     kind = converted(names.strings, codes, _kind_of)

@@ -1,4 +1,4 @@
-"""Delimited tables as people save them, read in batches. Column names match whatever their spelling."""
+"""Reading a table's rows in batches. Column names match whatever their spelling."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ import pyarrow.csv
 
 from mstxan.errors import MstxanError
 from mstxan.model.table import MISSING, Floats, Ints, Mask
-from mstxan.read import sheet_numbers
-from mstxan.read.sheet_header import DEEPEST_LINE, Header, column_key, find_header
+from mstxan.read.sheets import number_formats
+from mstxan.read.sheets.header import DEEPEST_LINE, Header, column_key, find_header
 from mstxan.read.text_file import lines_of, open_text, read_line
 from mstxan.text import Message, names_text, numbers_text
 
@@ -61,7 +61,7 @@ class Rows:
 
     def integers(self, name: str, *, places: int = 0, missing: int = MISSING) -> Ints:
         """The numbers times 10**places, rounded, and exact where a float would not be."""
-        return sheet_numbers.scaled(self.cells[name], places, missing)
+        return number_formats.scaled(self.cells[name], places, missing)
 
     def where(self, keep: Mask) -> Rows:
         mask = pa.array(keep)
@@ -240,15 +240,15 @@ class Sheet:
     def _with_plain_numbers(self, rows: Rows, names: Sequence[str]) -> Rows:
         """The rows with these columns as a program writes numbers. Rows in which that fails are skipped."""
         written = {name: rows.cells[name] for name in names}
-        tidied = {name: sheet_numbers.tidied(cells, name) for name, cells in written.items()}
-        self._decimal_mark = self._decimal_mark or sheet_numbers.decimal_mark(tidied.values())
+        tidied = {name: number_formats.tidied(cells, name) for name, cells in written.items()}
+        self._decimal_mark = self._decimal_mark or number_formats.decimal_mark(tidied.values())
 
         plain = {}
         unreadable = np.zeros(len(rows), bool)
         for name, cells in tidied.items():
             if not self._decimal_mark:
                 self._refuse_ambiguous_numbers(name, cells, rows.lines)
-            plain[name], is_no_number = sheet_numbers.plain(cells, self._decimal_mark or ".")
+            plain[name], is_no_number = number_formats.plain(cells, self._decimal_mark or ".")
             unreadable |= is_no_number
         self.skipped.update(rows.lines[unreadable].tolist())
 
@@ -259,7 +259,7 @@ class Sheet:
         """A wrong guess at the meaning of `1,234` would be off by a factor of 1,000."""
         # Semicolons come from the countries that write a thousand as 1.000.
         ambiguous_marks = ".," if self.header.delimiter == ";" else ","
-        row = sheet_numbers.first_in_doubt(cells, ambiguous_marks)
+        row = number_formats.first_in_doubt(cells, ambiguous_marks)
         if row is not None:
             line, value = int(lines[row]), cells[row].as_py()
             message = Message(
@@ -325,7 +325,7 @@ def _parse_with_arrow(data: bytes, header: Header, positions: dict[str, int]) ->
 def _has_blank_row(columns: Iterable[pa.Array], row_count: int) -> bool:
     is_blank = np.ones(row_count, bool)
     for cells in columns:
-        is_blank &= sheet_numbers.as_mask(pc.equal(pc.utf8_trim(cells, _FILLER), ""))
+        is_blank &= number_formats.as_mask(pc.equal(pc.utf8_trim(cells, _FILLER), ""))
         if not is_blank.any():
             return False
     return True

@@ -20,8 +20,8 @@ from mstxan.errors import MstxanError
 from mstxan.packing.cells import is_number
 from mstxan.packing.json_records import BROKEN, JsonRecords, wrapped_list
 from mstxan.packing.layouts import KNOWN_COLUMNS, LENGTH_COLUMNS
-from mstxan.read.sheet import open_sheet
-from mstxan.read.sheet_header import DEEPEST_LINE, column_key, find_header
+from mstxan.read.sheets.header import DEEPEST_LINE, column_key, find_header
+from mstxan.read.sheets.reader import open_sheet
 from mstxan.read.text_file import json_value, lines_of, open_text
 from mstxan.text import Message
 

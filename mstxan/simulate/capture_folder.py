@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 from mstxan.simulate.capture import SimulatedCapture
-from mstxan.simulate.groups import LABELS, group_name
+from mstxan.simulate.group_names import LABELS, group_name
 
 STARTED = "20260505165320000"
 
