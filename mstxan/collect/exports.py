@@ -6,11 +6,15 @@ import errno
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from mstxan.collect import advice
 from mstxan.collect.outcome import Outcome, Request
 from mstxan.collect.parallel import Parallel, parallel_layout
 from mstxan.errors import MstxanError
+from mstxan.model import name_hints
 from mstxan.model.events import Recording
+from mstxan.model.table import MISSING
 from mstxan.read.captures import Export
 from mstxan.read.side_files import SideFiles
 from mstxan.read.timestamps import without_impossible_times
@@ -76,10 +80,10 @@ class _Search:
                 in_full = source == "both" or (expects_kernels and self._wants_kernels(export))
                 reading = self._read(export, in_full)
                 if reading and reading.assembly.has_own_markers:
-                    yield self._with_kernels(reading)
+                    yield self._with_details(reading)
         for export in exports:
             if reading := self._read(export, source != "markers" and not self._is_too_slow(export)):
-                yield self._with_kernels(reading)
+                yield self._with_details(reading)
 
     def _is_too_slow(self, export: Export) -> bool:
         return self._request.quick and export.size > _LARGEST_QUICK_READ
@@ -87,12 +91,12 @@ class _Search:
     def _wants_kernels(self, export: Export) -> bool:
         return self._request.kernels and not self._is_too_slow(export)
 
-    def _with_kernels(self, reading: Reading) -> Reading:
+    def _with_details(self, reading: Reading) -> Reading:
         """The same export read in full, if that adds to the breakdown. Its markers survive a failure."""
         export, recording = reading.export, reading.recording
-        if recording.has_operators or not recording.has_device_work or not self._wants_kernels(export):
+        if recording.has_operators or not self._wants_kernels(export) or not len(reading.assembly.spans):
             return reading
-        if not len(reading.assembly.spans):
+        if not recording.has_device_work and not _leaves_backward_unmarked(reading):
             return reading
         if in_full := self._read(export, in_full=True):
             return in_full
@@ -123,6 +127,18 @@ class _Search:
             key = "read.no_scratch_space" if error.errno == errno.ENOSPC else "read.unreadable"
             self.failures[export] = Message(key, cause=error.strerror or error)
         return None
+
+
+def _leaves_backward_unmarked(reading: Reading) -> bool:
+    """Whether the framework's operators would fill a large hole between the markers.
+
+    A fully marked job is spared that read. Names decide, not times, so that all ranks are read alike.
+    """
+    if reading.assembly.threads.main == MISSING:
+        return False
+    texts = reading.recording.strings.texts
+    messages = np.flatnonzero(np.bincount(reading.assembly.spans.message))
+    return not any(name_hints.BACKWARD.search(texts[code]) for code in messages.tolist())
 
 
 def _explain_emptiness(outcome: Outcome, side: SideFiles, request: Request, readings: list[Reading]) -> None:

@@ -15,6 +15,8 @@ INPUT = re.compile(
 )
 """Fetching a batch."""
 
+BACKWARD = re.compile(r"backward|backprop|(?<![a-z])bwd?(?![a-z])|反向|后向", re.IGNORECASE)
+
 CHECKPOINT = re.compile(
     r"(save|saving|write|dump).?(checkpoint|ckpt|model|state)|(checkpoint|ckpt).?(save|write)"
     r"|(^|/|::)(save|ckpt|checkpoint)$|保存",

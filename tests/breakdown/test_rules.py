@@ -175,6 +175,13 @@ def test_one_marker_discards_nothing_and_lists_nothing_more(prof):
     assert "up to 40%" in analysis.bottlenecks[0]["text"]
 
 
+def test_one_marker_without_kernels_keeps_the_loader_and_the_backward_pass(prof):
+    capture = Capture().step(1, 0, 100_000).op("ProfilerStep#1", 0, 100_000).op(LOADER, 0, 20_000)
+    capture.range("forward", (21_000, 40_000), (21_100, 40_100), (21_200, 40_200))
+    capture.op("autograd::engine::evaluate_function: MmBackward0", 50_000, 90_000, OTHER).write(prof)
+    assert self_times(mstxan.analyze(prof, jobs=1)) == {"backward": 40, LOADER: 20, "forward": 19}
+
+
 def test_only_names_that_fetch_are_input(prof):
     fetching = ["get_batch", "batch-generator", "train_dataloader_next", "prefetch_batch", "数据加载", "data"]
     working = [
