@@ -113,6 +113,8 @@ class _Cluster:
         self._nodes.sort(key=lambda node: node.workers)
         problems = [problem for node in self._nodes for problem in node.listing.found.problems]
         self.found.problems += dict.fromkeys(problems)  # Nodes that share a folder meet the same problems.
+        unread = [file for node in self._nodes for file in node.listing.found.unread]
+        self.found.unread += dict.fromkeys(unread)
 
     def _workers_by_node(self, paths: Sequence[Path]) -> list[list[str]]:
         """Raises if a path exists on no worker. One that only some nodes have is in order."""

@@ -13,6 +13,7 @@ from mstxan.collect.configuration import capture_entries
 from mstxan.collect.outcome import Outcome, Request
 from mstxan.collect.parallel import json_object, parallel_layout
 from mstxan.collect.parts import add_parts
+from mstxan.collect.superseded import fell_back
 from mstxan.model.run import NO_STEP
 from mstxan.model.table import Strings
 from mstxan.read.captures import Capture
@@ -47,11 +48,7 @@ def summarise_tables(failed: Outcome, side: SideFiles, request: Request) -> list
         outcomes.append(outcome)
 
     first = outcomes[0]
-    for problem in failed.problems:
-        reason = problem.message
-        if reason.key != "read.side_file":
-            reason = Message("read.fell_back", reason=reason, used=first.path, remedy=reason.remedy)
-        first.report(reason, problem.path)
+    first.problems += [fell_back(problem, first) for problem in failed.problems]
     for path, failure in failures.items():
         if len(outcomes) == 1:
             first.report(failure, shown[path])
@@ -129,6 +126,9 @@ def _add_tables(
     checksum = zlib.crc32(repr([source.busy_times for source in bundle.sources]).encode())
     outcome.fingerprint = (len(rows["step"]), checksum, outcome.extent[0], int(rows["step"].sum()))
     outcome.advice = [_what_is_lacking(combined)]
+    knows_groups = "world" in outcome.parallel.sizes or any(group.size for group in outcome.stated_groups)
+    if "calls" in part.details and not knows_groups and not outcome.from_cluster:
+        outcome.advice.append(Message("summaries.no_groups"))
 
 
 def _what_is_lacking(combined: Combined) -> Message:

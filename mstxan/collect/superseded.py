@@ -12,7 +12,8 @@ import numpy as np
 from mstxan.collect.outcome import Outcome
 from mstxan.collect.placed import Placed, differ, time_apart
 from mstxan.errors import Problem
-from mstxan.read.summaries.joining import agree
+from mstxan.read.summaries.sources import agree
+from mstxan.text import Message
 
 
 def without_superseded(outcomes: Sequence[Outcome]) -> tuple[list[Outcome], list[str]]:
@@ -101,8 +102,16 @@ def _busy_times(placed: Placed) -> list[float]:
     return [float(compute), float(exposed + hidden)]
 
 
+def fell_back(problem: Problem, tables: Outcome) -> Problem:
+    """A raw export's problem, saying which tables were read in its place."""
+    reason = problem.message
+    if reason.key != "read.side_file":
+        reason = Message("read.fell_back", reason=reason, used=tables.path, remedy=reason.remedy)
+    return Problem(reason, problem.path, tables.rank)
+
+
 def _in_place_of(tables: Outcome, lost: Outcome) -> Outcome:
-    problems = [Problem(problem.message, problem.path, tables.rank) for problem in lost.problems]
+    problems = [fell_back(problem, tables) for problem in lost.problems]
     return replace(
         tables,
         capture=replace(tables.capture, folder=lost.capture.folder),

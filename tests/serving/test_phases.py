@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import mstxan
+from mstxan.text import duration_text
 from tests.captures import Capture
 from tests.serving.engine import serve, sglang, vllm
 from tests.support import read_summary
@@ -154,3 +155,12 @@ def test_real_traces_of_one_iteration_name_its_phase(shared, sample, phase):
     summary = analysis(shared / "samples/gpu" / sample).summary
     assert summary["steps"] == [0]
     assert phases(summary) == {"": (phase, 1)}
+
+
+def test_the_report_has_a_tile_for_each_phase(prof, tmp_path, open_page):
+    serve(prof, ranks=1, steps=10)
+    result = analysis(prof)
+    text = open_page(result.write(tmp_path / "out")).inner_text("main")
+    for row in result.summary["phases"]:
+        assert f"Step time: {row['phase']}" in text
+        assert f"99th percentile {duration_text(1000 * row['p99_us'])}" in text

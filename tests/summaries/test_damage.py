@@ -1,10 +1,13 @@
 """Summary tables that went through a spreadsheet, were cut, or were damaged."""
 
 import random
+from contextlib import suppress
 
 import pytest
 
 from mstxan import MstxanError
+from mstxan.collect.load import Source, load_run
+from mstxan.collect.outcome import Request
 from tests.summaries.tables import job, write_cluster
 from tests.summaries.test_tables import CALLS, KERNELS, STEP_TABLE, analysis, sums, true_sums
 
@@ -21,6 +24,23 @@ def test_a_table_as_a_european_excel_saves_it(prof):
     result = analysis(prof)
     assert sums(result) == true_sums([RANK])
     assert not result.problems
+
+
+def test_durations_may_have_another_decimal_mark_than_the_starts_that_excel_kept_as_text(prof):
+    rows = ["Add;1764246877073569.640\t;6,700;0", "Add;1764246877074569.640\t;2,700;993,300000"]
+    (prof / KERNELS).write_text("\n".join(["Name;Start Time(us);Duration(us);Wait Time(us)", *rows, ""]))
+    assert analysis(prof).breakdown.loc[0, ["Step(Us)", "Compute(Us)"]].tolist() == [1002.7, 9.4]
+
+
+@pytest.mark.parametrize("label", ["合计", 75])
+def test_a_row_of_totals_is_no_step(prof, label):
+    totals = [sum(column) for column in zip(*RANK.figures().values(), strict=True)]
+    (prof / STEP_TABLE).write_text(
+        RANK.step_trace_time() + ",".join(map(str, [label, *totals])) + "\n", "utf-8"
+    )
+    result = analysis(prof)
+    assert sums(result) == true_sums([RANK])
+    assert "lines 8" in messages(result)
 
 
 def test_starts_cut_to_15_digits_still_give_the_exact_compute(prof):
@@ -88,19 +108,23 @@ def damaged(data, noise):
     return bytes(data)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_cuts_and_mutations_never_crash(tmp_path, seed):
-    noise = random.Random(seed)
+def test_cuts_and_mutations_never_crash(tmp_path):
+    noise = random.Random(0)
     RANK.write(tmp_path / "whole", KERNELS, "op_summary.csv", STEP_TABLE, CALLS, "analysis.db")
-    write_cluster(tmp_path / "whole", job(ranks=2), [(0, 1)], as_database=bool(seed % 2))
-    for number, file in enumerate(sorted((tmp_path / "whole").rglob("*.*"))):
-        (folder := tmp_path / str(number)).mkdir()
-        (folder / file.name).write_bytes(damaged(file.read_bytes(), noise))
-        try:
-            result = analysis(folder / file.name)
-        except MstxanError as error:
-            said = " ".join(str(problem.message) for problem in error.problems)
-        else:
-            said = messages(result)
-            assert not (result.breakdown.select_dtypes("float") < 0).any().any()
-        assert "unexpected" not in said.lower()
+    for as_database in (False, True):
+        write_cluster(tmp_path / f"whole/{as_database}", job(ranks=2), [(0, 1)], as_database)
+    for file in sorted((tmp_path / "whole").rglob("*.*")):
+        for _ in range(12):
+            copy = tmp_path / file.name
+            copy.write_bytes(damaged(file.read_bytes(), noise))
+            try:
+                run = load_run(Source([copy], jobs=1), Request(), lambda done, total: None)
+            except MstxanError as error:
+                problems = error.problems
+            else:
+                problems = run.problems
+                assert not (run.breakdown.select_dtypes("float") < 0).any().any()
+            assert "read.unexpected" not in {problem.message.key for problem in problems}
+        # Judging takes longer than reading, so only each table's last damage goes all the way.
+        with suppress(MstxanError):
+            assert analysis(copy).summary["basis"] == "summary"

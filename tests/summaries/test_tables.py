@@ -160,6 +160,14 @@ def test_a_real_database_of_two_ranks_in_eight_does_not_call_waiting_transfer(sh
     assert (rows["Waiting(Us)"] > 80_000).all()
 
 
+def test_the_matrix_shows_that_real_tables_lack_most_of_their_group(shared, prof):
+    left_out = shutil.ignore_patterns("trace_view.json")
+    shutil.copytree(shared / "samples/ddp-text", prof / "job", ignore=left_out, copy_function=shutil.copyfile)
+    assert (analysis(prof).breakdown["Waiting(Us)"] > 80_000).all()
+    alone = analysis(*sorted(prof.rglob(KERNELS)))
+    assert any("passes for transfer" in note for note in alone.summary["notes"])
+
+
 def write_raw(folder, faults=()):
     """A marked job, with each rank's true step table beside its database."""
     files = simulate(Job(ranks=4, steps=5, work=100e6, faults=faults)).write(folder, fillers=100)

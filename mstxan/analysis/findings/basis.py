@@ -19,6 +19,8 @@ from mstxan.analysis.replay.judged_steps import JudgedSteps
 from mstxan.analysis.replay.measured import measured_schedule
 from mstxan.analysis.replay.rendezvous import with_waiting_sends
 from mstxan.analysis.replay.schedule import Schedule
+from mstxan.analysis.time_shares import basis_of
+from mstxan.model import breakdown
 from mstxan.model.run import Run
 from mstxan.model.table import Mask
 
@@ -46,7 +48,7 @@ def why_not_replay(run: Run, judged: JudgedSteps, markers: MarkerNames, override
     # Ranks with only the step table have no segments. A few are left unjudged; many decide for all.
     with_segments = len(np.unique(judged.locate(run.segments)[1]))
     if with_segments <= _LEAST_REPLAYED_SHARE * judged.present.any(axis=1).sum():
-        return "totals"
+        return "summary" if basis_of(run) is breakdown.Basis.SUMMARY else "totals"
     if (overrides.wait & ~markers.is_call).any() or (overrides.work & markers.is_call).any():
         return "overridden"
     matched_members = run.calls["member"].to_numpy()[run.matches["call"].to_numpy()]

@@ -6,7 +6,7 @@ Their wait times are not used. They describe one of a collective's planes, and m
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,6 +24,8 @@ from mstxan.text import Message
 
 T = TypeVar("T")
 TOTALS = "Total Op Info"
+_MOST_RANKS = 1 << 24
+"""A larger number is no rank. HCCL writes 4294967295 for none."""
 _LATEST_US = 2**62 / 1_000
 
 
@@ -41,6 +43,8 @@ _OfRank = dict[str, dict[str, dict[str, _Call]]]
 """By step, by `p2p` or `collective`, and by `name@group`."""
 _OfCluster = dict[str, dict[str, dict[str, dict[str, _Call]]]]
 """By the group's ranks, by step, by `name@group`, and by rank."""
+_Links = dict[str, dict[str, dict[str, dict[str, object]]]]
+"""As `_OfRank`, and then by link, such as `0-7`."""
 _Entry = tuple[str, str, str, _Times]
 """Rank, step, `name@group` and times."""
 
@@ -54,6 +58,8 @@ def read_communication(file: Path, kind: SummaryKind, strings: Strings) -> list[
         entries, groups = list(_cluster_entries(by_group)), _groups(by_group)
     else:
         entries = list(_rank_entries(_decoded(text, _OfRank, file)))
+        if file.name == kind.value:
+            groups = _groups_in_matrix(file.with_name("communication_matrix.json"), problems)
     entries = [entry for entry in entries if not entry[2].startswith(TOTALS)]
     if not entries:
         return []
@@ -143,6 +149,31 @@ def _cluster_entries(by_group: _OfCluster) -> Iterator[_Entry]:
         for step, calls in by_step.items():
             for label, by_rank in calls.items():
                 yield from ((rank, step, label, call.times) for rank, call in by_rank.items())
+
+
+def _groups_in_matrix(file: Path, problems: list[Message]) -> dict[str, Group]:
+    """The links of a group show how many members it has at least, captured or not."""
+    try:
+        by_step = _decoded(read_text(file), _Links, file) if file.is_file() else {}
+    except MstxanError as error:
+        problems.append(error.message)
+        return {}
+    return groups_by_links(
+        (label.partition("@")[2], link.rpartition("-")[2])
+        for by_type in by_step.values()
+        for calls in by_type.values()
+        for label, links in calls.items()
+        for link in links
+    )
+
+
+def groups_by_links(links: Iterable[tuple[str, str]]) -> dict[str, Group]:
+    """From each link's group, and the rank within the group that it leads to."""
+    sizes: dict[str, int] = defaultdict(int)
+    for name, peer in links:
+        if identifier(peer) < _MOST_RANKS:
+            sizes[name] = max(sizes[name], identifier(peer) + 1)
+    return {name: Group(least_size=size) for name, size in sizes.items()}
 
 
 def _groups(by_group: _OfCluster) -> dict[str, Group]:

@@ -11,7 +11,7 @@ from mstxan.errors import MstxanError
 from mstxan.model.events import Group
 from mstxan.model.table import MISSING, Floats, Ints, Strings, encodable
 from mstxan.read.database.sqlite_file import Database, open_database
-from mstxan.read.summaries.communication import TOTALS, calls_by_rank, calls_of, groups_used
+from mstxan.read.summaries.communication import TOTALS, calls_by_rank, calls_of, groups_by_links, groups_used
 from mstxan.read.summaries.kinds import CLUSTER_TABLES, RANK_TABLES, SummaryKind
 from mstxan.read.summaries.sources import LONGEST_NS, Ops, Source, identifier
 from mstxan.read.summaries.step_table import figure_sources, figures_of, ranks_in, stages_of
@@ -22,8 +22,6 @@ _STEP_TABLES = ("StepTraceTime", "ClusterStepTraceTime")
 _CALL_TABLES = ("CommAnalyzerTime", "ClusterCommunicationTime", "ClusterCommAnalyzerTime")
 _GROUP_TABLES = ("CommunicationGroup", "CommunicationGroupMapping")
 _FIGURES = ("computing", "communication_not_overlapped", "overlapped", "free")
-_MOST_RANKS = 1 << 24
-"""A larger number is no rank. HCCL writes 4294967295 for none."""
 
 
 def has_cluster_tables(file: Path) -> bool:
@@ -101,11 +99,9 @@ def _calls(database: Database, file: Path, strings: Strings) -> dict[int | None,
 
 def _groups(database: Database) -> dict[str, Group]:
     """A rank's own file shows a group's least size by its links. The cluster's file lists the members."""
-    sizes: dict[str, int] = {}
-    for name, peer in zip(*_columns(database, "CommAnalyzerMatrix", "group_name", "dst_rank"), strict=True):
-        if identifier(peer) < _MOST_RANKS:
-            sizes[name] = max(sizes.get(name, 0), identifier(peer) + 1)
-    groups = {name: Group(least_size=size) for name, size in sizes.items()}
+    groups = groups_by_links(
+        zip(*_columns(database, "CommAnalyzerMatrix", "group_name", "dst_rank"), strict=True)
+    )
     for table in _GROUP_TABLES:
         columns = _columns(database, table, "group_name", "rank_set", "pg_name")
         for name, rank_set, label in zip(*columns, strict=True):
@@ -115,15 +111,12 @@ def _groups(database: Database) -> dict[str, Group]:
 
 def _hosts_and_devices(database: Database) -> dict[int | None, tuple[str, int | None]]:
     hosts = dict(zip(*_columns(database, "HostInfo", "hostUid", "hostName"), strict=True))
-    rows = zip(*_columns(database, "RankDeviceMap", "rankId", "deviceId", "hostUid"), strict=True)
-    return {
-        identifier(rank): (
-            encodable(hosts.get(host, "")),
-            None if device_number == MISSING else device_number,
-        )
-        for rank, device, host in rows
-        for device_number in [identifier(device)]
-    }
+    columns = _columns(database, "RankDeviceMap", "rankId", "deviceId", "hostUid")
+    places: dict[int | None, tuple[str, int | None]] = {}
+    for rank, device, host in zip(*columns, strict=True):
+        number = identifier(device)
+        places[identifier(rank)] = encodable(hosts.get(host, "")), None if number == MISSING else number
+    return places
 
 
 def _metadata(database: Database) -> dict[str, object]:

@@ -16,15 +16,12 @@ from mstxan.read.summaries.communication import read_communication
 from mstxan.read.summaries.databases import read_database
 from mstxan.read.summaries.kernel_table import read_kernel_table
 from mstxan.read.summaries.kinds import KERNEL_COLUMNS, SummaryKind, rank_in_name
-from mstxan.read.summaries.sources import Source
+from mstxan.read.summaries.sources import Source, agree
 from mstxan.read.summaries.step_table import read_step_table
 from mstxan.text import Message
 
 T = TypeVar("T")
 _SLICE = re.compile(r"_slice_\d+")
-_SAME_SHARE = 1e-6
-_SAME_NS = 500
-"""Two tables of one capture agree to the rounding of their floats. Two ranks hardly ever do."""
 
 
 @dataclass(eq=False)
@@ -62,11 +59,6 @@ def read_bundles(
         source for source in sources if len(source.kernels) or len(source.calls) or len(source.figures)
     ]
     return _with_leftovers_joined(_bundled(sources, one_capture)), failures
-
-
-def agree(one: float, other: float) -> bool:
-    """Whether two measured sums of time are the same."""
-    return min(one, other) > 0 and abs(one - other) <= _SAME_SHARE * one + _SAME_NS
 
 
 def _tables(files: Sequence[SummaryFile]) -> list[tuple[SummaryKind, list[Path]]]:

@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from mstxan.errors import MstxanError
 from mstxan.model.table import MISSING, Ints, Mask, Strings, Table, encodable
 from mstxan.read.host_side import named, renamed
 from mstxan.read.kernel_names import ASCEND_COPIES, ascend_operator, is_ascend_communication
+from mstxan.read.sheets import number_formats
 from mstxan.read.sheets.reader import Rows, open_sheet
 from mstxan.read.sheets.rounded_times import EXCEL_STEP_NS, rounding_step, shortened
 from mstxan.read.summaries.kinds import KERNEL_COLUMNS, SummaryKind
@@ -27,6 +29,7 @@ _IDENTIFIERS = {
     "stream": "Stream ID",
     "task": "Task ID",
 }
+_WAIT_COLUMNS = ("Wait Time(us)", "Task Wait Time(us)")
 _COMMUNICATION_CORES = ("HCCL", "COMMUNICATION")
 _NUMBERED_CALL = re.compile(r".*_\d+_-?\d+_\d+")
 """`hcom_allReduce__210_4_1`. The task that drives it, such as `allreduceAicpuKernel`, has no numbers."""
@@ -78,17 +81,16 @@ def read_kernel_table(files: Sequence[Path], kind: SummaryKind, strings: Strings
 
 def _read_slice(file: Path, kind: SummaryKind, strings: Strings, problems: list[Message]) -> _Lines:
     name, start, duration, op_type, core = KERNEL_COLUMNS[kind]
-    texts = (name, op_type, core, *_IDENTIFIERS.values())
+    texts = (name, start, op_type, core, *_IDENTIFIERS.values())
     batches = []
     with open_sheet(file, KERNEL_COLUMNS[kind], problems, least=2) as sheet:
         sheet.require(name, start, duration)
-        for batch in sheet.batches(texts=texts, numbers=(start, duration)):
+        # The wait times are read only as more evidence of which decimal mark the durations have.
+        for batch in sheet.batches(texts=texts, numbers=(duration, *_WAIT_COLUMNS)):
             rows = sheet.without_cut_end(batch)
             lines = _lines(rows, kind, strings)
             usable = (lines.start > 0) & (lines.duration >= 0) & (lines.duration < LONGEST_NS)
             usable &= _is_near_the_others(lines.start)
-            # Where the other cells are whole, one that a spreadsheet shortened is the damage.
-            usable &= ~shortened(rows.cells[start]) | (lines.rounding > 1)
             sheet.skipped.update(rows.lines[~usable].tolist())
             batches.append(lines.take(usable))
     return _Lines.concat(batches)
@@ -99,7 +101,7 @@ def _lines(rows: Rows, kind: SummaryKind, strings: Strings) -> _Lines:
         return MISSING if text.strip() in ("", "N/A") else strings.code(encodable(text.strip()))
 
     name, start, duration, op_type, core = KERNEL_COLUMNS[kind]
-    starts = rows.integers(start, places=3)
+    starts, rounding = _start_times(rows.cells[start], start)
     return _Lines.of(
         **{field: rows.coded(column, identifier) for field, column in _IDENTIFIERS.items()},
         name=rows.coded(name, code).clip(min=0),
@@ -107,8 +109,18 @@ def _lines(rows: Rows, kind: SummaryKind, strings: Strings) -> _Lines:
         core=rows.coded(core, code),
         start=starts,
         duration=rows.integers(duration, places=3),
-        rounding=rounding_step(rows.written[start], starts),
+        rounding=rounding,
     )
+
+
+def _start_times(written: pa.Array, column: str) -> tuple[Ints, int]:
+    """With the ns that they were rounded to. Excel keeps them as text, so their decimal mark is their own."""
+    tidy = number_formats.tidied(written, column)
+    plain, _ = number_formats.plain(tidy, number_formats.decimal_mark([tidy]) or ".")
+    starts = number_formats.scaled(plain, 3, MISSING)
+    rounding = rounding_step(written, starts)
+    # Where the other cells are whole, one that a spreadsheet shortened is the damage.
+    return np.where(shortened(plain) & (rounding == 1), MISSING, starts), rounding
 
 
 def _is_near_the_others(starts: Ints) -> Mask:

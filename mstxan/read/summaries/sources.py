@@ -17,6 +17,9 @@ from mstxan.text import Message
 
 LONGEST_NS = 30 * 86_400 * 10**9
 """No step or kernel takes a month, so a larger number is damage."""
+_SAME_SHARE = 1e-6
+_SAME_NS = 500
+"""Two tables of one capture agree to the rounding of their floats. Two ranks hardly ever do."""
 _WHOLE_NUMBER = re.compile(r"(?:step\s?)?(\d{1,15})(?:[.,]0*)?", re.IGNORECASE)
 
 
@@ -102,6 +105,11 @@ class Source:
         compute = self.kernels.busy_time() or int(figures.compute.sum())
         communication = int((figures.communication + figures.overlapped.clip(min=0)).sum())
         return compute, self.calls.busy_time() or communication
+
+
+def agree(one: float, other: float) -> bool:
+    """Whether two measured sums of time are the same."""
+    return min(one, other) > 0 and abs(one - other) <= _SAME_SHARE * one + _SAME_NS
 
 
 def identifier(text: str) -> int:

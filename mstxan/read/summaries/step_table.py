@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mstxan.errors import MstxanError
-from mstxan.model.table import MISSING, Ints
+from mstxan.model.table import MISSING, Ints, Mask
 from mstxan.read.sheets.reader import open_sheet
 from mstxan.read.summaries.kinds import STEP_COLUMNS, SummaryKind
 from mstxan.read.summaries.sources import Figures, Source, first_of_each, identifier, rows_by_owner
@@ -38,6 +38,7 @@ def read_step_table(file: Path, kind: SummaryKind) -> list[Source]:
         # A stage's row holds the largest of each figure among its ranks, so it only says who they are.
         is_stage = rows.coded("Type", lambda text: text.strip().lower() == "stage") == 1
         usable = figures.is_possible() & ~is_stage & ((rank != MISSING) | (not sheet.has(rank_column)))
+        usable &= ~_is_total(figures)
         sheet.skipped.update(rows.lines[~usable & ~is_stage].tolist())
     if not usable.any():
         raise MstxanError(problems[0] if problems else Message("sheet.no_rows", file=file.name))
@@ -46,6 +47,16 @@ def read_step_table(file: Path, kind: SummaryKind) -> list[Source]:
     device = rows.coded("Device_id", identifier)
     sources = figure_sources(file, kind, figures.take(usable), rank[usable], device[usable])
     return [replace(source, stage=stages.get(source.rank), problems=problems) for source in sources]
+
+
+def _is_total(figures: Figures) -> Mask:
+    """A row added in a spreadsheet: one without a step among numbered ones, or the sum of the others."""
+    is_total: Mask = (figures.step == MISSING) & (figures.step != MISSING).any()
+    if len(figures) > 2:
+        above = figures.take(slice(-1))
+        sums = [(above.compute.sum(), figures.compute[-1]), (above.duration.sum(), figures.duration[-1])]
+        is_total[-1] |= all(abs(whole - last) <= _FLOAT_ERROR_NS * len(figures) for whole, last in sums)
+    return is_total
 
 
 def figures_of(step: Ints, compute: Ints, communication: Ints, overlapped: Ints, idle: Ints) -> Figures:
