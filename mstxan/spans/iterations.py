@@ -114,7 +114,7 @@ def _repeating(recording: Recording, spans: Spans, are_markers: bool) -> Mask:
     names_a_phase = (
         per_text(strings, spans.message, lambda text: phase_in_words(_name(text)) is not None) == 1
     )
-    candidates = [is_outer & names_a_phase]
+    candidates: list[Mask] = [is_outer & names_a_phase]
     # A user who marks a loop by any other name has `--step-marker`.
     if not are_markers and len(recording.kernels):
         family = per_text(strings, spans.message, lambda text: strings.code(_family(text)))
