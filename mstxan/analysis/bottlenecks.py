@@ -9,9 +9,10 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
+from mstxan.analysis.collectives import call_times
 from mstxan.analysis.marker_times import marker_times
 from mstxan.analysis.phase_times import runs_by_phase
-from mstxan.analysis.step_times import in_judged_steps, judged_steps
+from mstxan.analysis.step_times import judged_steps
 from mstxan.analysis.time_shares import (
     basis_of,
     breakdown_percent,
@@ -239,7 +240,8 @@ class _Explainer:
 
     def waiting(self, time: float) -> _Explanation:
         run = self._run
-        calls = run.calls[in_judged_steps(run, run.calls) & (run.calls["waiting"] > 0)]
+        calls = call_times(run)
+        calls = calls[calls["waiting"] > 0]
         places = _named_times(self._by_marker(calls, "waiting"))
         whole = self._means["waiting"]
         by_latecomer = calls[calls["last_rank"] >= 0].groupby("last_rank")["waiting"].sum()
@@ -285,13 +287,10 @@ class _Explainer:
         return self._self_times("communication") + other.where(other.index.isin(list(self._waiting)), 0)
 
     def _transfer_times(self) -> pd.Series:
-        calls = self._run.calls[in_judged_steps(self._run, self._run.calls)]
-        return self._by_marker(calls.assign(moving=calls["exposed"] - calls["waiting"].fillna(0)), "moving")
+        return self._by_marker(call_times(self._run), "moving")
 
     def _by_marker(self, calls: pd.DataFrame, column: str) -> pd.Series:
-        means = calls.groupby("marker")[column].sum() / len(self._steps)
-        names = self._run.markers["name"].to_numpy(object)[means.index.to_numpy(np.int64)]
-        return pd.Series(means.to_numpy(), pd.Index(names, dtype=object))
+        return pd.Series(calls[column].to_numpy() / len(self._steps), pd.Index(calls["name"], dtype=object))
 
     def _spread(self, part: str) -> Message | None:
         """The ranks with the least and the most of a part."""

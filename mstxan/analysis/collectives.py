@@ -8,6 +8,7 @@ import pandas as pd
 from mstxan.analysis.matching.arrays import ROWS_PER_BATCH
 from mstxan.analysis.matching.exposure import LEAST_JUDGED_SHARE
 from mstxan.analysis.memo import once_per_run
+from mstxan.analysis.step_times import in_judged_steps
 from mstxan.model.calls import Operation
 from mstxan.model.collective_columns import typed
 from mstxan.model.run import Run
@@ -24,17 +25,56 @@ _ROW = [*_KIND, "size_class"]
 @once_per_run
 def collective_table(run: Run) -> pd.DataFrame:
     """The columns of `model.collective_columns`, with times in ns. Each role's longest rows come first."""
-    return _from_calls(run) if len(run.calls) else run.saved.get("collectives", typed(pd.DataFrame()))
+    if "collectives" in run.saved:
+        return run.saved["collectives"]
+    return _from_calls(run) if len(run.calls) else typed(pd.DataFrame())
+
+
+@once_per_run
+def call_times(run: Run) -> pd.DataFrame:
+    """The calls' exposed time over all judged steps, in two parts: `waiting`, and `moving` for the rest.
+
+    A row per role, marker and `last_rank`, with the marker's name.
+    """
+    if "call_times" in run.saved:
+        return run.saved["call_times"]
+    member_role, roles = pd.factorize(run.members["role"])
+    keys = ["role", "marker", "last_rank"]
+    sums = []
+    for calls in _batches(run):
+        is_judged = in_judged_steps(run, calls)
+        member, marker, last_rank, waiting, exposed = (
+            calls[name].to_numpy()[is_judged]
+            for name in ("member", "marker", "last_rank", "waiting", "exposed")
+        )
+        columns = {
+            "role": member_role[member],
+            "marker": marker,
+            "last_rank": last_rank,
+            "waiting": waiting,
+            "moving": exposed - np.nan_to_num(waiting),
+        }
+        sums.append(pd.DataFrame(columns, copy=False).groupby(keys, as_index=False).sum())
+    table = _added_up(sums, keys)
+    names = np.append(run.markers["name"].to_numpy(object), "")
+    return table.assign(role=np.asarray(roles, object)[table["role"]], name=names[table["marker"]])
+
+
+def _batches(run: Run) -> list[pd.DataFrame]:
+    firsts = range(0, max(len(run.calls), 1), ROWS_PER_BATCH)
+    return [run.calls.iloc[first : first + ROWS_PER_BATCH] for first in firsts]
+
+
+def _added_up(sums: list[pd.DataFrame], keys: list[str]) -> pd.DataFrame:
+    """The batches' sums as one."""
+    return sums[0] if len(sums) == 1 else pd.concat(sums).groupby(keys, as_index=False).sum()
 
 
 def _from_calls(run: Run) -> pd.DataFrame:
     role, roles = pd.factorize(run.members["role"])
-    batches = [
-        run.calls.iloc[first : first + ROWS_PER_BATCH] for first in range(0, len(run.calls), ROWS_PER_BATCH)
-    ]
+    batches = _batches(run)
     crowded = _kinds_with_many_sizes(batches, role)
-    by_last_rank = pd.concat([_sums(batch, role, crowded) for batch in batches])
-    by_last_rank = by_last_rank.groupby([*_ROW, "last_rank"], as_index=False).sum()
+    by_last_rank = _added_up([_sums(batch, role, crowded) for batch in batches], [*_ROW, "last_rank"])
     rows = by_last_rank.drop(columns="last_rank").groupby(_ROW, as_index=False).sum()
     named = by_last_rank[by_last_rank["last_rank"] != MISSING]
     most_often = named.sort_values(["calls", "waiting"], ascending=False, kind="stable").drop_duplicates(_ROW)
@@ -108,7 +148,7 @@ def _sums(calls: pd.DataFrame, role: Ints, crowded: Ints) -> pd.DataFrame:
     table = pd.DataFrame(values)
     # A gloo send's slice stays open long after it is done, and that time is neither of the two.
     table["total"] = (table["transfer"] + table["waiting"]).fillna(table["total"])
-    return table.groupby([*_ROW, "last_rank"], as_index=False, sort=False).sum()
+    return table.groupby([*_ROW, "last_rank"], as_index=False).sum()
 
 
 def _described_groups(run: Run) -> pd.DataFrame:

@@ -100,6 +100,7 @@ def analyze(
     from mstxan.analysis.filters import Filters, narrow_listing, narrow_ranks_and_steps
     from mstxan.analysis.findings.diagnosis import diagnose
     from mstxan.analysis.matching import match_run
+    from mstxan.analysis.replay.sampling import with_sampled_calls, with_sampled_segments
     from mstxan.analysis.soundness import with_warnings
     from mstxan.analysis.step_times import with_step_flags
     from mstxan.api.results import Analysis
@@ -110,7 +111,10 @@ def analyze(
     run = with_step_flags(run)
     filters = Filters(chosen_ranks, chosen_steps, includes, excludes, texts["domain"])
     run = narrow_ranks_and_steps(run, filters)
+    if not (chosen_steps or timeline):
+        run = with_sampled_segments(run)
     run = match_run(run)
+    run = with_sampled_calls(run)
     run = with_warnings(run, narrow_listing(run, filters))
     diagnosis = diagnose(run, work=working, wait=waiting, what_ifs=what_ifs)
     run = narrow_listing(run, filters)

@@ -105,6 +105,11 @@ class Run:
     In order of `match`. `waits` is false for a send, or a broadcast's root, that ends without the others;
     `complete`, if a member has no record.
     """
+    sampled_steps: pd.DataFrame | None = None
+    """Of a run too large to replay whole, the steps whose segments, calls and matches are kept.
+
+    member, step, and weight: how many steps it stands for.
+    """
     call_groups: pd.DataFrame = field(default_factory=lambda: empty_table("call_groups"))
     """The groups that calls run in: role, replica, name, label (`tp`, …; "" if unknown), size (0 if unknown),
     captured (how many of its members are), ranks (in its own order; empty if unknown) and absent (a tuple).
@@ -121,7 +126,7 @@ class Run:
     saved: dict[str, pd.DataFrame] = field(default_factory=dict)
     """From an earlier output folder, sums whose rows are gone: `operators`, `collectives`, `idle`, `devices`.
 
-    Each is as the analysis that made it returns it.
+    Each is as the analysis that made it returns it. A sampled run has `collectives` and `call_times` here.
     """
     missing_ranks: dict[str, list[int]] = field(default_factory=dict)
     """By role, the job's ranks that gave no data, absent or unreadable, unless --ranks left them out."""

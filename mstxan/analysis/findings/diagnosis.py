@@ -142,7 +142,8 @@ def _what_if(jobs: list[list[Priced]], number: int, text: str) -> WhatIf:
         return WhatIf(text, None, None)
     shares = [sum(role.what_if_savings[number] for role in job) / _step_time(job) for job in jobs]
     share, job = max(zip(shares, jobs, strict=True), key=lambda entry: abs(entry[0]))
-    measured = sum(float(robust.mean(role.load.judged.duration)) for role in job)
+    steps = [role.load.judged for role in job]
+    measured = sum(float(robust.mean(judged.duration * judged.relative_weights)) for judged in steps)
     return WhatIf(text, None if np.isnan(measured) else measured * (1 - share), 100 * share)
 
 

@@ -39,6 +39,9 @@ def _of_ranks(load: Workload) -> Iterator[tuple[str, dict[str, object]]]:
         yield "ranks", {"ranks": which_ranks(load, ~is_judged)}
     if load.judged.warm_up:
         yield "warm_up", {"steps": numbers_text(load.judged.warm_up)}
+    if (load.judged.weights > 1).any():
+        steps = numbers_text(load.judged.labels.tolist())
+        yield "sampled", {"steps": steps, "count": load.steps, "total": int(load.judged.weights.sum())}
 
 
 def _of_evidence(basis: Basis) -> Iterator[tuple[str, dict[str, object]]]:

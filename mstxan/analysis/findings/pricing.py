@@ -67,7 +67,7 @@ def price(basis: Basis, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
     for number, (chosen, factor) in enumerate(what_ifs):
         scenarios["what if", number] = [what_if(schedule, load.markers, chosen, factor)]
 
-    replayed = replay(schedule, list(scenarios.values()))
+    replayed = replay(schedule, list(scenarios.values()), load.judged.relative_weights)
 
     step = {name: time / load.steps for name, time in zip(scenarios, replayed.scenarios, strict=True)}
     return Priced(

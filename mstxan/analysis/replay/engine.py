@@ -33,19 +33,23 @@ class Replayed:
         return abs(self.unedited / self.measured - 1)
 
 
-def replay(schedule: Schedule, scenarios: Sequence[Sequence[Edit]]) -> Replayed:
-    """How long the steps take as they were, and with each list of edits."""
+def replay(
+    schedule: Schedule, scenarios: Sequence[Sequence[Edit]], weights: Floats | float = 1.0
+) -> Replayed:
+    """How long the steps take as they were, and with each list of edits. `weights` are by step."""
     # Scenarios often coincide, as when there is nothing to cure. The unedited one comes first.
     keys = [tuple(map(id, edits)) for edits in scenarios]
     distinct: dict[tuple[int, ...], Sequence[Edit]] = {(): (), **dict(zip(keys, scenarios, strict=True))}
     scenarios = list(distinct.values())
     job = _separate_jobs(schedule)
+    window_weights = np.empty(schedule.window[-1] + 1)
+    window_weights[schedule.window] = weights
     measured = 0.0
     totals = np.zeros(len(scenarios))
     paths = []
     for windows in _batches(schedule):
         graph = Graph(schedule, windows)
-        clock = _JobClock(graph.lines, job)
+        clock = _JobClock(graph.lines, job, window_weights)
         measured += clock.elapsed(graph.lines.closes[:, None])[0]
         at_once = max(_DURATIONS_AT_ONCE // graph.edges, 1)
         for first in range(0, len(scenarios), at_once):
@@ -54,6 +58,8 @@ def replay(schedule: Schedule, scenarios: Sequence[Sequence[Edit]]) -> Replayed:
             totals[first : first + at_once] += clock.elapsed(closes)
             if first == 0:
                 paths.append(graph.critical_path(times[:, 0], clock.last_lines(closes[:, 0])))
+            del times
+        del graph  # Or it would still be in memory while the next is built.
     segments, calls = (np.sort(np.concatenate(rows)) for rows in zip(*paths, strict=True))
     total = dict(zip(distinct, totals.tolist(), strict=True))
     return Replayed(measured, total[()], [total[key] for key in keys], segments, calls)
@@ -88,12 +94,13 @@ class _JobClock:
     Ranks that never meet in a call are timed apart, and averaged.
     """
 
-    def __init__(self, lines: Lines, job: Ints) -> None:
+    def __init__(self, lines: Lines, job: Ints, window_weights: Floats) -> None:
         key = lines.window * len(job) + job[lines.member]
         self._order = np.argsort(key, kind="stable")
         self._firsts = run_starts(key[self._order])
         self._sizes = np.diff(self._firsts, append=len(key))
-        self._weights = self._sizes / np.bincount(lines.window)[lines.window[self._order[self._firsts]]]
+        window = lines.window[self._order[self._firsts]]
+        self._weights = window_weights[window] * self._sizes / np.bincount(lines.window)[window]
         self._opens = self._latest(lines.opens)
 
     def _latest(self, moments: Floats) -> Floats:

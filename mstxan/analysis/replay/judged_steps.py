@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -31,11 +31,19 @@ class JudgedSteps:
     """The members' step numbers disagree, so their steps were lined up by order."""
     warm_up: list[int]
     """The numbers of the steps that were left out as warm-up."""
+    weights: Floats
+    """By step: how many steps it stands for, which is 1 unless the run was sampled."""
 
     @property
     def present(self) -> Mask:
         present: Mask = self.numbers != NO_STEP
         return present
+
+    @property
+    def relative_weights(self) -> Floats:
+        """`weights`, scaled to a mean of 1."""
+        relative: Floats = self.weights / self.weights.mean()
+        return relative
 
     @property
     def labels(self) -> Ints:
@@ -95,7 +103,7 @@ def line_up_steps(run: Run, role: str) -> JudgedSteps | None:
     # A step that is cut short on one rank holds up the others, so it is left out for all.
     is_whole = kept & ~is_warm_up & ~by_cell("cut", False).any(axis=0)
     kept = is_whole if is_whole.any() else kept
-    return JudgedSteps(
+    judged = JudgedSteps(
         role=role,
         members=members,
         numbers=numbers[:, kept],
@@ -103,6 +111,20 @@ def line_up_steps(run: Run, role: str) -> JudgedSteps | None:
         duration=by_cell("duration", np.nan)[:, kept],
         by_order=by_order,
         warm_up=numbers[:, is_warm_up & ~kept].max(axis=0).tolist(),
+        weights=np.ones(kept.sum()),
+    )
+    return judged if run.sampled_steps is None else _only_sampled(judged, run.sampled_steps)
+
+
+def _only_sampled(judged: JudgedSteps, sampled_steps: pd.DataFrame) -> JudgedSteps:
+    weights = np.nan_to_num(judged.spread(sampled_steps, "weight")).max(axis=0)
+    kept = weights > 0
+    return replace(
+        judged,
+        numbers=judged.numbers[:, kept],
+        opens=judged.opens[:, kept],
+        duration=judged.duration[:, kept],
+        weights=weights[kept],
     )
 
 

@@ -67,6 +67,8 @@ def _windows(judged: JudgedSteps, calls_per_step: float) -> Ints:
     pause = np.diff(judged.opens, axis=1) - judged.duration[:, :-1]
     is_paused = np.abs(pause) > _LONGEST_PAUSE * judged.duration[:, :-1]
     is_break = (is_paused | (present[:, 1:] != present[:, :-1])).any(axis=0)
+    # A window is replayed as one, so its steps must count alike.
+    is_break |= np.diff(judged.weights) != 0
 
     step = np.arange(present.shape[1])
     latest_break = np.maximum.accumulate(np.where(np.append(True, is_break), step, 0))

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import numpy as np
 import pandas as pd
 
-from mstxan.analysis.collectives import collective_table
-from mstxan.analysis.step_times import in_judged_steps
+from mstxan.analysis.collectives import call_times, collective_table
 from mstxan.analysis.time_shares import mean_step
 from mstxan.model.diagnosis import Diagnosis, Finding
 from mstxan.model.run import Run
@@ -98,15 +96,11 @@ def _holds_any(ranks_text: str, ranks: set[int]) -> bool:
 
 def _late_ranks(run: Run, diagnosis: Diagnosis) -> pd.DataFrame:
     """role, rank, captured, and the waiting for it per rank and judged step; the longest first."""
-    calls = run.calls[["member", "last_rank", "waiting"]]
-    late = in_judged_steps(run, run.calls) & (calls["last_rank"] != MISSING) & (calls["waiting"] > 0)
-    calls = calls[late]
-    role_codes, roles = pd.factorize(run.members["role"])
-    keys = [role_codes[calls["member"].to_numpy()], calls["last_rank"].to_numpy()]
-    waited = calls["waiting"].groupby(keys).sum()
-    role = np.asarray(roles, object)[waited.index.get_level_values(0)]
-    table = pd.DataFrame({"role": role, "rank": waited.index.get_level_values(1)})
-    table["waiting"] = waited.to_numpy() / mean_step(run)["steps"].reindex(role).to_numpy(float)
+    calls = call_times(run)
+    late = calls[(calls["last_rank"] != MISSING) & (calls["waiting"] > 0)]
+    waited = late.groupby(["role", "last_rank"], as_index=False)[["waiting"]].sum()
+    table = waited.rename(columns={"last_rank": "rank"})
+    table["waiting"] /= mean_step(run)["steps"].reindex(table["role"]).to_numpy(float)
     table = table.sort_values("waiting", ascending=False, kind="stable")
     blamed = [rank for finding in diagnosis.findings for rank in finding.ranks[:_MOST_LATE_RANKS]]
     table = table[(table.groupby("role").cumcount() < _MOST_LATE_RANKS) | table["rank"].isin(blamed)]

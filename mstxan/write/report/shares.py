@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
+from mstxan.analysis.collectives import call_times
 from mstxan.analysis.marker_times import marker_times, name_times
 from mstxan.analysis.step_times import judged_steps
 from mstxan.analysis.time_shares import critical_path_shares, idle_times, launch_wait, mean_step
@@ -70,11 +71,9 @@ def _marker_costs(run: Run, diagnosis: Diagnosis) -> pd.DataFrame:
 
 def _last_ranks(run: Run) -> pd.Series:
     """By the name of a collective, the rank for which the others waited longest."""
-    calls = run.calls[["marker", "last_rank", "waiting"]]
+    calls = call_times(run)
     late = calls[(calls["last_rank"] != MISSING) & (calls["marker"] >= 0) & (calls["waiting"] > 0)]
-    waited = late.groupby(["marker", "last_rank"], as_index=False).sum()
-    waited["name"] = run.markers["name"].to_numpy(object)[waited["marker"].to_numpy()]
-    by_name = waited.groupby(["name", "last_rank"], as_index=False)[["waiting"]].sum()
+    by_name = late.groupby(["name", "last_rank"], as_index=False)[["waiting"]].sum()
     longest = by_name.sort_values("waiting", ascending=False, kind="stable").drop_duplicates("name")
     return longest.set_index("name")["last_rank"]
 

@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from mstxan.analysis.matching.arrays import changes
+from mstxan.analysis.replay.sampling import in_sampled_steps
 from mstxan.analysis.time_shares import waiting_markers, work_and_wait
 from mstxan.model.breakdown import NO_MARKER, Basis
 from mstxan.model.diagnosis import Diagnosis
@@ -106,6 +107,7 @@ def _why_absent(run: Run) -> str:
 
 def _steps_with_segments(run: Run, times: pd.DataFrame) -> pd.DataFrame:
     """Those rows of `work_and_wait`. Summary tables do not say when a step opens, but their kernels do."""
+    times = times[in_sampled_steps(run, times)]
     if (times["start"] < 0).any():
         extents = run.segments.groupby(["member", "step"]).agg(first=("start", "min"), last=("end", "max"))
         times = times.join(extents, on=["member", "step"], how="inner")
