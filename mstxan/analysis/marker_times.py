@@ -35,9 +35,15 @@ def name_times(run: Run, waiting: Collection[str] = ()) -> pd.DataFrame:
 
     A name under several parents has the slowest rank of its costliest place.
     """
+    return _name_times(run, tuple(waiting))
+
+
+@once_per_run
+def _name_times(run: Run, waiting: tuple[str, ...]) -> pd.DataFrame:
     markers = marker_times(run, waiting).iloc[: len(run.markers)]
     inclusive = ["total", "share", *PARTS, "waiting"]
-    markers = markers.assign(**{name: markers[name].mask(_is_recursive(run)) for name in inclusive})
+    if (is_recursive := _is_recursive(run)).any():
+        markers = markers.assign(**{name: markers[name].mask(is_recursive) for name in inclusive})
     markers = markers[markers["shown"]].sort_values("total", ascending=False, kind="stable")
     own = ["self", *(f"self_{part}" for part in PARTS)]
     sums = markers.groupby("name", sort=False)[inclusive + own].sum(min_count=1)

@@ -87,10 +87,12 @@ def timed_steps(run: Run) -> pd.DataFrame:
 
 def is_partly_known(steps: pd.DataFrame) -> Mask:
     """Which rows of the breakdown come from summary tables that give only some of the step."""
-    partly: Mask = ((steps["basis"] == Basis.SUMMARY) & steps["duration"].isna()).to_numpy(bool)
+    is_summary = steps["basis"].to_numpy() == Basis.SUMMARY
+    partly: Mask = is_summary & np.isnan(steps["duration"].to_numpy(float))
     return partly
 
 
+@once_per_run
 def judged_steps(run: Run) -> pd.DataFrame:
     steps = timed_steps(run)
     return steps[steps["judged"]]
@@ -99,14 +101,14 @@ def judged_steps(run: Run) -> pd.DataFrame:
 def in_judged_steps(run: Run, table: pd.DataFrame) -> Mask:
     """Which rows of any table with `member` and `step` lie in a judged step."""
     steps = timed_steps(run)
-    left_out = steps.loc[~steps["judged"], _KEY]
+    is_left_out = ~steps["judged"].to_numpy()
     step = table["step"].to_numpy()
     judged: Mask = step != NO_STEP
     # Few steps are left out, so only the rows that share their numbers need a closer look.
-    suspects = np.flatnonzero(np.isin(step, left_out["step"].unique()))
+    suspects = np.flatnonzero(np.isin(step, steps["step"].to_numpy()[is_left_out]))
     if len(suspects):
         keys = pd.MultiIndex.from_arrays([table["member"].to_numpy()[suspects], step[suspects]])
-        judged[suspects] &= ~keys.isin(pd.MultiIndex.from_frame(left_out))
+        judged[suspects] &= ~keys.isin(pd.MultiIndex.from_frame(steps.loc[is_left_out, _KEY]))
     return judged
 
 

@@ -5,11 +5,12 @@ Times are ns per rank and judged step, NaN if unmeasured. Shares run from 0 to 1
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
+from mstxan.analysis.matching.arrays import sums_by_key
 from mstxan.analysis.memo import once_per_run
 from mstxan.analysis.step_times import in_judged_steps, is_partly_known, judged_steps, timed_steps
 from mstxan.model.breakdown import NO_MARKER, PARTS, Basis
@@ -19,6 +20,11 @@ from mstxan.model.table import Floats, Mask
 
 _KEY = ["member", "step"]
 _MEASURES = (*PARTS, "overlapped", "waiting")
+_OPERATOR_COLUMNS = {
+    **dict.fromkeys(("role", "marker", "operator", "framework_operator"), object),
+    **dict.fromkeys(("calls", "slowest_rank"), np.int64),
+    **dict.fromkeys(("total", "slowest", "mean", "share"), float),
+}
 
 
 def basis_of(run: Run) -> Basis:
@@ -33,9 +39,14 @@ def mean_parts(steps: pd.DataFrame) -> pd.Series:
     `duration` is the sum of the parts. It is the step time, unless that is unknown. Summary tables that do
     not give it may leave out most of the step, so there it is NaN, and with it every share.
     """
-    means = steps[list(_MEASURES)].sum(min_count=1) / max(len(steps), 1)
-    means["duration"] = np.nan if is_partly_known(steps).any() else means[list(PARTS)].sum(min_count=1)
-    return means
+    means = {name: _sum(steps[name].to_numpy(float)) / max(len(steps), 1) for name in _MEASURES}
+    whole = _sum(np.array([means[part] for part in PARTS]))
+    return pd.Series(means | {"duration": np.nan if is_partly_known(steps).any() else whole})
+
+
+def _sum(times: Floats) -> float:
+    """NaN only if nothing was measured."""
+    return np.nan if np.isnan(times).all() else float(np.nansum(times))
 
 
 @once_per_run
@@ -67,21 +78,26 @@ def work_and_wait(run: Run, waiting: Collection[str] = ()) -> pd.DataFrame:
     `wait` is communication, and `marked_wait`: the `other` time of the markers named in `waiting`.
     `work` is the rest, the rank's own time: input and idle time too, as they hold its peers up alike.
     """
-    steps, rows = timed_steps(run), run.self_times
-    marker = rows["marker"].to_numpy(np.int64)
+    return _work_and_wait(run, tuple(waiting))
 
-    def by_step(chosen: Mask, parts: list[str]) -> Floats:
-        some = rows[chosen]
-        sums = some[parts].sum(axis=1).groupby([some["member"], some["step"]]).sum()
-        return sums.reindex(pd.MultiIndex.from_frame(steps[_KEY]), fill_value=0).to_numpy(float)
+
+@once_per_run
+def _work_and_wait(run: Run, waiting: tuple[str, ...]) -> pd.DataFrame:
+    steps, rows = timed_steps(run), run.self_times
+    marker = rows["marker"].to_numpy()
+
+    def by_step(chosen: Mask, parts: Sequence[str]) -> Floats:
+        time = np.nansum([rows[part].to_numpy(float)[chosen] for part in parts], axis=0)
+        row_keys = [rows[key].to_numpy()[chosen] for key in _KEY]
+        return sums_by_key([steps[key].to_numpy() for key in _KEY], row_keys, time)[0]
 
     marked_wait = by_step(waiting_markers(run, waiting)[marker], ["other"])
-    wait = steps["communication"].fillna(0) + marked_wait
+    wait = np.nan_to_num(steps["communication"].to_numpy(float)) + marked_wait
     return steps.assign(
         marked_wait=marked_wait,
         wait=wait,
-        work=steps[list(PARTS)].sum(axis=1) - wait,
-        uncovered=np.where(steps["duration"].notna(), by_step(marker == NO_MARKER, list(PARTS)), np.nan),
+        work=np.nansum([steps[part].to_numpy(float) for part in PARTS], axis=0) - wait,
+        uncovered=np.where(steps["duration"].notna(), by_step(marker == NO_MARKER, PARTS), np.nan),
     )
 
 
@@ -116,18 +132,10 @@ def operator_times(run: Run, by_marker: bool = True) -> pd.DataFrame:
     """
     if "operators" in run.saved:
         return run.saved["operators"] if by_marker else _without_markers(run.saved["operators"])
-    rows = run.operators
-    member = rows["member"].to_numpy(np.int64)
-    names = np.append(run.markers["name"].to_numpy(object), "")
-    rows = rows.assign(
-        role=run.members["role"].to_numpy(object)[member],
-        marker=names[rows["marker"].to_numpy(np.int64)] if by_marker else "",
-        judged=rows["time"].where(in_judged_steps(run, rows), 0),
-    )
+    if run.operators.empty:
+        return pd.DataFrame({name: np.empty(0, dtype) for name, dtype in _OPERATOR_COLUMNS.items()})
+    sums = _operator_sums(run) if by_marker else _operator_sums(run).assign(marker="")
     keys = ["role", "marker", "operator"]
-    sums = rows.groupby([*keys, "framework_operator", "member"], as_index=False)[
-        ["calls", "time", "judged"]
-    ].sum()
     table = sums.groupby(keys)[["calls", "time", "judged"]].sum()
 
     by_launcher = sums.groupby([*keys, "framework_operator"], as_index=False)[["time"]].sum()
@@ -149,16 +157,31 @@ def operator_times(run: Run, by_marker: bool = True) -> pd.DataFrame:
     return table.sort_values("total", ascending=False, kind="stable", ignore_index=True)
 
 
+@once_per_run
+def _operator_sums(run: Run) -> pd.DataFrame:
+    """`Run.operators` over all steps, with `role` and the marker's name. `judged` is part of `time`."""
+    rows = run.operators
+    rows = rows.assign(judged=rows["time"].where(in_judged_steps(run, rows), 0))
+    keys = ["member", "marker", "operator", "framework_operator"]
+    sums = rows.groupby(keys, as_index=False)[["calls", "time", "judged"]].sum()
+    names = np.append(run.markers["name"].to_numpy(object), "")
+    return sums.assign(
+        role=run.members["role"].to_numpy(object)[sums["member"].to_numpy(np.int64)],
+        marker=names[sums["marker"].to_numpy(np.int64)],
+    )
+
+
 def critical_path_shares(run: Run, diagnosis: Diagnosis) -> pd.DataFrame:
     """A row per name on the critical path, largest first: name ("" for no marker) and share."""
     path = diagnosis.critical_path
     if path is None or path.empty:
         return pd.DataFrame({"name": np.empty(0, object), "share": np.empty(0)})
     names = np.append(run.markers["name"].to_numpy(object), "")
-    by_marker = (path["end"] - path["start"]).groupby(path["marker"].to_numpy(np.int64)).sum()
-    times = by_marker.groupby(names[by_marker.index]).sum()
-    times = times[times > 0].sort_values(ascending=False, kind="stable")
-    return pd.DataFrame({"name": times.index, "share": (times / times.sum()).to_numpy()})
+    name_of_marker, names = pd.factorize(names, sort=True)
+    lengths = path["end"].to_numpy() - path["start"].to_numpy()
+    times = np.bincount(name_of_marker[path["marker"].to_numpy(np.int64)], lengths, len(names))
+    longest = np.argsort(-times, kind="stable")[: np.count_nonzero(times)]
+    return pd.DataFrame({"name": names[longest], "share": times[longest] / times.sum()})
 
 
 def _highest(table: pd.DataFrame, keys: list[str], column: str) -> pd.DataFrame:

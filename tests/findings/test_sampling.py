@@ -31,8 +31,8 @@ def test_a_sample_gives_the_same_cause_cost_and_tables(job, monkeypatch, tmp_pat
     sampled = mstxan.analyze(folder, what_if="backward=0.5", jobs=1)
 
     (expected,), (found,) = whole.findings, sampled.findings
-    assert (found.kind, found.ranks) == (expected.kind, expected.ranks)
-    assert found.cost_percent == pytest.approx(expected.cost_percent, abs=1)
+    assert (found["kind"], found["ranks"]) == (expected["kind"], expected["ranks"])
+    assert found["cost_percent"] == pytest.approx(expected["cost_percent"], abs=1)
     what_if, expected_what_if = (each._diagnosis.what_ifs[0] for each in (sampled, whole))
     assert what_if.step_time == pytest.approx(expected_what_if.step_time, rel=0.02)
     pd.testing.assert_frame_equal(sampled.collectives, whole.collectives)
@@ -45,4 +45,4 @@ def test_steps_that_are_asked_for_are_all_replayed(job, monkeypatch):
     folder, _ = job
     monkeypatch.setattr(sampling, "MOST_REPLAYED_CALLS", 10)
     (finding,) = mstxan.analyze(folder, steps="11-20", jobs=1).findings
-    assert finding.steps_judged == 10
+    assert finding["steps_judged"] == 10

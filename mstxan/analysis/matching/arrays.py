@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,13 @@ def numbered(*keys: NDArray[Any]) -> Ints:
         own, distinct = pd.factorize(key)
         code = pd.factorize(code * len(distinct) + own)[0]
     return code
+
+
+def sums_by_key(wanted: Sequence[Ints], keys: Sequence[Ints], *values: Floats) -> list[Floats]:
+    """For each row of the `wanted` keys, the sums of `values` over the rows that have its keys."""
+    code = numbered(*map(np.append, wanted, keys))
+    wanted_code, row_code = np.split(code, [len(wanted[0])])
+    return [np.bincount(row_code, column, len(code))[wanted_code].astype(float) for column in values]
 
 
 def stable_order(codes: NDArray[Any]) -> Ints:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from mstxan.analysis.matching.arrays import ROWS_PER_BATCH
+from mstxan.analysis.matching.arrays import ROWS_PER_BATCH, sums_by_key
 from mstxan.model.breakdown import Basis
 from mstxan.model.table import Floats
 
@@ -31,16 +31,18 @@ def exposed_waiting(calls: pd.DataFrame, wait: Floats) -> Floats:
 
 def with_waiting(table: pd.DataFrame, calls: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """A table of parts, with the calls' waiting added up by its keys. Blank where too much is unknown."""
-    if not len(table):
-        return table.assign(waiting=np.empty(0))
-    sums = [
-        _sums(calls.iloc[first : first + ROWS_PER_BATCH], keys)
-        for first in range(0, len(calls), ROWS_PER_BATCH)
-    ]
-    totals = pd.concat(sums).groupby(keys, as_index=False, sort=False).sum()
-    found = table[keys].merge(totals, on=keys, how="left")
-    waiting, judged = (found[name].fillna(0).to_numpy() for name in ("waiting", "judged"))
-    communication = table["communication"].to_numpy()
+    communication = table["communication"].to_numpy(float)
+    rows = np.flatnonzero(communication > 0)
+    wanted = [table[key].to_numpy()[rows] for key in keys]
+    call_keys = [calls[key].to_numpy() for key in keys]
+    call_waiting, call_exposed = calls["waiting"].to_numpy(), calls["exposed"].to_numpy()
+
+    sums = np.zeros((2, len(table)))
+    for first in range(0, len(calls), ROWS_PER_BATCH):
+        known = first + np.flatnonzero(~np.isnan(call_waiting[first : first + ROWS_PER_BATCH]))
+        known_keys = [column[known] for column in call_keys]
+        sums[:, rows] += sums_by_key(wanted, known_keys, call_waiting[known], call_exposed[known])
+    waiting, judged = sums
     is_known = judged >= LEAST_JUDGED_SHARE * communication
     return table.assign(waiting=np.where(is_known, np.minimum(waiting, communication), np.nan))
 
@@ -49,9 +51,3 @@ def without_calls(breakdown: pd.DataFrame) -> pd.DataFrame:
     """A capture with kernels would have had the calls too, so where it shows none, nobody waited."""
     none_ran = (breakdown["basis"] == Basis.KERNELS) & (breakdown["communication"] == 0)
     return breakdown.assign(waiting=breakdown["waiting"].mask(none_ran, 0.0))
-
-
-def _sums(calls: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    columns = {key: calls[key] for key in (*keys, "waiting")}
-    columns["judged"] = calls["exposed"].where(calls["waiting"].notna(), 0).astype(float)
-    return pd.DataFrame(columns).groupby(keys, as_index=False, sort=False).sum()

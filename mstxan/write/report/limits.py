@@ -47,9 +47,10 @@ def brief_message(message: Message) -> dict[str, str]:
 
 def records(table: pd.DataFrame) -> list[dict[str, object]]:
     """The rows as objects, with None for a blank."""
-    values = table.astype(object).where(table.notna(), None)
     names = [str(name) for name in table.columns]
-    return [dict(zip(names, row, strict=True)) for row in values.itertuples(index=False, name=None)]
+    values = table.to_numpy(object)
+    rows = np.where(pd.isna(values), np.array(None), values).tolist()
+    return [dict(zip(names, row, strict=True)) for row in rows]
 
 
 def json_size(data: object) -> int:

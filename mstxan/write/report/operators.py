@@ -31,6 +31,8 @@ def operators_section(run: Run, diagnosis: Diagnosis) -> Section | None:
 
     `operators.*` has a row per launch, whose rows of `operator_ranks.*` begin at its `start`.
     """
+    if operator_times(run).empty:
+        return None
     nodes = marker_times(run, diagnosis.waiting)
     by_member = _by_member(run, nodes)
     launches = _launches(run, by_member, nodes) if len(by_member) else _saved_launches(run, nodes)

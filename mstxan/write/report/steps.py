@@ -26,14 +26,17 @@ def drawn_parts(times: pd.DataFrame) -> pd.DataFrame:
     Communication is cut into `transfer` and `waiting` where the table tells them apart. So is `other`, into
     what is left of it and `presumed`, where the table has a `marked_wait`.
     """
-    known = times.reindex(columns=["waiting", "marked_wait"]).astype(float)
-    parts = times[["compute", "input", "idle"]].assign(
-        other=times["other"] - known["marked_wait"].fillna(0),
-        presumed=known["marked_wait"].where(known["marked_wait"] > 0),
-        transfer=times["communication"] - known["waiting"].fillna(0),
-        waiting=known["waiting"],
+    blank = np.full(len(times), np.nan)
+    waiting, marked_wait = (
+        times[name].to_numpy(float) if name in times else blank for name in ("waiting", "marked_wait")
     )
-    return parts[list(DRAWN_PARTS)]
+    parts = {name: times[name].to_numpy(float) for name in ("compute", "input", "idle")} | {
+        "other": times["other"].to_numpy(float) - np.nan_to_num(marked_wait),
+        "presumed": np.where(marked_wait > 0, marked_wait, np.nan),
+        "transfer": times["communication"].to_numpy(float) - np.nan_to_num(waiting),
+        "waiting": waiting,
+    }
+    return pd.DataFrame({name: parts[name] for name in DRAWN_PARTS}, times.index)
 
 
 def member_steps(run: Run, diagnosis: Diagnosis) -> pd.DataFrame:

@@ -38,6 +38,8 @@ def _within_steps(run: Run, diagnosis: Diagnosis) -> pd.DataFrame:
 def _outside_steps(run: Run) -> pd.DataFrame:
     """The mean over the ranks that have the marker."""
     outside = run.totals[run.totals["step"] == NO_STEP]
+    if outside.empty:
+        return outside
     by_member = outside.groupby(["marker", "member"])[["calls", *LAYERS]].sum(min_count=1)
     means = by_member.groupby("marker").mean().round({"calls": 2} | dict.fromkeys(LAYERS, 0))
     nodes = run.markers[["name", "role"]].join(means, how="inner")
