@@ -43,7 +43,7 @@ def test_headers_and_files(job, analyze):
         "breakdown": "\ufeffRank,StepId,Role,Step(Us),Compute(Us),Communication(Us),Input(Us),Idle(Us),"
         "Other(Us),Overlapped(Us),Waiting(Us),Basis",
         "operators": "\ufeffOperator,Marker,Role,Calls,Total(Us),Mean(Us),Share(%),SlowestRank,"
-        "SlowestMean(Us),FrameworkOperator",
+        "SlowestMean(Us),FrameworkOperator,MeanCalls",
         "steps": "\ufeffRank,StepId,Duration(Us),Role,Stage,Host,DeviceId",
     }
     assert {file.name for file in out.iterdir() if file.suffix != ".csv"} == {

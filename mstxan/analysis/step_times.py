@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mstxan.analysis.memo import once_per_run
-from mstxan.model.breakdown import Basis
+from mstxan.model.breakdown import PARTS, Basis
 from mstxan.model.run import NO_STEP, Run
 from mstxan.model.table import Floats, Ints, Mask
 
@@ -37,7 +37,7 @@ def with_step_flags(run: Run) -> Run:
     if run.captures_as_steps or steps.empty:
         return replace(run, steps=steps)
     timed = run.breakdown if len(run.breakdown) else steps
-    times = timed.set_index(_KEY).reindex(columns=["duration", "communication", "idle", "basis"])
+    times = timed.set_index(_KEY).reindex(columns=["duration", "basis", *PARTS])
     ordered = steps[_KEY].join(times, on=_KEY).sort_values(_KEY)
     serves = run.members["role"].isin(list(run.phases)).to_numpy(bool)
     ordered = ordered[~serves[ordered["member"].to_numpy(np.int64)]]
@@ -54,15 +54,18 @@ def warm_up_count(times: Floats) -> int:
     """How many first steps stand far above all later ones, as compiling and filling caches make them."""
     if np.isnan(times).any():
         return 0
-    for count in range(int(len(times) * _MOST_WARM_UP), 0, -1):
-        quickest, later = times[:count].min(), times[count:]
-        if quickest <= later.max():
-            continue
+    quickest_so_far = np.minimum.accumulate(times)
+    slowest_from = np.maximum.accumulate(times[::-1])[::-1]
+    counts = np.arange(int(len(times) * _MOST_WARM_UP), 0, -1)
+    # Even the least margin is cleared by very few counts, so the median is seldom needed.
+    clears = quickest_so_far[counts - 1] > slowest_from[counts] + _WARM_UP_EXCESS * times.min(initial=np.inf)
+    for count in counts[clears].tolist():
+        quickest, later = quickest_so_far[count - 1], times[count:]
         typical = np.median(later)
         deviation = _DEVIATION_PER_MAD * np.median(np.abs(later - typical))
         excess = _WARM_UP_EXCESS if len(later) > 2 else _WARM_UP_EXCESS_OVER_TWO
         if quickest > later.max() + max(excess * typical, _WARM_UP_DEVIATIONS * deviation):
-            return count
+            return int(count)
     return 0
 
 
@@ -165,7 +168,9 @@ def _warming_up(run: Run, steps: pd.DataFrame) -> Mask:
     """A role's first steps in which even its quickest rank was slow. One rank's stall is no warm-up."""
     role = pd.factorize(run.members["role"])[0][steps["member"].to_numpy(np.int64)]
     position = steps.groupby("member").cumcount().to_numpy()
-    own_time = steps["duration"] - steps["communication"].fillna(0)
+    # The vendor's CSV has no step times, so its markers' time stands in.
+    duration = steps["duration"].fillna(steps[list(PARTS)].sum(axis=1, min_count=1))
+    own_time = duration - steps["communication"].fillna(0)
     quickest = own_time.groupby([role, position]).min()
     counts = np.zeros(role.max(initial=0) + 1, np.int64)
     for code in np.unique(role).tolist():

@@ -20,10 +20,11 @@ from mstxan.model.table import Floats, Mask
 
 _KEY = ["member", "step"]
 _MEASURES = (*PARTS, "overlapped", "waiting")
+_OPERATOR_SUMS = ["calls", "time", "judged", "judged_calls"]
 _OPERATOR_COLUMNS = {
     **dict.fromkeys(("role", "marker", "operator", "framework_operator"), object),
     **dict.fromkeys(("calls", "slowest_rank"), np.int64),
-    **dict.fromkeys(("total", "slowest", "mean", "share"), float),
+    **dict.fromkeys(("total", "slowest", "mean", "mean_calls", "share"), float),
 }
 
 
@@ -127,7 +128,7 @@ def launch_wait(run: Run) -> float | None:
 def operator_times(run: Run, by_marker: bool = True) -> pd.DataFrame:
     """A row per role, marker name ("" for none, or unless `by_marker`) and operator, costliest first.
 
-    calls and total are over the whole capture, steps or not. mean and share are of the role's mean step.
+    calls and total are over the whole capture, steps or not; mean, mean_calls and share, of the mean step.
     slowest_rank has the highest mean, which is `slowest`. framework_operator launched most of its time.
     """
     if "operators" in run.saved:
@@ -136,7 +137,7 @@ def operator_times(run: Run, by_marker: bool = True) -> pd.DataFrame:
         return pd.DataFrame({name: np.empty(0, dtype) for name, dtype in _OPERATOR_COLUMNS.items()})
     sums = _operator_sums(run) if by_marker else _operator_sums(run).assign(marker="")
     keys = ["role", "marker", "operator"]
-    table = sums.groupby(keys)[["calls", "time", "judged"]].sum()
+    table = sums.groupby(keys)[_OPERATOR_SUMS].sum()
 
     by_launcher = sums.groupby([*keys, "framework_operator"], as_index=False)[["time"]].sum()
     table["framework_operator"] = _highest(by_launcher, keys, "time")["framework_operator"]
@@ -151,7 +152,9 @@ def operator_times(run: Run, by_marker: bool = True) -> pd.DataFrame:
     # A rank whose kernels were not recorded must not dilute the mean.
     steps = judged_steps(run)
     recorded_steps = steps.loc[steps["member"].isin(members), "role"].value_counts()
-    table["mean"] = table.pop("judged") / recorded_steps.reindex(table["role"]).to_numpy(float)
+    step_count = recorded_steps.reindex(table["role"]).to_numpy(float)
+    table["mean"] = table.pop("judged") / step_count
+    table["mean_calls"] = table.pop("judged_calls") / step_count
     table["share"] = table["mean"] / mean_step(run)["duration"].reindex(table["role"]).to_numpy(float)
     table = table.rename(columns={"time": "total"})
     return table.sort_values("total", ascending=False, kind="stable", ignore_index=True)
@@ -161,9 +164,10 @@ def operator_times(run: Run, by_marker: bool = True) -> pd.DataFrame:
 def _operator_sums(run: Run) -> pd.DataFrame:
     """`Run.operators` over all steps, with `role` and the marker's name. `judged` is part of `time`."""
     rows = run.operators
-    rows = rows.assign(judged=rows["time"].where(in_judged_steps(run, rows), 0))
+    is_judged = in_judged_steps(run, rows)
+    rows = rows.assign(judged=rows["time"].where(is_judged, 0), judged_calls=rows["calls"] * is_judged)
     keys = ["member", "marker", "operator", "framework_operator"]
-    sums = rows.groupby(keys, as_index=False)[["calls", "time", "judged"]].sum()
+    sums = rows.groupby(keys, as_index=False)[_OPERATOR_SUMS].sum()
     names = np.append(run.markers["name"].to_numpy(object), "")
     return sums.assign(
         role=run.members["role"].to_numpy(object)[sums["member"].to_numpy(np.int64)],
@@ -192,7 +196,7 @@ def _highest(table: pd.DataFrame, keys: list[str], column: str) -> pd.DataFrame:
 def _without_markers(operators: pd.DataFrame) -> pd.DataFrame:
     """Saved rows, added up by operator. They no longer tell which rank is slowest over several markers."""
     grouped = operators.groupby(["role", "operator"], sort=False)
-    table = grouped[["calls", "total", "mean", "share"]].sum(min_count=1)
+    table = grouped[["calls", "total", "mean", "mean_calls", "share"]].sum(min_count=1)
     single = grouped.size() == 1
     table["framework_operator"] = grouped["framework_operator"].first()
     table["slowest"] = grouped["slowest"].first().where(single)

@@ -43,6 +43,7 @@ def operator_table(run: Run) -> pd.DataFrame:
             "SlowestRank": optional(operators["slowest_rank"].to_numpy(np.int64)),
             "SlowestMean(Us)": _microseconds(operators["slowest"]),
             "FrameworkOperator": operators["framework_operator"].astype("category"),
+            "MeanCalls": operators["mean_calls"].to_numpy(float),
         }
     )
 

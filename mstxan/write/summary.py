@@ -41,6 +41,7 @@ def summary(run: Run, diagnosis: Diagnosis, lang: str) -> dict[str, Any]:
         "hosts": list(dict.fromkeys(filter(None, run.members["host"].tolist()))),
         "roles": list(dict.fromkeys(filter(None, run.members["role"].tolist()))),
         "steps": steps[steps != NO_STEP].tolist(),
+        "concurrent_roles": run.concurrent_roles,
         "captures_as_steps": run.captures_as_steps,
         "cut_steps": sorted(set(run.steps["step"][run.steps["cut"].astype(bool)].tolist())),
         "warm_up_steps": sorted(set(timed["step"][timed["warm_up"]].tolist())),

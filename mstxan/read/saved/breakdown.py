@@ -57,6 +57,7 @@ def read_operators(path: Path, problems: list[Message]) -> pd.DataFrame:
         stems = {"total": "Total", "mean": "Mean", "slowest": "SlowestMean"}
         numbers = {key: duration_column(sheet, stem) for key, stem in stems.items()}
         numbers |= {"calls": ("Calls", 1), "share": ("Share(%)", 0.01), "slowest_rank": ("SlowestRank", 1)}
+        numbers["mean_calls"] = ("MeanCalls", 1)
         sheet.require("Operator", "Calls", numbers["total"][0])
         rows = sheet.read(texts=list(texts.values()), numbers=[name for name, _ in numbers.values()])
         rows = sheet.without_cut_end(rows)
@@ -64,6 +65,8 @@ def read_operators(path: Path, problems: list[Message]) -> pd.DataFrame:
         for key, name in texts.items():
             table[key] = np.array([unguarded(cell) for cell in rows.texts(name)], object)
         table["slowest_rank"] = table["slowest_rank"].fillna(-1)
+        mean_call = table["total"] / table["calls"]
+        table["mean_calls"] = table["mean_calls"].fillna(table["mean"] / mean_call)
         usable = table["total"].between(0, _LARGEST_COUNT) & table["calls"].between(0, _LARGEST_COUNT)
         usable &= table["slowest_rank"].between(-1, _LARGEST_COUNT)
         is_sum = table["operator"].astype(str).str.strip().str.lower().isin(_SUM_LABELS) & (

@@ -79,7 +79,7 @@ def read_saved(mark_stats: Path) -> Run:
         settings=[setting.restored() for setting in summary.settings],
         layout=summary.layout,
         phases=phases,
-        concurrent_roles=_apart(members["role"].unique().tolist(), phases),
+        concurrent_roles=summary.concurrent_roles or _apart(members["role"].unique().tolist(), phases),
         platform=summary.platform,
         simulated=summary.simulated,
         captures_as_steps=summary.captures_as_steps,

@@ -67,6 +67,7 @@ class Summary(msgspec.Struct):
     simulated: bool = False
     platform: Literal["ascend", "gpu", "cpu"] = "ascend"
     captures_as_steps: bool = False
+    concurrent_roles: list[list[str]] = []
     layout: dict[str, int] = {}
     settings: list[_SavedSetting] = []
     lone_marks: list[_LoneMark] = []
