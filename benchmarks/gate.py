@@ -11,9 +11,12 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 import mstxan
 from mstxan.analysis.comparison.inference import Contrast, decide_gate
-from mstxan.analysis.comparison.steps import warm_up_steps
+from mstxan.analysis.comparison.side import job_step_times
+from mstxan.analysis.step_times import warm_up_count
 from mstxan.simulate import Job, simulate
 
 LIMIT = 5
@@ -28,9 +31,14 @@ JOBS = {
 }
 
 
+def step_sample(run):
+    by_rank = run.step_times.astype(float)
+    judged = by_rank[:, warm_up_count(by_rank.min(axis=0)) :]
+    return job_step_times(judged, follows=np.ones(judged.shape[1], bool))
+
+
 def by_rule(base, new):
-    samples = [run.step_times.max(axis=0).astype(float) for run in (base, new)]
-    return decide_gate(Contrast(*(times[warm_up_steps(times) :] for times in samples)), LIMIT, None).outcome
+    return decide_gate(Contrast(step_sample(base), step_sample(new)), LIMIT, None).outcome
 
 
 def by_files(base, new):

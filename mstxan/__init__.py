@@ -7,12 +7,13 @@ if TYPE_CHECKING:
     from mstxan.api.analysis import analyze
     from mstxan.api.comparison import Comparison, compare
     from mstxan.api.results import Analysis
+    from mstxan.api.trend import Trend, trend
     from mstxan.errors import MstxanError
     from mstxan.record.marker import span
     from mstxan.record.profiler import profile
 
 __version__ = "0.1.0"
-__all__ = ["Analysis", "Comparison", "MstxanError", "analyze", "compare", "profile", "span"]
+__all__ = ["Analysis", "Comparison", "MstxanError", "Trend", "analyze", "compare", "profile", "span", "trend"]
 
 # Loaded on first use, so that a training job which only marks spans never imports pandas.
 _HOMES = {
@@ -20,6 +21,8 @@ _HOMES = {
     "analyze": "api.analysis",
     "Comparison": "api.comparison",
     "compare": "api.comparison",
+    "Trend": "api.trend",
+    "trend": "api.trend",
     "MstxanError": "errors",
     "profile": "record.profiler",
     "span": "record.marker",

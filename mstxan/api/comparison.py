@@ -10,13 +10,12 @@ from typing import Any
 
 import pandas as pd
 
-from mstxan.analysis.comparison.difference import compare_sides
-from mstxan.analysis.comparison.names import named_like
-from mstxan.analysis.comparison.steps import reduce_run
+from mstxan.analysis.comparison.difference import Analysed, compare_runs
 from mstxan.api import arguments
 from mstxan.api.analysis import analyze
 from mstxan.api.arguments import PathLike
 from mstxan.api.results import Analysis
+from mstxan.breakdown.from_totals import with_breakdown_of_totals
 from mstxan.errors import MstxanError
 from mstxan.model.comparison import MIN_EFFECT, SIDES, Difference
 from mstxan.model.table import encodable
@@ -49,8 +48,18 @@ class Comparison:
         return tables.marker_table(self._difference)
 
     @cached_property
+    def operators(self) -> pd.DataFrame:
+        """What `compare_operators.csv` holds: a row per operator."""
+        return tables.operator_table(self._difference)
+
+    @cached_property
+    def breakdown(self) -> pd.DataFrame:
+        """A step as compute, communication, waiting and so on, whose changes add up to its change."""
+        return tables.part_table(self._difference)
+
+    @cached_property
     def account(self) -> pd.DataFrame:
-        """The parts of a step, whose changes add up to the change in step time."""
+        """A step as its markers' own times, whose changes add up to its change."""
         return tables.account_table(self._difference)
 
     @cached_property
@@ -136,11 +145,13 @@ def compare_analyses(
 ) -> Comparison:
     """`options` go into the command that reproduces the comparison; with None there is no such command."""
     paths = [analysis._extras.paths[0] for analysis in analyses]
-    base, new = (
-        reduce_run(encodable(str(path)), *named_like(other._run, analysis._run, analysis._diagnosis))
-        for path, analysis, other in zip(paths, analyses, analyses[::-1], strict=True)
-    )
+    base, new = map(as_analysed, analyses)
     command = "" if options is None else arguments.command_line("compare", paths, options)
     # A numpy number could not be written as JSON.
     threshold = None if fail_above is None else float(fail_above)
-    return Comparison(compare_sides(base, new, float(min_effect), threshold), command)
+    difference = compare_runs(base, new, float(min_effect), threshold, with_breakdown_of_totals)
+    return Comparison(difference, command)
+
+
+def as_analysed(analysis: Analysis) -> Analysed:
+    return Analysed(encodable(str(analysis._extras.paths[0])), analysis._run, analysis._diagnosis)

@@ -17,7 +17,7 @@ from mstxan.errors import MstxanError
 from mstxan.libraries import explaining_import_errors
 from mstxan.text import Message
 
-COMMANDS = ("analyze", "check", "compare", "packing", "demo", "mstx_sum")
+COMMANDS = ("analyze", "check", "compare", "trend", "packing", "demo", "mstx_sum")
 # Status 1 is a verdict, such as a regression, so no failure of mstxan's own may end with it.
 _FAILED = 2
 _INTERRUPTED = 130
@@ -59,6 +59,7 @@ def cli() -> None:
       mstxan demo                  see a report on a simulated job
       mstxan analyze ./prof        analyse your own
       mstxan compare before after  see what changed
+      mstxan trend nightly/*       see when it changed
     """
 
 

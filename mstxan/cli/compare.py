@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mstxan.cli import options, terminal
-from mstxan.model.comparison import MIN_EFFECT
 from mstxan.text import Message
 
 if TYPE_CHECKING:
@@ -29,14 +28,7 @@ _RUN = click.Path(readable=False, path_type=Path)
     metavar="PCT",
     help="Exit with status 1 if step time is surely over PCT percent worse, or 3 if it cannot tell.",
 )
-@click.option(
-    "--min-effect",
-    type=float,
-    default=MIN_EFFECT,
-    show_default=True,
-    metavar="PCT",
-    help="The smallest change that counts as slower or faster.",
-)
+@options.min_effect
 @click.option("--base-steps", metavar="LIST", help="Only these steps of BASE, such as 11-14.")
 @click.option("--new-steps", metavar="LIST", help="Only these steps of NEW.")
 @click.option("--ranks", metavar="LIST", help="Only these ranks of both, such as 0-7,12.")
@@ -60,7 +52,7 @@ def command(
     open_report: bool,
     **filters: Any,
 ) -> None:
-    """Say how step time changed from BASE to NEW, and which markers account for it.
+    """Say how step time changed from BASE to NEW, and which parts, markers and operators account for it.
 
     Each is anything that `analyze` reads, or an earlier output folder.
 
@@ -76,26 +68,15 @@ def command(
     for label, path, steps in (("base", base, base_steps), ("new", new, new_steps)):
         with terminal.progress(Message("compare.reading", path=path)) as progress:
             analyses.append(analyze_side(label, path, steps=steps, jobs=jobs, progress=progress, **filters))
-    comparison = compare_analyses(analyses, fail_above, min_effect, spelled | _given(filters))
+    comparison = compare_analyses(analyses, fail_above, min_effect, spelled | options.typed(filters))
     page = comparison.write(out, lang=lang)
     _show(comparison._difference)
     terminal.show_report(page, open_report)
     click.get_current_context().exit(_STATUS[comparison.gate])
 
 
-def _given(filters: dict[str, Any]) -> dict[str, object]:
-    """Those that the user typed."""
-    source = click.get_current_context().get_parameter_source
-    typed = {
-        name: list(value) if isinstance(value, tuple) else value
-        for name, value in filters.items()
-        if source(name) != click.core.ParameterSource.DEFAULT and name != "kernels"
-    }
-    return typed | {"no_kernels": not filters["kernels"]}
-
-
 def _show(difference: Difference) -> None:
-    from mstxan.write.compare.brief import finding_lines, sections, side_lines
+    from mstxan.write.compare.brief import finding_lines, other_job_lines, sections, side_lines
 
     terminal.show_notes(difference.notes)
     terminal.show_problems(difference.problems)
@@ -103,7 +84,7 @@ def _show(difference: Difference) -> None:
         terminal.say(line)
     terminal.say()
     terminal.say(difference.headline, bold=True)
-    for line in finding_lines(difference) + difference.advice:
+    for line in other_job_lines(difference) + finding_lines(difference) + difference.advice:
         terminal.say(line, indent=2)
     for section in sections(difference, _MOST_ROWS):
         terminal.say()

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from mstxan import __version__
 from mstxan.cli import terminal
 from mstxan.errors import Problem
+from mstxan.model.comparison import MIN_EFFECT
 from mstxan.model.groupings import GROUPINGS
 from mstxan.text import LANGUAGES, Message, default_language
 
@@ -70,6 +72,14 @@ kernels = click.option(
     flag_value=False,
     default=True,
     help="Do not read kernels. Quicker, but compute and idle time cannot be told apart.",
+)
+min_effect = click.option(
+    "--min-effect",
+    type=float,
+    default=MIN_EFFECT,
+    show_default=True,
+    metavar="PCT",
+    help="The smallest change that counts as slower or faster.",
 )
 strict = click.option("--strict", is_flag=True, help="Exit with status 1 if there is any problem.")
 show_secrets = click.option(
@@ -131,6 +141,15 @@ def markers(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_MARKERS):
         command = option(command)
     return command
+
+
+def typed(values: Mapping[str, Any]) -> dict[str, object]:
+    """The options that the user gave, by their flags' names, for a command that reproduces a result."""
+    source = click.get_current_context().get_parameter_source
+    given = {name: value for name, value in values.items() if source(name) != ParameterSource.DEFAULT}
+    if "kernels" in given:
+        given["no_kernels"] = not given.pop("kernels")
+    return given
 
 
 def end_if_strict(strict: bool, problems: Sequence[Problem]) -> None:

@@ -17,6 +17,12 @@ if TYPE_CHECKING:
 SIDES = ("base", "new")
 MIN_EFFECT = 3.0
 """The smallest change that counts, unless the user sets another."""
+ACCOUNT_PARTS = ("compute", "communication", "waiting", "input", "idle", "other")
+"""The breakdown's parts, but that `waiting` is taken out of `communication`, so that all six add up."""
+UNTESTED = "untested"
+NOT_COMPARABLE = "not comparable"
+CHANGED = ("slower", "faster", "added", "removed")
+"""The verdicts that state a change."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Change:
     low: float = math.nan
     high: float = math.nan
     verdict: str = "inconclusive"
-    """`slower`, `faster`, `same` or `inconclusive`; for a marker also `added` or `removed`."""
+    """`slower`, `faster`, `same`, `inconclusive`, or UNTESTED if there are too few steps."""
 
     @property
     def percent(self) -> float:
@@ -60,22 +66,63 @@ class Side:
     run: Run
     diagnosis: Diagnosis
     steps: pd.DataFrame
-    """A row per role and step: role, step, duration (the slowest rank's)."""
-    totals: pd.DataFrame
-    """The rows of `run.totals` in those steps."""
+    """A row per role and step: role, step, duration (how long the role as a whole took)."""
     marks: pd.DataFrame
-    """The same, summed by name: name, step, member and the layers."""
+    """`run.totals` in those steps, summed by name: name, step, member and the layers."""
     slowest: pd.DataFrame
     """By name and step: each layer's time on the slowest rank."""
     notes: list[Message]
 
 
 @dataclass(frozen=True)
+class JobChange:
+    """The step of a set of roles that take turns. Most runs are one such set."""
+
+    roles: list[str]
+    step_time: Change
+    steps: dict[str, pd.DataFrame]
+    """For each side, the times behind `step_time`: a row per step and a column per role."""
+    gate: Gate | None
+
+    def sample(self, side: str) -> pd.Series:
+        return self.steps[side].sum(axis=1)
+
+
+@dataclass(frozen=True)
+class Account:
+    """Where each run's step goes, by the same method on both. Tables have the largest change first."""
+
+    method: str
+    """`critical_path` or `busiest_rank`."""
+    parts: pd.DataFrame
+    """part (one of ACCOUNT_PARTS), base, new, change."""
+    markers: pd.DataFrame
+    """name ("" for no marker), layer, kind, part (the one that changed most in it), base, new, change.
+
+    `kind` is `waiting` for communication and markers that wait, `rest` for no marker, and else `work`.
+    """
+    adds_up: bool
+    """Whether each table adds up to the step time, which it cannot if that is unknown."""
+    notes: list[Message]
+
+
+@dataclass(frozen=True)
 class FindingChange:
     status: str
-    """`came`, `went` or `stayed`."""
+    """`came`, `went`, `stayed` or NOT_COMPARABLE."""
     finding: Finding
-    """As in the new run, unless it went."""
+    """As in the new run, if that has it."""
+    reason: Message | None = None
+    """Why it is not comparable."""
+
+
+@dataclass(frozen=True)
+class SettingChange:
+    section: str
+    key: str
+    base: str | None
+    """None where a run lacks the key."""
+    new: str | None
 
 
 @dataclass(frozen=True)
@@ -84,29 +131,37 @@ class Difference:
     new: Side
     min_effect: float
     headline: Message
-    step_time: Change
-    step_samples: dict[str, pd.Series]
-    """For each side, the step times behind `step_time`, by step."""
+    jobs: list[JobChange]
+    """The worst first, which is the one that the headline, the gate and the account are about."""
     tokens: Change | None
     """Real tokens per second, where `faster` means more."""
-    gate: Gate | None
     markers: pd.DataFrame
     """A row per name and layer, largest change first.
 
-    name, layer, waiting, the fields of Change, percent, base_median, new_median (the median rank's time).
+    name, layer, waiting, the fields of Change, percent, base_median, new_median (the median rank's time), and
+    reason (why it is untested or not comparable; else None). A verdict may also be `added` or `removed`.
     """
-    account: pd.DataFrame
-    """Parts of a step that add up to it, largest change first: name, layer, kind, base, new, change.
-
-    `kind` is `work` or `waiting` for a marker's own time, and `rest`, with no name, for what is left.
-    """
+    operators: pd.DataFrame
+    """See `compare_operators`."""
+    account: Account
+    has_change: bool
+    """Whether the account shows more than noise."""
     findings: list[FindingChange]
-    settings: pd.DataFrame
-    """The keys that differ: section, key, base, new (None where a run lacks the key)."""
+    settings: list[SettingChange]
+    uncompared_settings: list[Message]
+    """Which settings could not be compared, and why."""
     advice: list[Message]
     """Why something is inconclusive, and what to do about it."""
     notes: list[Message]
     problems: list[Problem]
+
+    @property
+    def step_time(self) -> Change:
+        return self.jobs[0].step_time
+
+    @property
+    def gate(self) -> Gate | None:
+        return self.jobs[0].gate
 
     @property
     def sides(self) -> dict[str, Side]:
@@ -115,6 +170,15 @@ class Difference:
     @property
     def simulated(self) -> bool:
         return self.base.run.simulated or self.new.run.simulated
+
+
+def other_side(side: str) -> str:
+    return "new" if side == "base" else "base"
+
+
+def side_name(side: str) -> Message:
+    """For use inside a sentence: "the base run"."""
+    return Message(f"compare.the_{side}")
 
 
 def percent_text(change: float) -> str:

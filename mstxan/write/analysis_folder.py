@@ -30,7 +30,7 @@ class Extras:
 
 
 def write_analysis(out: Path, run: Run, diagnosis: Diagnosis, extras: Extras, lang: str) -> Path:
-    refuse_inputs(out, run)
+    refuse_inputs(out, run.inputs)
     with staged(out, inputs=[*run.inputs, *extras.paths]) as folder:
         write_csv(tables.mark_table(run), folder / "mark_stats.csv")
         write_csv(tables.step_table(run), folder / "steps.csv")
@@ -55,12 +55,12 @@ def write_analysis(out: Path, run: Run, diagnosis: Diagnosis, extras: Extras, la
     return out / "report.html"
 
 
-def refuse_inputs(out: Path, run: Run) -> None:
+def refuse_inputs(out: Path, inputs: list[Path]) -> None:
     """Nothing is written into a capture, nor over the CSV that was read."""
     target = out.resolve()
     reached = {target / "mark_stats.csv", target, *target.parents}
     # Only those that could be it are resolved, as 10,000 captures would take a while.
     names = {path.name for path in reached} | {path.name for path in out.absolute().parents}
-    for path in run.inputs:
+    for path in inputs:
         if path.name in names and path.resolve() in reached:
             raise MstxanError(Message("write.into_input", out=out, path=path))

@@ -14,6 +14,7 @@ from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
 from mstxan.model.table import encodable
 from mstxan.text import TEMPLATES, Message, duration_text
+from mstxan.write.compare import brief
 from mstxan.write.report.steps import drawn_parts
 from mstxan.write.tone import verdict_tone
 
@@ -27,7 +28,6 @@ _PART_COLOURS = {
     "transfer": "#00855f",
     "waiting": "#e69f00",
 }
-_CHANGE_TONES = {"slower": "warning", "faster": "good", "same": "good"}
 _MOST_POINTS = 5
 _MOST_BARS = 8
 
@@ -80,19 +80,13 @@ def analysis_html(run: Run, diagnosis: Diagnosis, lang: str) -> str:
 
 
 def comparison_html(difference: Difference, lang: str) -> str:
-    outcome = (difference.tokens or difference.step_time).verdict
-    findings = [
-        Message(
-            "compare.side_note", side=Message(f"compare.status.{change.status}"), text=change.finding.title
-        )
-        for change in difference.findings
-    ]
+    lines = brief.other_job_lines(difference) + brief.finding_lines(difference)
     gate = [difference.gate.reason] if difference.gate else []
     card = Card(
         verdict=difference.headline.render(lang),
-        colour=_TONE_COLOURS[_CHANGE_TONES.get(outcome, "info")],
+        colour=_TONE_COLOURS[brief.tone(difference)],
         simulated=Message("page.simulated").render(lang) if difference.simulated else "",
-        points=_first_few([*gate, *findings], lang),
+        points=_first_few([*gate, *lines], lang),
         remarks=_first_few(difference.advice, lang),
         changes=_change_bars(difference, lang),
     )
@@ -128,7 +122,10 @@ def _step_bars(run: Run, lang: str) -> list[Bars]:
 
 def _change_bars(difference: Difference, lang: str) -> Bars | None:
     """The largest changes in the parts of a step, to the right of zero if slower."""
-    account = difference.account[difference.account["change"].abs() > 0]
+    if not difference.has_change:
+        return None
+    markers = difference.account.markers
+    account = markers[markers["change"].abs() > 0]
     changes = [
         (name or Message("compare.rest").render(lang), change)
         for name, change in zip(account["name"], account["change"], strict=True)

@@ -5,16 +5,17 @@ import { data } from "../page/data.js";
 import { el } from "../page/dom.js";
 import { link } from "../page/state.js";
 import { durationColumn, table } from "../page/table.js";
-import { t } from "../page/text.js";
+import { say, t } from "../page/text.js";
 import { duration, measured } from "../page/units.js";
 import { card, columns, controls, hint, notice, picker, tiles } from "../page/widgets.js";
-import { details, interval, pairedBoxes, sideLine, sides, signedPercent } from "./sides.js";
+import { signedPercent } from "./changes.js";
+import { details, interval, pairedBoxes, sideLine, sides, verdictColumn, verdictText } from "./sides.js";
 
 export function markersView() {
   if (!data.markers.length) return notice(t("compare.no_markers"));
   const options = data.charted.map((name) => ({ value: name, label: name }));
   // The largest change is often the waiting that some other marker caused.
-  const fallback = data.account.find((part) => part.name)?.name;
+  const fallback = data.account.markers.find((row) => row.layer)?.name;
   const marker = picker({ key: "marker", label: t("compare.column.marker"), options, fallback });
   const rows = data.markers.filter((row) => row.name === marker.value);
   const layers = Object.entries(data.layers).filter(([layer]) => rows.some((row) => row.layer === layer));
@@ -26,16 +27,17 @@ export function markersView() {
   });
   const chosen = rows.find((row) => row.layer === layer.value);
   const boxes = pairedBoxes({ name: t("compare.by_step"), rows: [chosen], height: 280 });
+  const isThinned = Math.max(chosen.base_steps, chosen.new_steps) > data.mostBoxPoints;
+  const thinned = isThinned && hint(t("compare.thinned_steps", { count: data.mostBoxPoints }));
   return [
     controls(marker.node, layer.node),
     data.thinnedNames && notice(t("compare.thinned_names", { count: data.charted.length })),
     figures(chosen),
-    columns(card(t("compare.by_step"), boxes), ranksCard(chosen)),
+    columns(card(t("compare.by_step"), thinned, boxes), ranksCard(chosen)),
     card(t("compare.table"), hint(t("compare.table.hint", { effect: data.minEffect })), markerTable()),
   ];
 }
 
-const verdictText = (row) => t(`compare.verdict.${row.verdict}`);
 const kindText = (row) => t(row.waiting ? "compare.kind.waiting" : "compare.kind.work");
 
 function figures(row) {
@@ -44,7 +46,7 @@ function figures(row) {
   return tiles([
     ...["base", "new"].map((side) => ({ label: t(`compare.${side}`), value: duration(row[side]), hint: median(side) })),
     { label: t("compare.column.change"), value: signedPercent(row.percent), hint: range },
-    { label: t("compare.column.verdict"), value: verdictText(row), hint: kindText(row) },
+    { label: t("compare.column.verdict"), value: verdictText(row), hint: say(row.reason) ?? kindText(row) },
   ]);
 }
 
@@ -81,7 +83,6 @@ function markerTable() {
     data.charted.includes(name)
       ? el("a", { href: link({ marker: name, layer: row.layer }), onclick: () => scrollTo(0, 0) }, name)
       : name;
-  const badge = (text, row) => el("span", { class: `outcome ${row.verdict}` }, text);
   const columns = [
     { label: t("compare.column.marker"), value: (row) => row.name, format: toDetail },
     { label: t("compare.column.layer"), value: (row) => data.layers[row.layer] },
@@ -90,7 +91,7 @@ function markerTable() {
     durationColumn(t("compare.new"), (row) => row.new),
     { label: t("compare.column.change"), value: (row) => row.percent, format: signedPercent, numeric: true },
     { label: t("compare.column.interval"), value: (row) => row.low, format: (_, row) => interval(row), numeric: true },
-    { label: t("compare.column.verdict"), value: verdictText, format: badge },
+    verdictColumn(),
     durationColumn(t("compare.column.base_median"), (row) => row.base_median),
     durationColumn(t("compare.column.new_median"), (row) => row.new_median),
   ];

@@ -2,8 +2,10 @@
 
 import { chart, colors, nameAxis, timeScale } from "../page/chart.js";
 import { data } from "../page/data.js";
-import { t } from "../page/text.js";
-import { duration, measured } from "../page/units.js";
+import { el } from "../page/dom.js";
+import { say, t } from "../page/text.js";
+import { measured } from "../page/units.js";
+import { signedPercent } from "./changes.js";
 
 /** The runs, told apart by dash and symbol as well as colour. */
 export function sides() {
@@ -14,11 +16,17 @@ export function sides() {
   ];
 }
 
-export const signedPercent = (value) =>
-  measured(value) ? `${value > -0.05 ? "+" : "-"}${Math.abs(value).toFixed(1)}%` : "";
-export const signedDuration = (ns) => (ns > 0 ? "+" : "") + duration(ns);
 export const interval = ({ low, high }) =>
   measured(low) ? t("compare.interval", { low: signedPercent(low), high: signedPercent(high) }) : "";
+
+export const verdictText = (row) => t(`compare.verdict.${row.verdict}`);
+
+/** For rows of markers or operators. Why one is untested or not comparable is in its tooltip. */
+export const verdictColumn = () => ({
+  label: t("compare.column.verdict"),
+  value: verdictText,
+  format: (text, row) => el("span", { class: "outcome", "data-verdict": row.verdict, title: say(row.reason) }, text),
+});
 
 /** One run's { steps, ranks } for a marker's layer, if it has them. */
 export const details = (run, name, layer) => run.markers[data.charted.indexOf(name)]?.[layer];

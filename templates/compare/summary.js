@@ -1,47 +1,45 @@
 // The opening view: the verdict, and what accounts for it.
 
-import { chart, colors, nameAxis, plain, timeScale, wholeAxis } from "../page/chart.js";
+import { chart, timeScale, wholeAxis } from "../page/chart.js";
 import { data } from "../page/data.js";
 import { el } from "../page/dom.js";
 import { link, select } from "../page/state.js";
-import { table } from "../page/table.js";
 import { say, t } from "../page/text.js";
 import { duration, integer, measured } from "../page/units.js";
 import { card, columns, hint, notice, tiles, verdict } from "../page/widgets.js";
-import { details, interval, pairedBoxes, sideLine, sides, signedDuration, signedPercent } from "./sides.js";
+import { accountCards } from "./account.js";
+import { signedPercent } from "./changes.js";
+import { listCard, problemsCard } from "./lists.js";
+import { changedOperatorsCard } from "./operators.js";
+import { interval, pairedBoxes, sideLine, sides } from "./sides.js";
 
-const MOST_PARTS = 9;
 const MOST_FINDINGS = 4;
 const MOST_BOXES = 8;
-const TONES = { slower: "warning", faster: "good", same: "good", fail: "warning", pass: "good" };
+const GATE_TONES = { fail: "warning", pass: "good", unknown: "info" };
 
 export function summaryView() {
-  const { gate, tokens, stepTime } = data;
+  const { gate } = data;
   const timed = data.base.steps.length + data.new.steps.length > 0;
   return [
     verdict(
       say(data.headline),
-      TONES[(tokens ?? stepTime).verdict] ?? "info",
-      data.findings.slice(0, MOST_FINDINGS).map(findingLink),
+      data.tone,
+      data.otherJobs.map((line) => el("p", say(line))),
+      data.findingLines.slice(0, MOST_FINDINGS).map(findingLink),
       data.sideLines.map((line) => hint(say(line))),
     ),
-    gate && notice(say(gate.reason), TONES[gate.outcome] ?? "info"),
-    listCard("compare.advice", data.advice),
-    data.problems.length > 0 && problemsCard(),
+    gate && notice(say(gate.reason), GATE_TONES[gate.outcome]),
+    listCard(t("compare.advice"), data.advice),
+    problemsCard(data.problems),
     figures(),
-    columns(data.account.some((part) => part.change) && accountCard(), timed && stepsCard()),
+    accountCards(),
+    columns(changedOperatorsCard(), timed && stepsCard()),
     boxesCard(),
-    listCard("compare.notes", data.notes),
+    listCard(t("compare.notes"), data.notes),
   ];
 }
 
-function findingLink({ status, finding }) {
-  const text = t("compare.side_note", { side: t(`compare.status.${status}`), text: finding.title });
-  return el("p", el("a", { href: link({ view: "findings" }) }, text));
-}
-
-const listCard = (title, messages) =>
-  messages.length > 0 && card(t(title), el("ul", messages.map((message) => el("li", say(message)))));
+const findingLink = (line) => el("p", el("a", { href: link({ view: "findings" }) }, say(line)));
 
 function figures() {
   const { stepTime, tokens } = data;
@@ -59,49 +57,6 @@ function figures() {
       hint: `${integer(tokens.base)} → ${integer(tokens.new)}`,
     },
   ]);
-}
-
-function accountCard() {
-  const parts = data.account.slice(0, MOST_PARTS).map((part) => ({ ...part, label: part.name || t("compare.rest") }));
-  if (data.account.length > MOST_PARTS) {
-    const change = data.account.slice(MOST_PARTS).reduce((sum, part) => sum + part.change, 0);
-    parts.push({ label: t("compare.account.others"), kind: "rest", change });
-  }
-  const palette = colors();
-  const time = timeScale(parts.map((part) => Math.abs(part.change)));
-  const looks = { work: [palette.accent, ""], waiting: [palette.series[1], "/"], rest: [palette.quiet, ""] };
-  const traces = Object.entries(looks).map(([kind, [color, shape]]) => {
-    const own = parts.filter((part) => part.kind === kind);
-    return {
-      type: "bar",
-      orientation: "h",
-      width: 0.75,
-      name: kind === "rest" ? "" : t(`compare.kind.${kind}`),
-      showlegend: kind !== "rest",
-      y: own.map((part) => parts.indexOf(part)),
-      x: time.scale(own.map((part) => part.change)),
-      text: own.map((part) => signedDuration(part.change)),
-      textposition: "outside",
-      cliponaxis: false,
-      hovertext: own.map((part) => plain(part.label)),
-      hovertemplate: "%{hovertext}: %{text}<extra></extra>",
-      marker: { color, pattern: { shape, solidity: 0.15, fillmode: "overlay" } },
-    };
-  });
-  // Room for the labels at the bars' ends.
-  const reach = [0, ...time.scale(parts.map((part) => part.change))];
-  const [least, most] = [Math.min(...reach), Math.max(...reach)];
-  const room = (most - least || 1) * 0.22;
-  const range = [least < 0 ? least - room : 0, most + room];
-  const layout = {
-    barmode: "overlay",
-    showlegend: true,
-    xaxis: { ...time.axis, range, zeroline: true, zerolinecolor: palette.muted },
-    yaxis: { ...nameAxis(parts.map((part) => part.label), 28), range: [parts.length - 0.5, -0.5] },
-  };
-  const onClick = ({ y }) => parts[y].name && select({ view: "markers", marker: parts[y].name, layer: parts[y].layer });
-  const name = t("compare.account");
-  return card(name, hint(t("compare.account.hint")), chart({ name, traces, layout, onClick }));
 }
 
 function stepsCard() {
@@ -122,23 +77,10 @@ function stepsCard() {
   return card(name, hint(t("compare.steps.hint")), chart({ name, traces, layout }));
 }
 
-/** Each marker once, in the layer where it changed most. */
 function boxesCard() {
-  const rows = [];
-  for (const { name, layer } of data.markers) {
-    if (rows.length === MOST_BOXES) break;
-    const drawable = details(data.base, name, layer) || details(data.new, name, layer);
-    if (drawable && !rows.some((row) => row.name === name)) rows.push({ name, layer });
-  }
-  if (!rows.length) return notice(t("compare.no_markers"));
+  const rows = data.changedMarkers.filter((row) => data.charted.includes(row.name)).slice(0, MOST_BOXES);
+  if (!rows.length) return null;
   const name = t("compare.boxes");
   const onClick = (row) => select({ view: "markers", marker: row.name, layer: row.layer });
   return card(name, hint(t("compare.boxes.hint")), pairedBoxes({ name, rows, height: 340, onClick }));
-}
-
-function problemsCard() {
-  const label = t("compare.problems");
-  const column = (key) => ({ label: t(`compare.column.${key}`), value: (problem) => say(problem[key]) });
-  const fields = ["path", "reason", "remedy"].map(column);
-  return card(label, table({ id: "problems", label, rows: data.problems, columns: fields, pageSize: 3 }));
 }

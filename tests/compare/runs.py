@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from mstxan.simulate import simulate
 from tests.support import read_csv
@@ -36,6 +37,28 @@ def saved(folder, step_us, markers=None, *, ranks=2, first_step=1, parents=None)
     return folder
 
 
+def kernel_details(path, kernels, steps=1):
+    """A kernel_details.csv in which each step runs `kernels`, a list of (op type, µs), one after another."""
+    rows, start = [], 1_700_000_000_000_000.0
+    for step in range(steps):
+        for op_type, time in kernels:
+            time *= JITTER[step]
+            rows.append((step + 1, f"aclnn{op_type}_{op_type}", op_type, "AI_CORE", start, time, 0))
+            start += round(time) + 2
+    columns = [
+        "Step Id",
+        "Name",
+        "Type",
+        "Accelerator Core",
+        "Start Time(us)",
+        "Duration(us)",
+        "Wait Time(us)",
+    ]
+    path.parent.mkdir(exist_ok=True)
+    pd.DataFrame(rows, columns=columns).to_csv(path, index=False, float_format="%.3f")
+    return path
+
+
 def log_tokens(folder, step_us, tokens, *, ranks=2):
     rows = [
         (rank, step + 1, time, count)
@@ -49,6 +72,15 @@ def log_tokens(folder, step_us, tokens, *, ranks=2):
 def verdicts(comparison, layer="Device"):
     rows = comparison.markers
     return dict(rows.loc[rows["Layer"] == layer, ["Name", "Verdict"]].to_numpy())
+
+
+def assert_adds_up(comparison):
+    """Both tables of the account add up to each run's step, and no time is negative."""
+    step_time = comparison.summary["step_time_us"]
+    for table in (comparison.breakdown, comparison.account):
+        for side in ("Base", "New"):
+            assert table[f"{side}(Us)"].min() >= 0
+            assert table[f"{side}(Us)"].sum() == pytest.approx(step_time[side.lower()], abs=0.05)
 
 
 def results(out):

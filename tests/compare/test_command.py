@@ -37,8 +37,8 @@ def test_a_slow_card_fails_the_gate_and_is_explained(base, slow, tmp_path, monke
         by_step = simulate(job).expected().query("Name == 'backward'").groupby("StepId")["Device"]
         assert backward.loc["Device", f"{side}(Us)"] == pytest.approx(by_step.max().mean() / 1e3, abs=1e-3)
         assert backward.loc["Device", f"{side}MedianRank(Us)"] == pytest.approx(by_step.median().mean() / 1e3)
-        step_time = simulate(job).step_times.max(axis=0).mean() / 1e3
-        assert summary["step_time_us"][side.lower()] == pytest.approx(step_time, abs=1e-3)
+        step_time = simulate(job).step_times.mean(axis=1).max() / 1e3
+        assert summary["step_time_us"][side.lower()] == pytest.approx(step_time, rel=2e-4)
     assert backward["Verdict"].to_dict() == {"Device": "slower", "Framework": "same", "CANN": "same"}
     assert table.query("Name == 'dataloader'")["Layer"].sort_values().tolist() == ["CANN", "Framework"]
 
@@ -101,6 +101,7 @@ def test_the_csvs_of_an_earlier_analysis_give_the_same_table(base, slow, tmp_pat
     assert (tmp_path / "saved/compare.csv").read_bytes() == (tmp_path / "direct/compare.csv").read_bytes()
     mixed = compare(tmp_path / "b", analyze(slow))
     assert mixed.settings.empty
+    assert not mixed.summary["all_settings_compared"]
     assert [finding["status"] for finding in mixed.summary["findings"]] == ["stayed"]
 
 
@@ -145,6 +146,30 @@ def test_roles_take_turns(tmp_path):
     assert compare(tmp_path / "a", tmp_path / "b", fail_above=5).gate == "unknown"
 
 
+def test_roles_that_ran_side_by_side_are_not_added(tmp_path):
+    job = Job(ranks=2, steps=5, host_only=True, clock_offset=0)
+    for side, work in (("a", 300e6), ("b", 450e6)):
+        write(tmp_path / side / "rollout", job, seed=1, first_device=4, first_pid=900)
+        write(tmp_path / side / "trainer", job, work=work)
+        analyze(tmp_path / side).write(tmp_path / f"saved-{side}")
+    for base, new in (("a", "b"), ("saved-a", "saved-b")):
+        result = compare(tmp_path / base, tmp_path / new, fail_above=30)
+        changes = {job["roles"][0]: job["step_time_us"]["change_percent"] for job in result.summary["jobs"]}
+        assert changes == pytest.approx({"trainer": 50, "rollout": 0}, abs=1)
+        assert result.headline.startswith("trainer: Steps got slower")
+        assert result.gate == "fail"
+
+
+def test_a_finding_whose_rank_is_absent_is_not_gone(slow):
+    result = compare(slow, analyze(slow, ranks="0-3"))
+    (finding,) = (finding for finding in result.summary["findings"] if finding["kind"] == "slow_device")
+    assert finding["status"] == "not comparable"
+    assert "no data from rank 5" in finding["reason"]
+    assert result.settings.query("Key == 'ranks'")[["Base", "New"]].to_numpy().tolist() == [
+        ["rank 0-7", "rank 0-3"]
+    ]
+
+
 def test_settings_that_differ_and_a_damaged_rank(base, tmp_path):
     new = shutil.copytree(base, tmp_path / "new")
     for info in new.rglob("profiler_info_*.json"):
@@ -169,8 +194,10 @@ def test_an_unreadable_side_is_named(base, tmp_path):
 
 def test_the_vendors_csv_is_matched_with_the_captures_that_it_came_from(shared):
     result = compare(shared / "cases/marked/mstx_sum-26.2", shared / "cases/marked/db", fail_above=5)
-    # The vendor ignores the pair of marks, which therefore counts as added.
-    rows = result.markers.query("Layer == 'CANN' and Verdict != 'added'")
+    # The vendor ignores the pair of marks.
+    assert verdicts(result, "CANN")["optimizer"] == "not comparable"
+    assert not {"added", "removed", "slower", "faster"} & set(result.markers["Verdict"])
+    rows = result.markers.query("Layer == 'CANN' and Name != 'optimizer'")
     assert {"forward", "layer", "backward"} <= set(rows["Name"])
     assert rows["Base(Us)"].tolist() == pytest.approx(rows["New(Us)"].tolist(), abs=0.01)
     assert result.gate == "unknown"

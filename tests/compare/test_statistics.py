@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from mstxan import MstxanError, compare
 from mstxan.analysis.comparison.inference import Contrast, judge
+from mstxan.analysis.comparison.side import job_step_times
 from mstxan.analysis.student import critical_value
 from tests.compare.runs import JITTER, log_tokens, saved, verdicts
 
@@ -63,6 +64,40 @@ def test_verdict_and_gate(tmp_path, base, new, verdict, gate):
     assert step_time["speedup"] == pytest.approx(np.mean(base) / np.mean(new), abs=1e-3)
     assert bool(result.summary["advice"]) == (verdict == "inconclusive")
     result.write(tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("new", "advice"),
+    [
+        (STEPS * 1.028, "The change is real, but too close to the minimum effect of 3%"),
+        (
+            [*STEPS[:5], 5000, *STEPS[6:]],
+            "Step 6 of the new run took 5.00 ms; without it the change is +0.0%",
+        ),
+        (WILD, "The interval holds both no change and a change of 3%"),
+    ],
+)
+def test_an_inconclusive_verdict_gives_its_true_reason(tmp_path, new, advice):
+    summary = compare(saved(tmp_path / "a", STEPS), saved(tmp_path / "b", new)).summary
+    assert summary["step_time_us"]["verdict"] == "inconclusive"
+    assert summary["advice"][0].startswith(advice)
+
+
+def test_one_step_a_side_gives_the_difference_as_untested(tmp_path):
+    result = compare(saved(tmp_path / "a", [1000]), saved(tmp_path / "b", [1300]))
+    assert "+30.0%" in result.headline
+    assert "untested" in result.headline
+    assert result.summary["step_time_us"]["untested"]
+    assert result.markers["Reason"].str.startswith("untested").all()
+
+
+@given(st.lists(st.floats(0, 1e3), min_size=12, max_size=12))
+def test_the_jobs_steps_add_up_to_its_slowest_ranks(times):
+    by_rank = np.reshape(times, (3, 4))
+    steps = job_step_times(by_rank, follows=np.ones(4, bool))
+    assert steps.sum() == pytest.approx(by_rank.sum(axis=1).max(), abs=1e-6)
+    assert (steps >= by_rank.min(axis=0) - 1e-6).all()
+    assert job_step_times(by_rank, follows=np.zeros(4, bool)) == pytest.approx(by_rank.max(axis=0), abs=1e-6)
 
 
 def test_more_ranks_do_not_narrow_the_interval(tmp_path):

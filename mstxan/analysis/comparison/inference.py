@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mstxan.analysis.student import MOST_FREEDOM, critical_value, two_sided_tail
-from mstxan.model.comparison import Change, Gate, percent_text
+from mstxan.model.comparison import UNTESTED, Change, Gate, percent_text
 from mstxan.model.table import Floats, Mask
 from mstxan.text import Message
 
@@ -17,6 +17,7 @@ _ALPHA = 0.05
 _LEAST_VARIANCE = 1e-24
 """Steps that are all equal still give a test."""
 _LARGEST_LOG = 50
+"""Keeps the bound of a hopeless interval finite."""
 
 
 class Contrast:
@@ -26,36 +27,45 @@ class Contrast:
         self.counts = len(base), len(new)
         self.means = [float(sample.mean()) if len(sample) else math.nan for sample in (base, new)]
         self.enough_steps = min(self.counts) >= FEWEST_STEPS
-        self._shift, self._error, self._freedom = math.nan, math.nan, 1
-        if self.enough_steps and (min(self.means) > 0 or not any(self.means)):
-            variances = [_relative_variance(sample) for sample in (base, new)]
-            spread = sum(v**2 / (count - 1) for v, count in zip(variances, self.counts, strict=True))
-            self._shift = math.log(self.means[1] / self.means[0]) if self.means[0] else 0.0
-            self._error = math.sqrt(sum(variances))
-            self._freedom = min(int(sum(variances) ** 2 / spread + 1e-9), MOST_FREEDOM)
+        self._log_ratio, self._error, self._freedom = math.nan, math.nan, 1
+
+        # A ratio needs both means above zero, unless both are zero and so equal.
+        has_ratio = min(self.means) > 0 or not any(self.means)
+        if self.enough_steps and has_ratio:
+            base_variance, new_variance = _relative_variance(base), _relative_variance(new)
+            variance = base_variance + new_variance
+            self._log_ratio = math.log(self.means[1] / self.means[0]) if self.means[0] else 0.0
+            self._error = math.sqrt(variance)
+            freedom = variance**2 / (base_variance**2 / (len(base) - 1) + new_variance**2 / (len(new) - 1))
+            self._freedom = min(int(freedom + 1e-9), MOST_FREEDOM)
 
     @property
     def p_value(self) -> float:
-        if math.isnan(self._shift):
+        if math.isnan(self._log_ratio):
             return math.nan
-        return two_sided_tail(self._shift / self._error, self._freedom)
+        return two_sided_tail(self._log_ratio / self._error, self._freedom)
 
     def bounds(self, tail: float = _ALPHA) -> tuple[float, float]:
         """The change in percent lies between these, but for a chance of `tail`."""
-        reach = critical_value(tail, self._freedom) * self._error
-        low, high = (100 * math.expm1(min(self._shift + way * reach, _LARGEST_LOG)) for way in (-1, 1))
-        return low, high
+        margin = critical_value(tail, self._freedom) * self._error
+        return _as_percent(self._log_ratio - margin), _as_percent(self._log_ratio + margin)
 
 
 def judge(contrasts: Sequence[Contrast], min_effect: float, *, more_is_faster: bool = False) -> list[Change]:
     """Verdicts on a family of tests, with a 5% chance of any false `slower` or `faster` among them."""
+    significant = _holm(np.array([contrast.p_value for contrast in contrasts]))
     changes = []
-    for contrast, significant in zip(contrasts, _holm(np.array([c.p_value for c in contrasts])), strict=True):
-        (base, new), (low, high) = contrast.means, contrast.bounds()
-        if significant and abs(new - base) >= base * min_effect / 100:
+    for contrast, is_significant in zip(contrasts, significant, strict=True):
+        base, new = contrast.means
+        low, high = contrast.bounds()
+        if not contrast.enough_steps:
+            verdict = UNTESTED
+        elif is_significant and abs(new - base) >= base * min_effect / 100:
             verdict = "faster" if (new > base) == more_is_faster else "slower"
+        elif -min_effect < low and high < min_effect:
+            verdict = "same"
         else:
-            verdict = "same" if -min_effect < low and high < min_effect else "inconclusive"
+            verdict = "inconclusive"
         changes.append(Change(base, new, *contrast.counts, low, high, verdict))
     return changes
 
@@ -67,14 +77,18 @@ def decide_gate(step_time: Contrast, threshold: float, obstacle: Message | None)
         reason = obstacle or Message("compare.no_interval")
         return Gate(threshold, "unknown", Message("compare.gate.blocked", reason=reason))
     # Rounded, so that steps without noise which grew by exactly the threshold pass.
-    outcome = "fail" if round(low, 6) > threshold else "pass" if round(high, 6) <= threshold else "unknown"
-    return Gate(
-        threshold,
-        outcome,
-        Message(
-            f"compare.gate.{outcome}", threshold=threshold, low=percent_text(low), high=percent_text(high)
-        ),
-    )
+    if round(low, 6) > threshold:
+        outcome = "fail"
+    elif round(high, 6) <= threshold:
+        outcome = "pass"
+    else:
+        outcome = "unknown"
+    bounds = {"low": percent_text(low), "high": percent_text(high)}
+    return Gate(threshold, outcome, Message(f"compare.gate.{outcome}", threshold=threshold, **bounds))
+
+
+def _as_percent(log_ratio: float) -> float:
+    return 100 * math.expm1(min(log_ratio, _LARGEST_LOG))
 
 
 def _relative_variance(sample: Floats) -> float:

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from mstxan.model.comparison import Difference, percent_text
+import pandas as pd
+
+from mstxan.analysis.comparison.sentences import job_sentence
+from mstxan.model.comparison import CHANGED, SIDES, UNTESTED, Difference, percent_text
 from mstxan.model.run import LAYERS, layer_name
 from mstxan.text import Message, catalog, duration_text
 from mstxan.write.compare.tables import LAYER_NAMES
 from mstxan.write.markdown import bullets, code_block, escape, table
 
 Text = Message | str
+Row = dict[Hashable, Any]
 _LEAST_SHARE = 0.01
 """Of the largest part of the change; smaller parts are not worth a line."""
 _LONGEST_VALUE = 120
@@ -19,13 +26,24 @@ _MOST_ROWS = 10
 
 
 @dataclass(frozen=True)
-class Section:
+class BriefTable:
     title: Message
     header: list[Message]
     rows: list[list[Text]]
     right: range
     """The columns that hold numbers."""
     left_out: int
+
+
+def tone(difference: Difference) -> str:
+    """Green only if nothing got worse. Longer steps that train more tokens a second are neither."""
+    steps = difference.step_time.verdict
+    tokens = difference.tokens.verdict if difference.tokens else None
+    has_new_finding = any(change.status == "came" for change in difference.findings)
+    failed = difference.gate is not None and difference.gate.outcome == "fail"
+    if has_new_finding or failed or tokens == "slower" or (steps == "slower" and tokens != "faster"):
+        return "warning"
+    return "good" if steps in ("faster", "same") else "info"
 
 
 def side_lines(difference: Difference) -> list[Message]:
@@ -47,34 +65,46 @@ def shown_layers(difference: Difference) -> dict[str, str]:
     return {layer: LAYER_NAMES[layer] for layer in LAYERS} | {"cann": " / ".join(sorted(middle))}
 
 
+def other_job_lines(difference: Difference) -> list[Message]:
+    """For the roles that ran beside those of the headline."""
+    return [job_sentence(job, difference.min_effect, named=True) for job in difference.jobs[1:]]
+
+
 def finding_lines(difference: Difference) -> list[Message]:
-    return [
-        _say("side_note", side=_say(f"status.{change.status}"), text=change.finding.title)
-        for change in difference.findings
-    ]
+    lines = []
+    for change in difference.findings:
+        text = change.finding.title
+        if change.reason:
+            text = _say("finding_with_reason", title=text, reason=change.reason)
+        lines.append(_say("side_note", side=_say(f"status.{change.status}"), text=text))
+    return lines
 
 
-def sections(difference: Difference, most: int = _MOST_ROWS) -> list[Section]:
+def changed_operators(difference: Difference) -> pd.DataFrame:
+    """Those shown to have changed and, where there was no test, those that differ by the minimum effect."""
+    rows = difference.operators
+    return rows[rows["verdict"].isin(CHANGED) | (rows["cause"] != "")]
+
+
+def sections(difference: Difference, most: int = _MOST_ROWS) -> list[BriefTable]:
     """The tables that have rows, each cut to `most`."""
     tables = {
-        "account": ("marker kind base new change", _account(difference), range(2, 5)),
+        "parts": ("part base new change", _parts(difference), range(1, 4)),
+        "account": ("marker mostly base new change", _account(difference), range(2, 5)),
+        "operators": (
+            "operator in_marker base new change calls verdict cause",
+            _operators(difference),
+            range(2, 6),
+        ),
         "changed": ("marker layer kind base new change interval verdict", _changed(difference), range(3, 7)),
         "settings": ("section key base new", _settings(difference), range(0)),
     }
-    return [
-        Section(
-            _say(name),
-            [
-                _say(column if column in difference.sides else f"column.{column}")
-                for column in columns.split()
-            ],
-            rows[:most],
-            right,
-            max(len(rows) - most, 0),
-        )
-        for name, (columns, rows, right) in tables.items()
-        if rows
-    ]
+    found = []
+    for name, (columns, rows, right) in tables.items():
+        header = [_say(column if column in SIDES else f"column.{column}") for column in columns.split()]
+        if rows:
+            found.append(BriefTable(_say(name), header, rows[:most], right, max(len(rows) - most, 0)))
+    return found
 
 
 def write_ticket(path: Path, difference: Difference, command: str, lang: str) -> None:
@@ -82,17 +112,23 @@ def write_ticket(path: Path, difference: Difference, command: str, lang: str) ->
         return item.render(lang) if isinstance(item, Message) else item
 
     blocks = [f"# mstxan: {text(_say('title'))}"]
-    blocks += [f"> {text(Message('page.simulated'))}"] * difference.simulated
+    if difference.simulated:
+        blocks.append(f"> {text(Message('page.simulated'))}")
     blocks.append(f"**{escape(text(difference.headline))}**")
-    blocks += [escape(text(difference.gate.reason))] if difference.gate else []
-    blocks.append(bullets(map(text, side_lines(difference) + finding_lines(difference))))
+    if difference.gate:
+        blocks.append(escape(text(difference.gate.reason)))
+    lines = other_job_lines(difference) + side_lines(difference) + finding_lines(difference)
+    blocks.append(bullets(map(text, lines)))
+
     for section in sections(difference):
         rows = [list(map(text, row)) for row in section.rows]
         blocks += [
             f"## {text(section.title)}",
             table(list(map(text, section.header)), rows, right=section.right),
         ]
-        blocks += [text(_say("more", count=section.left_out))] if section.left_out else []
+        if section.left_out:
+            blocks.append(text(_say("more", count=section.left_out)))
+
     problems = [f"{p.path}: {text(p.message)} {text(p.message.remedy)}" for p in difference.problems]
     if len(problems) > _MOST_ROWS:
         problems[_MOST_ROWS:] = [text(_say("more", count=len(problems) - _MOST_ROWS))]
@@ -106,28 +142,55 @@ def write_ticket(path: Path, difference: Difference, command: str, lang: str) ->
     path.write_bytes(("\n\n".join(blocks) + "\n").encode(errors="backslashreplace"))
 
 
+def _parts(difference: Difference) -> list[list[Text]]:
+    rows = _sizeable(difference, difference.account.parts)
+    return [[_say(f"part.{row['part']}"), *_times(row)] for row in rows]
+
+
 def _account(difference: Difference) -> list[list[Text]]:
-    parts = difference.account
-    if (
-        difference.step_time.verdict == "same"
-        and difference.markers["verdict"].isin(["same", "inconclusive"]).all()
-    ):
+    markers = difference.account.markers
+    if (markers["name"] == "").all():
         return []
-    parts = parts[parts["change"].abs() > _LEAST_SHARE * parts["change"].abs().max()]
+    rows = _sizeable(difference, markers)
+    return [[row["name"] or _say("rest"), _say(f"part.{row['part']}"), *_times(row)] for row in rows]
+
+
+def _sizeable(difference: Difference, table: pd.DataFrame) -> list[Row]:
+    sizes = table["change"].abs()
+    return table[sizes > _LEAST_SHARE * sizes.max()].to_dict("records") if difference.has_change else []
+
+
+def _times(row: Row) -> list[Text]:
+    return [duration_text(row["base"]), duration_text(row["new"]), signed_duration(row["change"])]
+
+
+def signed_duration(change: float) -> str:
+    return ("+" if change > 0 else "") + duration_text(change)
+
+
+def _operators(difference: Difference) -> list[list[Text]]:
     return [
         [
-            *((_say("rest"), "") if row["kind"] == "rest" else (row["name"], _say(f"kind.{row['kind']}"))),
+            f"{row['role']}/{row['operator']}" if row["role"] else row["operator"],
+            row["marker"],
             duration_text(row["base"]),
             duration_text(row["new"]),
-            "+" * (row["change"] > 0) + duration_text(row["change"]),
+            percent_text(row["percent"]),
+            f"{_calls(row['base_calls'])} → {_calls(row['new_calls'])}",
+            _say(f"verdict.{row['verdict']}"),
+            row["cause"] and _say(f"cause.{row['cause']}"),
         ]
-        for row in parts.to_dict("records")
+        for row in changed_operators(difference).to_dict("records")
     ]
+
+
+def _calls(mean: float) -> str:
+    return "0" if math.isnan(mean) else f"{round(mean, 1):g}"
 
 
 def _changed(difference: Difference) -> list[list[Text]]:
     """A row per marker, for the layer in which it changed most. Work leads, as waiting follows from it."""
-    rows = difference.markers[~difference.markers["verdict"].isin(["same", "inconclusive"])]
+    rows = changed_markers(difference).sort_values("waiting", kind="stable")
     layers = shown_layers(difference)
     return [
         [
@@ -137,22 +200,37 @@ def _changed(difference: Difference) -> list[list[Text]]:
             duration_text(row["base"]),
             duration_text(row["new"]),
             percent_text(row["percent"]),
-            percent_text(row["low"])
-            and _say("interval", low=percent_text(row["low"]), high=percent_text(row["high"])),
+            _interval(row),
             _say(f"verdict.{row['verdict']}"),
         ]
-        for row in rows.drop_duplicates("name").sort_values("waiting", kind="stable").to_dict("records")
+        for row in rows.to_dict("records")
     ]
 
 
-def _settings(difference: Difference) -> list[list[Text]]:
-    def shown(value: str | None) -> Text:
-        if value is None:
-            return _say("absent")
-        return value if len(value) <= _LONGEST_VALUE else f"{value[:_LONGEST_VALUE]}…"
+def changed_markers(difference: Difference) -> pd.DataFrame:
+    """As `changed_operators`, each name in the layer where it changed most."""
+    rows = difference.markers
+    differs_untested = (rows["verdict"] == UNTESTED) & (rows["percent"].abs() >= difference.min_effect)
+    return rows[rows["verdict"].isin(CHANGED) | differs_untested].drop_duplicates("name")
 
-    rows = difference.settings.itertuples(index=False)
-    return [[_section_name(section), *map(shown, rest)] for section, *rest in rows]
+
+def _interval(row: Row) -> Text:
+    if math.isnan(row["low"]):
+        return ""
+    return _say("interval", low=percent_text(row["low"]), high=percent_text(row["high"]))
+
+
+def _settings(difference: Difference) -> list[list[Text]]:
+    return [
+        [_section_name(change.section), change.key, setting_text(change.base), setting_text(change.new)]
+        for change in difference.settings
+    ]
+
+
+def setting_text(value: str | None) -> Text:
+    if not value:
+        return _say("absent")
+    return value if len(value) <= _LONGEST_VALUE else f"{value[:_LONGEST_VALUE]}…"
 
 
 def _section_name(section: str) -> Text:

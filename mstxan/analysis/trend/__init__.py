@@ -1,0 +1,1 @@
+"""Following a job over many runs."""
