@@ -33,7 +33,7 @@ function partsCard(leastRows) {
   const name = t("compare.parts");
   const rows = parts.map((row) => ({ ...row, label: t(`compare.part.${row.part}`) }));
   const explanation = hint(t(`compare.account.${method}`), " ", addsUp && t("compare.account.adds_up"));
-  return card(name, explanation, changeBars({ name, rows, series: partSeries(), leastRows }));
+  return card(name, explanation, changeBars({ name, rows, series: partSeries(), leastRows, legend: false }));
 }
 
 function markerRows() {

@@ -60,6 +60,7 @@ function operatorTable() {
     { label: t("compare.column.change"), value: (row) => row.percent, format: changeText, numeric: true },
     pairColumn("calls", "calls", callsText),
     pairColumn("per_call", "per_call", duration),
+    Math.max(data.base.ranks, data.new.ranks) > 1 && pairColumn("slowest", "slowest", duration),
     verdictColumn(),
     anyHas("cause") && { label: t("compare.column.cause"), value: (row) => row.cause && t(`compare.cause.${row.cause}`) },
     (anyHas("base_kernels") || anyHas("new_kernels")) && pairColumn("kernels", "kernels", kernelsText, false),

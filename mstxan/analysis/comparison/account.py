@@ -162,5 +162,5 @@ def _best_layer(name: str, layers: list[dict[str, list[str]]]) -> str:
 def _with_change(table: pd.DataFrame) -> pd.DataFrame:
     # Under a nanosecond is what arithmetic leaves of nothing.
     table = table[(table["base"] >= 1) | (table["new"] >= 1)]
-    table = table.assign(change=table["new"] - table["base"])
+    table = table.assign(change=(table["new"] - table["base"]).round() + 0.0)
     return table.sort_values("change", key=lambda change: -change.abs(), kind="stable", ignore_index=True)

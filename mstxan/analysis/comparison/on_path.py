@@ -34,6 +34,7 @@ def path_times(side: Side, role: str, path: pd.DataFrame) -> pd.DataFrame:
     """
     segments = side.run.segments
     stretch, segment, length = _overlaps(path, segments)
+    length = length * _steps_stood_for(side.run, path)[stretch]
     state = segments["state"].to_numpy()[segment]
     segment_length = segments["end"].to_numpy()[segment] - segments["start"].to_numpy()[segment]
     compute_share = (segments["compute"].to_numpy(float)[segment] / segment_length).clip(0, 1)
@@ -79,6 +80,14 @@ def _overlaps(path: pd.DataFrame, segments: pd.DataFrame) -> tuple[Ints, Ints, F
     )
     overlaps = length > 0
     return stretch[overlaps], on_path[segment[overlaps]], length[overlaps].astype(float)
+
+
+def _steps_stood_for(run: Run, path: pd.DataFrame) -> Floats:
+    """By stretch. A long run's path covers a sample of its steps, each of which stands for several."""
+    if run.sampled_steps is None:
+        return np.ones(len(path))
+    weights = run.sampled_steps.groupby(["member", "step"])["weight"].first()
+    return weights.reindex(pd.MultiIndex.from_frame(path[["member", "step"]]), fill_value=1).to_numpy(float)
 
 
 def _share_waiting_for_absent(run: Run, path: pd.DataFrame) -> Floats:

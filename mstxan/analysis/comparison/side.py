@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,9 @@ from mstxan.text import Message, numbers_text
 
 
 def reduce_run(path: str, run: Run, diagnosis: Diagnosis) -> Side:
-    roles = list(filter(None, (line_up_steps(run, role) for role in run.members["role"].unique())))
+    # The replay of a long run sees only a sample of its steps, but all of them are compared.
+    unsampled = run if run.sampled_steps is None else replace(run, sampled_steps=None)
+    roles = list(filter(None, (line_up_steps(unsampled, role) for role in run.members["role"].unique())))
     steps = _role_steps(run, roles)
     step_of_total = np.full(len(run.totals), NO_STEP)
     member, step = (run.totals[column].to_numpy(np.int64) for column in ("member", "step"))
