@@ -106,7 +106,7 @@ def test_workers_that_see_different_files_give_the_local_bytes(cluster, nodes, t
     mstxan("analyze", "whole/prof", "-o", "local")
     mstxan("analyze", "prof", "-o", "remote", "--scheduler", cluster.address, "--strict")
     assert csv_bytes(tmp_path / "remote") == csv_bytes(tmp_path / "local")
-    assert len(csv_bytes(tmp_path / "remote")) == 6
+    assert len(csv_bytes(tmp_path / "remote")) == 9
     assert not list(nodes[2].glob("mstxan-*"))
 
     shared_disk = package.analyze(tmp_path / "whole/prof", scheduler=cluster.address)

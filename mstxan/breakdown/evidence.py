@@ -10,7 +10,7 @@ import numpy as np
 
 from mstxan.model.breakdown import Basis
 from mstxan.model.events import Events, Kernels, Kind, Recording
-from mstxan.model.intervals import lookup
+from mstxan.model.intervals import first_known, lookup
 from mstxan.model.table import MISSING, Ints, Mask, Table
 from mstxan.spans.communication_calls import Calls
 from mstxan.spans.steps import Steps
@@ -189,10 +189,6 @@ class Evidence:
         threads, thread = np.unique(spans.thread[on_host], return_inverse=True)
         time = np.bincount(thread, (spans.end - spans.start)[on_host])
         return int(threads[time.argmax()])
-
-
-def first_known(preferred: Ints, fallback: Ints) -> Ints:
-    return np.where(preferred >= 0, preferred, fallback)
 
 
 @lru_cache(maxsize=16_384)

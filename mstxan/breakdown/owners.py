@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from mstxan.breakdown.evidence import Evidence, first_known
+from mstxan.breakdown.evidence import Evidence
 from mstxan.breakdown.track import Track
 from mstxan.model import name_hints
-from mstxan.model.intervals import innermost, pick
+from mstxan.model.intervals import first_known, innermost, pick
 from mstxan.model.table import MISSING, Ints, Mask
 
 

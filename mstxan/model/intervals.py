@@ -120,6 +120,20 @@ def pick(column: Ints, rows: Ints) -> Ints:
     return np.append(column, MISSING)[rows]
 
 
+def first_known(preferred: Ints, *fallbacks: Ints) -> Ints:
+    """Row by row, the value of the first column that is not MISSING there."""
+    known = preferred
+    for fallback in fallbacks:
+        known = np.where(known >= 0, known, fallback)
+    return known
+
+
+def count_within(sizes: Ints) -> Ints:
+    """0 to size - 1 for each size, end to end."""
+    starts = np.cumsum(sizes) - sizes
+    return np.arange(sizes.sum(), dtype=np.int64) - np.repeat(starts, sizes)
+
+
 def covered(start: Ints, end: Ints, window_start: Ints, window_end: Ints) -> Ints:
     """How much of each window lies in at least one interval."""
     if not len(start):

@@ -23,7 +23,7 @@ _OPERATIONS = (
 )
 _SPELLINGS = {name.lower(): name for name in _OPERATIONS.split()} | {"receive": "Recv"}
 _SERIAL_NUMBERS = re.compile(r"(_+\d+)+$")
-_ELEMENT_BITS = re.compile(r"[a-z]+?(8|16|32|64|128)")
+_ELEMENT_BITS = re.compile(r"[A-Z]+(8|16|32|64|128)(?!\d)", re.IGNORECASE)
 
 
 class Meaning(NamedTuple):
@@ -57,9 +57,8 @@ def parse_message(message: str) -> Meaning:
 
 def _collective(operation: str, fields: dict[str, object]) -> Meaning:
     elements = _whole_number(fields.get("count"))
-    data_type = str(fields.get("dataType")).lower()
-    bits = _ELEMENT_BITS.match(data_type)
-    size = elements * int(bits[1]) // 8 if bits and elements >= 0 else MISSING
+    bytes_each = element_size(str(fields.get("dataType")))
+    size = MISSING if MISSING in (elements, bytes_each) else elements * bytes_each
     peer = _whole_number(fields.get("destRank", fields.get("srcRank")))
     # Sizes are kept as int64 and ranks as int32, so a larger one counts as not recorded.
     return Meaning(
@@ -70,6 +69,12 @@ def _collective(operation: str, fields: dict[str, object]) -> Meaning:
         bytes=size if size < 2**63 else MISSING,
         peer=peer if peer < 2**31 else MISSING,
     )
+
+
+def element_size(data_type: str) -> int:
+    """The bytes in an element of HCCL's `FP32`, `bfp16`, `FP8E4M3` and so on, or MISSING."""
+    bits = _ELEMENT_BITS.match(data_type)
+    return int(bits[1]) // 8 if bits else MISSING
 
 
 def profiler_step(name: str) -> int:

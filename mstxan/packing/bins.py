@@ -7,8 +7,8 @@ from heapq import heappop, heappush
 
 import numpy as np
 
+from mstxan.model.intervals import count_within
 from mstxan.model.table import Ints
-from mstxan.packing.positions import count_within
 
 _Run = tuple[int, int, int]
 """Neighbouring packs with equal room: that room, the first pack, and how many there are."""

@@ -56,7 +56,8 @@ def length_of(value: Any) -> int | str:
         return value
     if is_missing(value):
         return 0
-    if not is_number(value) or not 0 <= value <= LONGEST_SEQUENCE or value % 1:
+    is_in_range = is_number(value) and 0 <= value <= LONGEST_SEQUENCE
+    if not is_in_range or value % 1:
         raise ValueError("not a length")
     return int(value)
 
@@ -76,16 +77,20 @@ class SpelledLengths:
         cells = number_formats.tidied(written, "length (tokens)")
         if self._decimal_mark is None:
             self._decimal_mark = number_formats.decimal_mark([cells]) or self._guess_decimal_mark(cells)
-        numbers, wrong = number_formats.plain(cells, self._decimal_mark or ".")
+        numbers, is_no_number = number_formats.plain(cells, self._decimal_mark or ".")
         values = numbers.cast(pa.float64()).fill_null(0).to_numpy()
-        wrong = wrong | (values < 0) | (values > LONGEST_SEQUENCE) | (values % 1 != 0)
-        lengths: list[int] = np.where(wrong, UNREADABLE, values).astype(np.int64).tolist()
+        is_out_of_range = (values < 0) | (values > LONGEST_SEQUENCE)
+        has_fraction = values % 1 != 0
+        is_unreadable = is_no_number | is_out_of_range | has_fraction
+        lengths: list[int] = np.where(is_unreadable, UNREADABLE, values).astype(np.int64).tolist()
         return lengths
 
     def _guess_decimal_mark(self, cells: pa.Array) -> str | None:
-        if (row := number_formats.first_in_doubt(cells, ".,")) is None:
+        row = number_formats.first_in_doubt(cells, ".,")
+        if row is None:
             return None
         example = cells[row].as_py()
+        # Three decimals on every cell are likelier than lengths that are all whole thousands.
         if all(cell.endswith(".000") for cell in cells.drop_null().to_pylist()):
             return "."
         self._notes.append(Message("packing.thousands", written=example, value=re.sub(r"\D", "", example)))

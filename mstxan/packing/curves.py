@@ -63,5 +63,8 @@ def _pack_curves(lengths: Ints, pack_length: int, most_tokens: int) -> list[Poin
 def _settings_to_try(least: int, most: int, chosen: int) -> list[int]:
     """`least`, `chosen`, and the powers of two up to `most`, with half steps where those are few."""
     powers = [2**exponent for exponent in range(most.bit_length()) if 2**exponent > least]
-    half_steps = [power * 3 // 4 for power in powers] if len(powers) < _FEWEST_POINTS else []
-    return sorted({least, chosen, *powers, *(step for step in half_steps if step > least)})
+    settings = {least, chosen, *powers}
+    if len(powers) < _FEWEST_POINTS:
+        half_steps = [power * 3 // 4 for power in powers]
+        settings.update(step for step in half_steps if step > least)
+    return sorted(settings)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mstxan.model.intervals import count_within
 from mstxan.model.table import Floats, Ints
 from mstxan.packing.bins import BestFit, next_fit
-from mstxan.packing.positions import count_within
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ _ROW_NUMBERS = ("id", "idx", "index", "序号", "编号")
 _MASK = "attention_mask"
 _CONTEXT = ("system", "system_prompt", "tools")
 _ANSWERS = ("output", "response", "completion", "answer")
-# A kind, the columns that give it away, and all that it counts, in the order of a prompt.
+# Each has a kind, the columns that give it away, and all those that it counts, in the order of a prompt.
 _TEXT_LAYOUTS = (
     ("sharegpt", ("conversations", "conversation"), (*_CONTEXT, "conversations", "conversation")),
     ("messages", ("messages",), (*_CONTEXT, "messages")),
@@ -151,7 +151,8 @@ class _LayoutChooser:
 def _kind_of(values: list[Any], name: str) -> str:
     kinds = Counter(_value_kind(value) for value in values if not cells.is_missing(value))
     del kinds[None]
-    if column_key(name) in map(column_key, LENGTH_COLUMNS) and (kinds["length"] or not kinds):
+    is_named_as_length = column_key(name) in map(column_key, LENGTH_COLUMNS)
+    if is_named_as_length and (kinds["length"] or not kinds):
         return "length"
     if column_key(name) == column_key(_ID_COLUMNS[0]):
         return "input_ids"
@@ -167,5 +168,5 @@ def _value_kind(value: Any) -> str | None:
     try:
         return "input_ids" if cells.count_ids(value) else None
     except (ValueError, OverflowError):
-        turns = isinstance(value, list) or (isinstance(value, str) and value.lstrip().startswith("[{"))
-        return "messages" if turns else "text"
+        spells_turns = isinstance(value, str) and value.lstrip().startswith("[{")
+        return "messages" if spells_turns or isinstance(value, list) else "text"

@@ -75,7 +75,8 @@ def measure_file(
         notes.append(Message("packing.blank_lines", lines=numbers_text(between_records)))
     usable = lengths[lengths > 0]
     ids_without_mask = layout.kind == "input_ids" and len(used) == 1
-    if ids_without_mask and len(usable) > 1 and usable.min() == usable.max():
+    are_all_equal = len(usable) > 1 and usable.min() == usable.max()
+    if ids_without_mask and are_all_equal:
         notes.append(Message("packing.maybe_padded"))
 
     left_out = {"empty": lengths == 0, "unreadable": lengths == UNREADABLE}
@@ -185,7 +186,8 @@ def _ends_in_total(lengths: Ints, source: RecordSource) -> bool:
     """Whether a table's last row holds the sum of the others, and says so."""
     if source.format != "csv" or len(lengths) < 3:
         return False
-    if lengths[-1] <= 0 or lengths[-1] != lengths[:-1].clip(min=0).sum():
+    sum_above = lengths[:-1].clip(min=0).sum()
+    if sum_above == 0 or lengths[-1] != sum_above:
         return False
     # Only the measured column was read so far, and the label is in another.
     _, last_row = deque(source.read(source.columns, []), maxlen=1).pop()

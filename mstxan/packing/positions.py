@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mstxan.errors import MstxanError
+from mstxan.model.intervals import count_within
 from mstxan.text import Message
 
 LONGEST_SEQUENCE = 2**31 - 1
@@ -55,9 +56,3 @@ def _are_positive_integers(values: NDArray[Any]) -> bool:
     if not values.size:
         return True  # numpy makes an empty list an array of floats.
     return values.dtype.kind in "iu" and bool(values.min() >= 1)
-
-
-def count_within(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
-    """0 to size - 1 for each size, end to end."""
-    starts = np.cumsum(sizes) - sizes
-    return np.arange(sizes.sum(), dtype=np.int64) - np.repeat(starts, sizes)

@@ -20,8 +20,9 @@ from mstxan.errors import MstxanError
 from mstxan.packing.cells import is_number
 from mstxan.packing.json_records import BROKEN, JsonRecords, wrapped_list
 from mstxan.packing.layouts import KNOWN_COLUMNS, LENGTH_COLUMNS
+from mstxan.read.sheets.batch import Rows
 from mstxan.read.sheets.header import DEEPEST_LINE, column_key, find_header
-from mstxan.read.sheets.reader import open_sheet
+from mstxan.read.sheets.reader import Sheet, open_sheet
 from mstxan.read.text_file import json_value, lines_of, open_text
 from mstxan.text import Message
 
@@ -93,12 +94,14 @@ def _json_source(path: Path, head: str, lines: list[str], columns: Sequence[str]
     # A first line that is broken must not hide that the others are whole.
     sample = lines[:_LINES_THAT_DECIDE_THE_FORMAT]
     is_whole = [json_value(line.removesuffix(",")) is not None for line in sample]
-    opens_document = not is_whole[0] and (first == "{" or first.startswith("[") or first.endswith("["))
+    has_open_bracket = first == "{" or first.startswith("[") or first.endswith("[")
+    opens_document = has_open_bracket and not is_whole[0]
     if len(lines) > 1 and any(is_whole) and not opens_document:
         return RecordSource("jsonl", partial(_line_records, path, _json_line, 0))
 
     users_keys = [name for name in columns if name not in KNOWN_COLUMNS]
-    if first.startswith("{") and (found := wrapped_list(head, (*users_keys, *_LIST_KEYS, *LENGTH_COLUMNS))):
+    list_keys = (*users_keys, *_LIST_KEYS, *LENGTH_COLUMNS)
+    if first.startswith("{") and (found := wrapped_list(head, list_keys)):
         key, start = found
         notes = [Message("packing.inner_list", name=key)]
         return RecordSource("json", partial(_json_records, path, start), notes=notes)
@@ -155,9 +158,15 @@ def _first_length(path: Path, lines: list[str]) -> int | None:
         return None
 
     # In a table, `3,120` is two cells.
-    all_have_commas = all("," in lines[place].rstrip(",") and '"' not in lines[place] for place in numeric)
-    is_table = ".csv" in path.name.lower() or (first > 0 and "," in lines[first - 1])
-    return None if all_have_commas and is_table else first
+    title_has_comma = first > 0 and "," in lines[first - 1]
+    is_table = title_has_comma or ".csv" in path.name.lower()
+    if is_table and all(_may_be_several_cells(lines[place]) for place in numeric):
+        return None
+    return first
+
+
+def _may_be_several_cells(line: str) -> bool:
+    return "," in line.rstrip(",") and '"' not in line
 
 
 def _lone_cell(line: str) -> str:
@@ -206,22 +215,29 @@ def _sheet_records(
 ) -> Records:
     with open_sheet(path, names, problems, least=len(names)) as sheet:
         for rows in sheet.batches(texts=columns):
-            texts = [pc.replace_substring(rows.cells[name], "\r\n", "\n").to_pylist() for name in columns]
-            # A row of bare delimiters is an empty record, and an empty line is none.
-            found: dict[int, Any] = {line: None if filled else BLANK for line, filled in sheet.blank.items()}
-            found |= dict.fromkeys(sheet.skipped, BROKEN)
-            for line, row in zip(rows.lines.tolist(), zip(*texts, strict=True), strict=True):
-                found[line] = dict(zip(columns, row, strict=True))
-            sheet.blank.clear()
-            sheet.skipped.clear()
-            # Excel leaves such rows below a table, so they wait to see whether any record follows.
-            ordered = sorted(found.items())
-            while ordered[-1][1] is None or ordered[-1][1] is BLANK:
-                line, record = ordered.pop()
+            records = sorted(_take_records(sheet, rows, columns).items())
+            # Excel leaves empty rows below a table, so those at the end go back to the sheet, and are given
+            # only if another batch follows.
+            while records[-1][1] is None or records[-1][1] is BLANK:
+                line, record = records.pop()
                 sheet.blank[line] = record is None
-            yield from ordered
+            yield from records
         yield from ((line, BROKEN) for line in sorted(sheet.skipped))
         sheet.skipped.clear()
+
+
+def _take_records(sheet: Sheet, rows: Rows, columns: Sequence[str]) -> dict[int, Any]:
+    """By line: a batch's rows, and the blank and skipped lines, which the sheet then forgets."""
+    # A row of bare delimiters is an empty record, and an empty line is none.
+    records: dict[int, Any] = {line: None if has_cells else BLANK for line, has_cells in sheet.blank.items()}
+    records |= dict.fromkeys(sheet.skipped, BROKEN)
+    sheet.blank.clear()
+    sheet.skipped.clear()
+
+    texts = [pc.replace_substring(rows.cells[name], "\r\n", "\n").to_pylist() for name in columns]
+    for line, *cells in zip(rows.lines.tolist(), *texts, strict=True):
+        records[line] = dict(zip(columns, cells, strict=True))
+    return records
 
 
 @contextmanager

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mstxan.errors import MstxanError
+from mstxan.model.intervals import count_within
 from mstxan.model.table import Ints
-from mstxan.packing.positions import count_within
 from mstxan.text import Message
 
 _MOST_ADDED_PIECES = 50_000_000

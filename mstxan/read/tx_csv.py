@@ -12,8 +12,9 @@ import numpy as np
 from mstxan.errors import MstxanError
 from mstxan.model.events import THREAD_BITS, Events, Kind, Recording, Tasks
 from mstxan.model.table import MISSING, Ints, Mask, Strings, Table
+from mstxan.read.sheets.batch import Rows
 from mstxan.read.sheets.header import find_header
-from mstxan.read.sheets.reader import Rows, open_sheet
+from mstxan.read.sheets.reader import open_sheet
 from mstxan.read.sheets.rounded_times import EXCEL_STEP_NS, rounding_step, shortened
 from mstxan.read.text_file import decode_head, each_slice
 from mstxan.text import Message, duration_text

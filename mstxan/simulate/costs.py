@@ -82,7 +82,8 @@ class Costs:
     def _plant_data_imbalance(self, fault: Fault) -> None:
         job = self._job
         draws = (job.microbatches if fault.per_microbatch else 1, job.steps, job.dp)
-        load = np.maximum(1 + fault.size * self._random().uniform(-1, 1, draws), _LEAST_LOAD)
+        variation = fault.size * self._random().uniform(-1, 1, draws)
+        load = np.maximum(1 + variation, _LEAST_LOAD)
         replica = np.arange(job.ranks) // job.tp % job.dp
         self.load *= load[..., replica] / load.mean()
 

@@ -134,7 +134,8 @@ class Job:
             self._check(fault)
 
     def _check(self, fault: Fault) -> None:
-        if fault.kind not in FAULT_KINDS or not all(0 <= rank < self.ranks for rank in fault.ranks):
+        has_known_ranks = all(0 <= rank < self.ranks for rank in fault.ranks)
+        if fault.kind not in FAULT_KINDS or not has_known_ranks:
             raise ValueError(f"{fault} has an unknown kind or rank")
         if not 0 <= self.step_of(fault) < self.steps:
             raise ValueError(f"{fault} strikes in a step that no rank runs")

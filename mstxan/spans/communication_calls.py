@@ -19,7 +19,7 @@ from mstxan.model.calls import (
     operation_of,
 )
 from mstxan.model.events import Kernels, Kind, Recording
-from mstxan.model.intervals import innermost, lookup, pick
+from mstxan.model.intervals import first_known, innermost, lookup, pick
 from mstxan.model.messages import parse_message
 from mstxan.model.table import MISSING, Ints, Table, encodable
 from mstxan.spans.framework import Call, Queue, place_on_caller
@@ -75,7 +75,7 @@ def find_calls(recording: Recording, queue: Queue | None = None) -> Calls:
     calls = calls.take((calls.start >= 0) & (calls.end >= calls.start))
     calls = _without_repeats(calls)
     calls.ready = _ready(calls, recording)
-    calls.called = _first_known(calls.called, calls.launched, calls.start)
+    calls.called = first_known(calls.called, calls.launched, calls.start)
     return calls
 
 
@@ -249,7 +249,7 @@ def _united(exported: Calls, marked: Calls) -> Calls:
     both.thread[paired] = np.where(both.called[paired] >= 0, both.thread[paired], ranges.thread)
     for name in ("called", "launched", "bytes", "peer", "device"):
         column = getattr(both, name)
-        column[paired] = _first_known(column[paired], getattr(ranges, name))
+        column[paired] = first_known(column[paired], getattr(ranges, name))
     kept = np.ones(len(both), bool)
     kept[size + around[paired]] = False
     return both.take(kept)
@@ -268,10 +268,10 @@ def _without_repeats(calls: Calls) -> Calls:
 
 def _ready(calls: Calls, recording: Recording) -> Ints:
     if recording.platform == "cpu":
-        return np.minimum(_first_known(calls.called, calls.start), calls.start)
+        return np.minimum(first_known(calls.called, calls.start), calls.start)
     ready = calls.start.copy()
     kernels = recording.kernels
-    launched = _first_known(calls.launched, calls.called)
+    launched = first_known(calls.launched, calls.called)
     for device in np.unique(kernels.device):
         rows = np.flatnonzero((calls.device == device) & (launched >= 0))
         ready[rows] = _after_earlier_kernels(launched[rows], kernels.take(kernels.device == device))
@@ -280,17 +280,10 @@ def _ready(calls: Calls, recording: Recording) -> Ints:
 
 def _after_earlier_kernels(launched: Ints, kernels: Kernels) -> Ints:
     """The later of each launch and the end of the kernel launched before it. MISSING within a graph."""
-    kernel_launched = _first_known(kernels.launched, kernels.called)
+    kernel_launched = first_known(kernels.launched, kernels.called)
     order = np.lexsort((kernels.end, kernel_launched))
     previous = pick(order, np.searchsorted(kernel_launched[order], launched) - 1)
     ready = np.maximum(launched, pick(kernels.end, previous))
     # One launch starts a whole graph, and so does not tell which kernels come before the call.
     in_graph = lookup(kernel_launched, launched) >= 0
     return np.where(in_graph, MISSING, ready)
-
-
-def _first_known(*choices: Ints) -> Ints:
-    known = choices[-1]
-    for choice in reversed(choices[:-1]):
-        known = np.where(choice >= 0, choice, known)
-    return known

@@ -22,8 +22,8 @@ _NEVER = np.iinfo(np.int64).max
 def span_totals(spans: Spans, step: Ints, marker: Ints, group: Ints) -> Columns:
     """Columns of `Run.totals`. NaN spreads through a sum, as it must: a partial total would look fast."""
     order = np.lexsort((group, marker, step))
-    run_starts = _run_starts(step[order], marker[order], group[order])
-    first_spans = order[run_starts]
+    group_starts = _group_starts(step[order], marker[order], group[order])
+    first_spans = order[group_starts]
     totals: Columns = {
         "step": step[first_spans],
         "marker": marker[first_spans].astype(np.int32),
@@ -38,17 +38,17 @@ def span_totals(spans: Spans, step: Ints, marker: Ints, group: Ints) -> Columns:
         "calls": np.ones(len(spans), np.int32),
     }
     for name, values in per_span.items():
-        totals[name] = np.add.reduceat(values[order], run_starts, dtype=values.dtype)
+        totals[name] = np.add.reduceat(values[order], group_starts, dtype=values.dtype)
     return totals
 
 
-def _run_starts(*sorted_keys: Ints) -> Ints:
+def _group_starts(*sorted_keys: Ints) -> Ints:
     """The first row, and each row in which some key differs from the row before."""
-    starts_run = np.zeros(len(sorted_keys[0]), bool)
-    starts_run[:1] = True
+    starts_group = np.zeros(len(sorted_keys[0]), bool)
+    starts_group[:1] = True
     for key in sorted_keys:
-        starts_run[1:] |= key[1:] != key[:-1]
-    return np.flatnonzero(starts_run)
+        starts_group[1:] |= key[1:] != key[:-1]
+    return np.flatnonzero(starts_group)
 
 
 def step_totals(steps: Steps, spans: Spans, collections: Events) -> Columns:

@@ -16,7 +16,6 @@ from mstxan.read.host_side import converted, named
 _NUMBERED_NAME = re.compile(r".*_(?P<digits>\d+)_(?P<number>\d{1,18})_\d+")
 """`<type>_<end of the group's hash>_<number in the group>_<iteration>`."""
 _POINT_TO_POINT = re.compile(r"send|rec(v|eive)", re.IGNORECASE)
-_ELEMENT_BITS = re.compile(r"[A-Z]+(8|16|32|64|128)(?!\d)", re.IGNORECASE)
 _MOST_ELEMENTS = 1 << 58
 _MOST_RANKS = 1 << 24
 """A larger number is no rank. HCCL writes 4294967295 for none."""
@@ -73,12 +72,6 @@ class Collectives:
 
 def piece_kind(task_type: str) -> PieceKind:
     return _PIECE_KINDS.get(re.sub("[ _]", "", task_type).lower(), PieceKind.OTHER)
-
-
-def element_size(data_type: str) -> int:
-    """The bytes in an element of `FP32`, `BFP16`, `FP8E4M3` and so on, or MISSING."""
-    bits = _ELEMENT_BITS.match(data_type)
-    return int(bits[1]) // 8 if bits else MISSING
 
 
 def payload_bytes(elements: Ints, element_sizes: Ints) -> Ints:

@@ -8,6 +8,7 @@ import numpy as np
 
 from mstxan.model.events import Events, Kernels, Kind, Launches, Tasks, Transfers
 from mstxan.model.intervals import extents, lookup, pick, thread_keys
+from mstxan.model.messages import element_size
 from mstxan.model.table import MISSING, Ints, Table, encodable
 from mstxan.read.ascend import hccl
 from mstxan.read.ascend.launching import REPLAY_TASK, CannCalls, Framework, Origins, Replays, in_graph
@@ -124,7 +125,7 @@ class Device:
         device = np.where(ops.device != MISSING, ops.device, pick(self._tasks.device, task))
         origins = self._origins(ops.connection, ops.start, pick(self._tasks.model, task), ops.connection)
 
-        known_sizes = np.array([*map(hccl.element_size, _DATA_TYPES), MISSING])
+        known_sizes = np.array([*map(element_size, _DATA_TYPES), MISSING])
         element_sizes = known_sizes[ops.data_type.clip(MISSING, len(_DATA_TYPES))]
         event = first_event + np.arange(len(events))
         transfers = Transfers.of(

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +15,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from mstxan.errors import MstxanError
-from mstxan.model.table import MISSING, Floats, Ints, Mask
+from mstxan.model.table import Ints
 from mstxan.read.sheets import number_formats
+from mstxan.read.sheets.batch import Rows
 from mstxan.read.sheets.header import DEEPEST_LINE, Header, column_key, find_header
+from mstxan.read.sheets.line_feed import LineFeed
 from mstxan.read.text_file import lines_of, open_text, read_line
 from mstxan.text import Message, names_text, numbers_text
 
@@ -27,51 +29,6 @@ _LONGEST_CELL = 64 << 20
 _FILLER = " \t\r\n\0\x1a\ufeff"
 """No content: white space, a killed job's NULs, DOS's end mark, and the byte-order marks of joined files."""
 _COMMENT_STARTS = ("#", "```")
-
-
-@dataclass
-class Rows:
-    lines: Ints
-    """The line of the file on which each row starts."""
-    cells: dict[str, pa.Array]
-    """Strings, by the names asked for. Text is never null; numbers are plain, and null where blank."""
-    open_ended: bool = False
-    """The last row ends the file with no line break, so its last cell may have been cut."""
-    written: dict[str, pa.Array] = field(default_factory=dict)
-    """The number columns as the file spells them. Only a batch has these."""
-
-    def __len__(self) -> int:
-        return len(self.lines)
-
-    def texts(self, name: str) -> list[str]:
-        texts: list[str] = self.cells[name].to_pylist()
-        return texts
-
-    def coded(self, name: str, code: Callable[[str], int]) -> Ints:
-        """`code` of each text, worked out once for each distinct one."""
-        distinct = self.cells[name].dictionary_encode()
-        codes = np.fromiter(map(code, distinct.dictionary.to_pylist()), np.int64)
-        values: Ints = codes[distinct.indices.to_numpy()]
-        return values
-
-    def floats(self, name: str) -> Floats:
-        """NaN where blank."""
-        values: Floats = self.cells[name].cast(pa.float64()).to_numpy(zero_copy_only=False)
-        return values
-
-    def integers(self, name: str, *, places: int = 0, missing: int = MISSING) -> Ints:
-        """The numbers times 10**places, rounded, and exact where a float would not be."""
-        return number_formats.scaled(self.cells[name], places, missing)
-
-    def where(self, keep: Mask) -> Rows:
-        mask = pa.array(keep)
-        keeps_last_row = bool(keep[-1:].any())
-        return Rows(
-            lines=self.lines[keep],
-            cells={name: column.filter(mask) for name, column in self.cells.items()},
-            open_ended=self.open_ended and keeps_last_row,
-            written={name: column.filter(mask) for name, column in self.written.items()},
-        )
 
 
 @contextmanager
@@ -219,7 +176,7 @@ class Sheet:
     def _records(self, text: str) -> Iterator[tuple[int, list[str], bool]]:
         """Each record that starts in `text`: its line, its cells, and whether a line break ends it."""
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-        feed = _LineFeed(text, lambda: read_line(self._file, self._path))
+        feed = LineFeed(text, lambda: read_line(self._file, self._path))
         reader = csv.reader(feed, delimiter=self.header.delimiter, skipinitialspace=self.header.padded)
         while feed.position < len(feed.lines):
             first = feed.position
@@ -266,39 +223,6 @@ class Sheet:
                 "sheet.number_in_doubt", file=self._path.name, line=line, column=column, value=value
             )
             raise MstxanError(message)
-
-
-class _LineFeed:
-    """Gives `csv.reader` the lines of a batch, and more from the file while a quoted cell goes on.
-
-    Setting `position` back makes the reader see lines again.
-    """
-
-    def __init__(self, text: str, read_more: Callable[[], str]) -> None:
-        self.lines = io.StringIO(text, newline="").readlines()
-        self.position = 0
-        self._read_more = read_more
-
-    def __iter__(self) -> _LineFeed:
-        return self
-
-    def __next__(self) -> str:
-        self.position += 1
-        if self.position > len(self.lines):
-            line = self._read_more()
-            if not line:
-                raise StopIteration
-            self.lines.append(line)
-        return self.lines[self.position - 1].replace("\0", "").rstrip("\x1a")
-
-    def left_quote_open(self, first: int) -> bool:
-        """Whether the record from line `first` ran off the file's end, or on into another row's quote."""
-        if self.position > len(self.lines):
-            return True
-        if self.position == first + 1:
-            return False
-        quotes = sum(line.count('"') for line in self.lines[first : self.position])
-        return quotes % 2 == 1
 
 
 def _shows_irregularity(data: bytes, header: Header) -> bool:

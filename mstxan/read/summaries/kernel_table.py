@@ -15,7 +15,8 @@ from mstxan.model.table import MISSING, Ints, Mask, Strings, Table, encodable
 from mstxan.read.host_side import named, renamed
 from mstxan.read.kernel_names import ASCEND_COPIES, ascend_operator, is_ascend_communication
 from mstxan.read.sheets import number_formats
-from mstxan.read.sheets.reader import Rows, open_sheet
+from mstxan.read.sheets.batch import Rows
+from mstxan.read.sheets.reader import open_sheet
 from mstxan.read.sheets.rounded_times import EXCEL_STEP_NS, rounding_step, shortened
 from mstxan.read.summaries.kinds import KERNEL_COLUMNS, SummaryKind
 from mstxan.read.summaries.sources import LONGEST_NS, Ops, Source, first_of_each, identifier, rows_by_owner

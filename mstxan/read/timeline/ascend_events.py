@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from mstxan.model.events import Kind
+from mstxan.model.messages import element_size
 from mstxan.model.table import MISSING
-from mstxan.read.ascend import hccl
 from mstxan.read.kernel_names import is_ascend_communication
 from mstxan.read.timeline.event import Event
 from mstxan.read.timeline.event_columns import EventColumns, whole_number
@@ -164,7 +164,7 @@ class AscendSorter:
     def _add_collectives(self, events: list[AscendEvent], args: list[AscendArgs]) -> None:
         extras: dict[str, list[Any]] = {
             "count": [whole_number(own.count) for own in args],
-            "element size": [hccl.element_size(str(own.data_type)) for own in args],
+            "element size": [element_size(str(own.data_type)) for own in args],
             "group size": [own.group_size for own in args],
             "model": [own.collective_model for own in args],
         }

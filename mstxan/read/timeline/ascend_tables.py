@@ -15,7 +15,7 @@ from mstxan.model.table import encodable
 from mstxan.text import Message
 
 if TYPE_CHECKING:
-    from mstxan.read.sheets.reader import Rows
+    from mstxan.read.sheets.batch import Rows
 
 _KERNEL_TABLES = (
     (re.compile(r"kernel_details\.csv(\.gz)?", re.IGNORECASE), "Name", "Type"),

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mstxan.model.events import Events, Transfers
-from mstxan.model.intervals import innermost, pick
+from mstxan.model.intervals import first_known, innermost, pick
 from mstxan.model.table import MISSING, Ints, Mask, Strings
 from mstxan.read.host_side import converted, named, renamed
 from mstxan.read.kernel_names import gpu_operator, is_gpu_communication
@@ -57,7 +57,7 @@ class KinetoCollectives:
             own_details[communicates], pick(described_ops.value, operator), pick(calls.value, call)
         )
         # The kernel's name comes last, as NCCL runs many operations as `SendRecv`.
-        operation = _first_known(pick(calls.name, call), details.operation)
+        operation = first_known(pick(calls.name, call), details.operation)
         is_vague = (operation == MISSING) | named(self._strings, operation, _BATCH_OF_ANY_KIND.fullmatch)
         operation = np.where(is_vague, renamed(self._strings, kernels.name, gpu_operator), operation)
         return communicates, Transfers.of(
@@ -103,16 +103,10 @@ class KinetoCollectives:
     def _best_details(self, *sources: Ints) -> CallDetails:
         """Each field from the first source that has it. A source gives a row of the details for each call."""
         fields = {
-            name: _first_known(*(pick(column, rows) for rows in sources))
+            name: first_known(*(pick(column, rows) for rows in sources))
             for name, column in vars(self._details).items()
         }
         return CallDetails(**fields)
-
-
-def _first_known(best: Ints, *others: Ints) -> Ints:
-    for other in others:
-        best = np.where(best == MISSING, other, best)
-    return best
 
 
 def _family(name: str) -> int:
