@@ -24,7 +24,7 @@ _MOST_LISTED = 40
 _LISTED_TABLES = ("totals", "spans")
 _STEP_TABLES = (
     *_LISTED_TABLES,
-    *("steps", "breakdown", "self_times", "segments", "calls", "operators", "idle_calls"),
+    *("steps", "breakdown", "self_times", "segments", "calls", "operators", "kernels", "idle_calls"),
 )
 
 

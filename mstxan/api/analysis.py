@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
@@ -94,6 +95,8 @@ def analyze(
         paths, arguments.positive(jobs, "--jobs"), scheduler, logs, predictions, show_secrets, grouping
     )
     request = Request(options, chosen_ranks, keep_spans=spans or timeline, kernels=bool(kernels))
+    if timeline:
+        request = replace(request, keep_kernels=True, steps=chosen_steps)
     run = load_run(source, request, progress or (lambda done, total: None))
 
     # These need pandas, which has been loading while the workers read.
@@ -106,6 +109,7 @@ def analyze(
     from mstxan.api.results import Analysis
     from mstxan.collect.members import GivenLayout, with_layout
     from mstxan.write.analysis_folder import Extras
+    from mstxan.write.timeline_slices import kernels_left_out
 
     run = with_layout(run, GivenLayout(layout, order))
     run = with_step_flags(run)
@@ -116,6 +120,8 @@ def analyze(
     run = match_run(run)
     run = with_sampled_calls(run)
     run = with_warnings(run, narrow_listing(run, filters))
+    if timeline:
+        run = replace(run, notes=[*run.notes, *kernels_left_out(run)])
     diagnosis = diagnose(run, work=working, wait=waiting, what_ifs=what_ifs)
     run = narrow_listing(run, filters)
     spelled: dict[str, object] = {

@@ -105,7 +105,7 @@ def _with_host_times(partition: Partition, idle: Columns) -> Columns:
     size, idle_rows = len(keys["call"]), len(idle["call"])
     host_time = np.bincount(group[idle_rows:], (calls.end - calls.start)[counts], size)
     return keys | {
-        "call": _texts(partition.evidence.recording.strings, keys["call"]),
+        "call": texts_of(partition.evidence.recording.strings, keys["call"]),
         "time": np.bincount(group[:idle_rows], idle["time"], size),
         "host_time": np.where(host_time > 0, host_time, np.nan),
     }
@@ -157,7 +157,7 @@ def _operators(partition: Partition) -> Columns:
     }
     keys, group = grouped({name: column[computes] for name, column in columns.items()})
     for name in ("operator", "framework_operator"):
-        keys[name] = _texts(evidence.recording.strings, keys[name])
+        keys[name] = texts_of(evidence.recording.strings, keys[name])
     durations = (kernels.end - kernels.start)[computes]
     return keys | {"calls": np.bincount(group), "time": np.bincount(group, durations)}
 
@@ -183,7 +183,7 @@ def grouped(columns: dict[str, Ints]) -> tuple[Columns, Ints]:
     return {name: column[firsts] for name, column in columns.items()}, group
 
 
-def _texts(strings: Strings, codes: Ints) -> np.ndarray[tuple[int, ...], np.dtype[np.object_]]:
+def texts_of(strings: Strings, codes: Ints) -> np.ndarray[tuple[int, ...], np.dtype[np.object_]]:
     used, row = np.unique(codes.clip(min=0), return_inverse=True)
     return np.array([strings.texts[code] for code in used.tolist()], object)[row]
 

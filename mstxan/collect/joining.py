@@ -52,6 +52,7 @@ def joined(parts: Sequence[Placed]) -> Run:
         segments=tables.detail("segments"),
         calls=tables.detail("calls"),
         operators=tables.detail("operators"),
+        kernels=tables.detail("kernels"),
         idle_calls=tables.detail("idle_calls"),
         groups=group_table,
         stated_groups={(placed.role, placed.rank): placed.outcome.stated_groups for placed in firsts},

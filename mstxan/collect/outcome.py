@@ -26,6 +26,9 @@ class Request:
     quick: bool = False
     """Leave out the search for stand-ins and kernels in very large files."""
     kernels: bool = True
+    keep_kernels: bool = False
+    """Send back every single kernel of the chosen `ranks` and `steps`."""
+    steps: Numbers | None = None
 
 
 @dataclass

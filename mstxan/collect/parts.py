@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from mstxan.breakdown.evidence import Evidence
+from mstxan.breakdown.kernel_rows import kernel_rows
 from mstxan.breakdown.sums import break_down
 from mstxan.collect.outcome import Outcome, Part, Request
 from mstxan.model.events import Kernels, Kind, Recording
@@ -66,6 +67,12 @@ def add_parts(
     def part(rank: int | None, device: int | None, rows: Ints, evidence: Evidence) -> Part:
         counted = rows[~repeat[rows] & (step[rows] != CONTEXT_STEP)]
         spans = listed.take(rows)
+        details = break_down(evidence)
+        is_chosen = rank is None or not request.ranks or rank in request.ranks
+        if request.keep_kernels and is_chosen and len(evidence.kernels):
+            # A capture without steps learns its number only beside the others.
+            is_numbered = assembly.numbering is not Numbering.NONE
+            details["kernels"] = kernel_rows(evidence, request.steps if is_numbered else None)
         return Part(
             rank=rank,
             device=device,
@@ -74,7 +81,7 @@ def add_parts(
             steps=_with_batches(step_totals(steps, spans, collections), assembly.iterations),
             spans=single_calls(spans, step[rows], marker[rows], repeat[rows]) if request.keep_spans else None,
             peak_memory=peak_memory if evidence.device is None else (None, None),
-            details=break_down(evidence),
+            details=details,
         )
 
     devices = _working_devices(listed, recording.kernels)

@@ -132,6 +132,15 @@ COLUMNS: dict[str, dict[str, str]] = {
         "calls": "int64",
         "time": "float64",
     },
+    "kernels": {
+        **_STEP_KEY,
+        "operator": "object",
+        "framework_operator": "object",
+        "is_copy": "bool",
+        "stream": "int64",
+        "start": "int64",
+        "end": "int64",
+    },
     "idle_calls": {
         **_STEP_KEY,
         "activity": "int8",

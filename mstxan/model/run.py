@@ -118,6 +118,8 @@ class Run:
     """By role and rank, the communication groups that its capture describes."""
     operators: pd.DataFrame = field(default_factory=lambda: empty_table("operators"))
     """Kernels' calls and summed durations, by the marker and the framework operator that launched them."""
+    kernels: pd.DataFrame = field(default_factory=lambda: empty_table("kernels"))
+    """Every single kernel and copy, kept only for timeline.json."""
     idle_calls: pd.DataFrame = field(default_factory=lambda: empty_table("idle_calls"))
     """The breakdown's idle time, by what the host was in: a HostActivity, and the call's name.
 
