@@ -136,7 +136,8 @@ function absentSuspects(findings, role) {
 
 function fixSwitch(replayed, fixed) {
   const onchange = () => select({ fixed: fixed ? null : 1 });
-  const box = el("input", { id: "timeline-fixed", type: "checkbox", role: "switch", checked: fixed, disabled: !replayed, onchange });
+  const state = { checked: fixed, disabled: !replayed };
+  const box = el("input", { id: "timeline-fixed", type: "checkbox", role: "switch", ...state, onchange });
   return el("label", { class: "timeline-switch", title: say(data.findings.rows[0].title) }, box, t("timeline.fix"));
 }
 
@@ -145,7 +146,8 @@ const replaySentence = ({ measuredEnd, fixedEnd }) =>
 
 function whyNoReplay(role) {
   const steps = role.steps.filter((step) => isReplayed(role, step));
-  return steps.length ? t("timeline.replayed_steps", { steps: ranges(steps) }) : t("timeline.no_replay");
+  if (steps.length) return t("timeline.replayed_steps", { steps: ranges(steps) });
+  return t(data.rough ? "timeline.no_replay" : "timeline.none_replayed");
 }
 
 function caveats(role, { rows, isApart }) {
@@ -153,6 +155,7 @@ function caveats(role, { rows, isApart }) {
   const without = role.ranks.filter((rank) => !present.has(rank));
   const sentences = [
     isApart && t("timeline.apart"),
+    role.untimed_ranks && t("timeline.untimed", { ranks: role.untimed_ranks }),
     without.length > 0 && t("timeline.without_step", { ranks: ranges(without) }),
   ].filter(Boolean);
   return sentences.length > 0 && notice(paragraph(sentences), "warning");
@@ -171,10 +174,11 @@ function omissions(role, { grain }) {
 function readingHints(plot) {
   const hasKernels = plot.lines.some(({ own }) => own.busy.some((share) => share >= 0));
   const hasCalls = plot.hasStrips || plot.lines.some(({ own }) => own.kind.some((kind) => kind >= KIND.communication));
+  const hasOtherSteps = plot.lines.some(({ own, row }) => own.start[0] < row.start || own.end.at(-1) > row.end);
   const sentences = [
     hasKernels && t("timeline.hint_kernels"),
     plot.hasStrips && t("timeline.hint_strip"),
-    !plot.fixed && plot.lines.some(({ own, row }) => own.start[0] < row.start || own.end.at(-1) > row.end) && t("timeline.hint_faded"),
+    !plot.fixed && hasOtherSteps && t("timeline.hint_faded"),
     plot.path.length > 0 && t("timeline.hint_path"),
     !hasCalls && data.figures.ranks > 1 && t("timeline.hint_no_calls"),
   ].filter(Boolean);

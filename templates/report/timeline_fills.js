@@ -60,7 +60,7 @@ export function fillsOf({ kind, marker }, hasKernels) {
   });
 }
 
-/** For the current theme: { size, tiles, grounds, inks }. By fill: its tile's pixels, its plain colour, and that of text on it. */
+/** The current theme's { size, tiles, grounds, inks }: by fill, its pixels, its plain colour and that of text. */
 export function palette(scale) {
   const size = Math.round(TILE * scale);
   const surface = channels("surface");

@@ -10,6 +10,8 @@ const TALLEST_ROW = 52;
 const SUSPECT_ROW = 22;
 const MOST_ENLARGED = 4;
 const GROUP_GAP = 8;
+// Hosts' names tend to differ at their ends, so a long one loses its beginning.
+const LONGEST_GROUP = 10;
 
 export function groupLabel(row, field) {
   if (row.isAbsent || field === "rank") return "";
@@ -70,6 +72,7 @@ export function groupLabels(lines) {
   const labels = runsOf(lines, ({ group }) => group).map((run) => ({
     ...boxOf(run),
     text: run[0].group,
+    short: run[0].group.length > LONGEST_GROUP && `…${run[0].group.slice(1 - LONGEST_GROUP)}`,
     suspect: run.every(({ suspect }) => suspect),
   }));
   return thatFit(labels).map((label) => labelNode(label, "timeline-group"));
@@ -111,5 +114,6 @@ function thatFit(labels) {
 
 function labelNode(label, kind) {
   const title = label.suspect ? `${label.text} · ${t("timeline.suspect")}` : label.text;
-  return el("div", { class: label.suspect ? `${kind} suspect` : kind, style: placed(label), title }, el("span", label.text));
+  const attributes = { class: label.suspect ? `${kind} suspect` : kind, style: placed(label), title };
+  return el("div", attributes, el("span", label.short || label.text));
 }

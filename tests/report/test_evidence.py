@@ -1,5 +1,7 @@
 """Every link of a finding opens with its culprit in the first screen, and standing out in the data there."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -32,6 +34,14 @@ def check_marker(chart, fault):
     _, rank = max((time or 0, rank) for line in unfaded.values() for rank, time in line.items())
     assert rank in pointed_places(chart)
     assert rank in fault.ranks or not fault.ranks
+
+
+def check_timeline(page, fault):
+    labels = page.locator(".timeline-rank.suspect").all()
+    assert all(map(in_first_screen, labels))
+    named = {int(rank) for label in labels for rank in re.findall(r"\d+", label.inner_text())}
+    assert named or fault.kind == "step_change"
+    assert named <= set(fault.ranks) or not fault.ranks
 
 
 def check_balance(chart, fault):
@@ -88,6 +98,7 @@ def test_each_link_of_a_demo_fault_shows_its_culprit(open_page, prof, tmp_path, 
         assert page.locator(".unmet").count() == 0, link
         assert in_first_screen(page.locator(".following")), link
         if view == "timeline":
+            check_timeline(page, fault)
             continue
         assert in_first_screen(page.locator(".chart .nsewdrag").first), link
         if view == "communication":

@@ -19,13 +19,15 @@ BARS = """([step, fixed]) => {
     return Object.fromEntries(sheetOf(timelineIndex().roles[0], step).rows.map((row) => {
         const { start, end, kind, peer } = row.bars(fixed).own;
         const bars = [...start.keys()].map((bar) => [start[bar], end[bar], kind[bar], peer[bar]]);
-        return [row.rank, bars.filter(([from, to]) => fixed || (from + to > 2 * row.start && from + to < 2 * row.end))];
+        const isInStep = ([from, to]) => fixed || ((from + to) / 2 > row.start && (from + to) / 2 < row.end);
+        return [row.rank, bars.filter(isInStep)];
     }));
 }"""
 # The share of a row that is blue, as the forward and the backward pass are.
 BLUE = """(y) => {
     const canvas = document.querySelector(".timeline-stage canvas");
-    const { data } = canvas.getContext("2d").getImageData(0, y - canvas.getBoundingClientRect().top, canvas.width, 1);
+    const line = y - canvas.getBoundingClientRect().top;
+    const { data } = canvas.getContext("2d").getImageData(0, line, canvas.width, 1);
     let blue = 0;
     for (let at = 0; at < data.length; at += 4) blue += data[at + 2] > data[at] + 80;
     return blue / canvas.width;
@@ -226,6 +228,12 @@ def test_a_capture_without_steps_is_one_step(shared, tmp_path, open_timeline):
     page = open_timeline(report_of(tmp_path, shared / "samples/gpu/sglang-decode")[1])
     assert window(page)[1] == pytest.approx(474e6, rel=0.02)
     assert "Idle" in page.inner_text(".timeline-legend")
+
+
+def test_ranks_with_only_totals_are_named(shared, tmp_path, open_timeline):
+    page = open_timeline(report_of(tmp_path, shared / "samples/qwen-summaries")[1])
+    assert page.locator(".timeline-rank").all_inner_texts() == ["0", "2"]
+    assert "no rows for rank 1,3" in page.inner_text(".timeline-card")
 
 
 def test_saved_totals_say_why_they_have_no_timeline(pipeline, tmp_path, open_timeline):

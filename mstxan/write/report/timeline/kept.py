@@ -47,7 +47,8 @@ class Kept:
     slowest_step: int
     members: Ints
     """Ascending."""
-    member_count: int
+    all_members: Ints
+    """Those that have a timeline, kept or not."""
     key_members: dict[int, Ints]
     """Those to show first: by the finding's number, and under 0 for the role as a whole."""
 
@@ -92,7 +93,7 @@ def keep(
         typical_step=typical,
         slowest_step=slowest,
         members=np.sort(in_turn),
-        member_count=len(members),
+        all_members=members,
         key_members={number: order[np.isin(order, in_turn)][:KEY_RANKS] for number, order in orders.items()},
     )
 

@@ -32,7 +32,7 @@ class Rows:
         self.replica: Ints = run.members["replica"].to_numpy(np.int64)[self.member]
         self._clock_offset = run.members["clock_offset"].to_numpy(np.int64)[self.member]
         self.is_apart = self._sheets_apart(table["duration"].to_numpy(np.int64))
-        """By sheet: its ranks ran the step at such different times that each row starts at its own opening."""
+        """By sheet: its ranks ran the step so far apart that each row starts at its own opening."""
         self._keys = pd.MultiIndex.from_arrays([self.member, table["step"].to_numpy(np.int64)])
 
     def origins(self, opens: Ints) -> Ints:

@@ -20,6 +20,7 @@ from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.intervals import lookup
 from mstxan.model.run import Run
 from mstxan.model.table import Floats, Ints
+from mstxan.text import numbers_text
 from mstxan.write.page import page_json
 from mstxan.write.report.causes import MOST_FINDINGS
 from mstxan.write.report.columns import pack, packed_size
@@ -153,6 +154,7 @@ def _markers(run: Run, own: pd.DataFrame, hidden: pd.DataFrame) -> tuple[Ints, P
 def _role(run: Run, kept: Kept, phases: Phases) -> dict[str, object]:
     members = run.members.iloc[kept.members]
     rank = run.members["rank"].to_numpy()
+    untimed = np.setdiff1d(np.flatnonzero(run.members["role"] == kept.role), kept.all_members)
     return {
         "role": kept.role,
         "steps": kept.steps,
@@ -164,7 +166,8 @@ def _role(run: Run, kept: Kept, phases: Phases) -> dict[str, object]:
         "hosts": [brief(host, 100) for host in members["host"]],
         "stages": members["stage"].to_numpy(),
         "replicas": members["replica"].to_numpy(),
-        "rank_count": kept.member_count,
+        "rank_count": len(kept.all_members),
+        "untimed_ranks": numbers_text(rank[untimed].tolist()),
         "key_ranks": {str(number): rank[key] for number, key in kept.key_members.items()},
         "phases": phases.legend(kept.role),
     }
