@@ -50,6 +50,7 @@ export function labelLine(pen, line, { from, to, width, role, fixed, palette, co
       return [t("timeline.waits_for", { rank }), t("timeline.waits_for_short", { rank })];
     }
     if (kind === KIND.work) return name ? spellings(name) : [];
+    if (kind === KIND.input && name) return [name, fillName(fills[bar], role)];
     const isNamed = name && ![KIND.waiting, KIND.garbageCollection].includes(kind);
     return [isNamed ? name : fillName(fills[bar], role)];
   }
@@ -94,6 +95,7 @@ function longestOf({ start, end }, first, last) {
 
 /** From the longest to the shortest. A pass comes down to F or B, as pipeline schedules are usually drawn. */
 function spellings(name) {
+  if (/(pre|post).?(forward|backward)/i.test(name)) return [name];
   const words = name.match(/forward|fwd|backward|bwd/gi);
   return words?.length === 1 ? [name, words[0], words[0][0].toUpperCase()] : [name];
 }
@@ -103,9 +105,12 @@ function fitting(pen, texts, room) {
   const whole = texts.find((text) => widthOf(pen, text) <= room);
   if (whole || texts.length !== 1) return whole;
   const letters = [...texts[0]];
-  const count = Math.floor((letters.length * room) / widthOf(pen, texts[0])) - 2;
-  const cut = `${letters.slice(0, count).join("")}…`;
-  return count >= FEWEST_LETTERS && widthOf(pen, cut) <= room ? cut : undefined;
+  const estimate = Math.floor((letters.length * room) / widthOf(pen, texts[0]));
+  for (let count = estimate - 1; count >= FEWEST_LETTERS; count--) {
+    const cut = `${letters.slice(0, count).join("")}…`;
+    if (widthOf(pen, cut) <= room) return cut;
+  }
+  return undefined;
 }
 
 function widthOf(pen, text) {
