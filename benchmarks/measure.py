@@ -3,43 +3,55 @@
 import os
 import statistics
 import subprocess
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+SECONDS_BETWEEN_SAMPLES = 0.01
+
 
 class Cost(NamedTuple):
     seconds: float
-    """The median."""
-    peak: int
-    """Bytes resident, with shared pages counted once for each process."""
+    megabytes: float
+    """Resident, with shared pages counted once for each process."""
 
 
-def measure(command, repeats, memory=True):
-    # Sampling takes time from the command, so it gets a run of its own, which also warms the page cache.
-    peak = _peak(command) if memory else 0
+def measure(command, runs):
+    """The median time of several runs. Sampling memory takes a little time, so that gets one more."""
+    sampled = _sampled_run(command)
+    return sampled if runs == 1 else sampled._replace(seconds=median_seconds(command, runs))
+
+
+def median_seconds(command, runs):
     seconds = []
-    for _ in range(repeats):
+    for _ in range(runs):
         start = time.perf_counter()
         finished = subprocess.run(command, capture_output=True, text=True, check=False)
         seconds.append(time.perf_counter() - start)
         assert finished.returncode == 0, finished.stderr
-    return Cost(statistics.median(seconds), peak)
+    return statistics.median(seconds)
 
 
-def _peak(command):
-    process, peak = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), 0
-    while process.poll() is None:
-        peak = max(peak, _resident(process.pid))
-        time.sleep(0.01)
-    return peak
+def _sampled_run(command):
+    with tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
+        peak = 0
+        while process.poll() is None:
+            peak = max(peak, _resident_bytes(process.pid))
+            time.sleep(SECONDS_BETWEEN_SAMPLES)
+        seconds = time.perf_counter() - start
+        errors.seek(0)
+        assert process.returncode == 0, errors.read()
+    return Cost(seconds, peak / 1e6)
 
 
-def _resident(pid):
+def _resident_bytes(pid):
     total = 0
     with suppress(OSError):
         total = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
         for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            total += sum(map(_resident, children.read_text().split()))
+            total += sum(map(_resident_bytes, children.read_text().split()))
     return total

@@ -97,6 +97,18 @@ def repeat_database(source, target, repeats, rank):
         database.commit()
 
 
+def repeat_step_table(source, target, repeats):
+    """torch_npu's own figures for each step, which the vendor's tool needs. The other tables keep one step."""
+    shutil.copyfile(source, target)
+    with closing(sqlite3.connect(target)) as database:
+        step, *figures = database.execute("SELECT * FROM StepTraceTime").fetchone()
+        database.executemany(
+            f"INSERT INTO StepTraceTime VALUES (?{', ?' * len(figures)})",
+            [(int(step) + copy, *figures) for copy in range(1, repeats)],
+        )
+        database.commit()
+
+
 class Template:
     """A trace's events as text, cut at each value that changes from copy to copy."""
 
@@ -198,6 +210,7 @@ def generate(kind, folder, repeats, ranks=1, samples=SAMPLES):
             repeat_database(
                 source / OUTPUT / f"ascend_pytorch_profiler_{real}.db", exports[-1], repeats, rank
             )
+            repeat_step_table(source / OUTPUT / "analysis.db", capture / OUTPUT / "analysis.db", repeats)
         else:
             exports.append(capture / OUTPUT / "trace_view.json")
             repeat_timeline(source / OUTPUT / "trace_view.json", exports[-1], repeats)
