@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
 from mstxan.analysis.findings import columns, hints, robust
-from mstxan.analysis.findings.thresholds import critical_score
+from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.from_totals import filled_to_step_time
 from mstxan.model.table import Floats, Mask
 
 _CANCELS = -0.5
 """The correlation with the other work below which a marker is one side of a wait."""
+_TOGETHER = 0.95
 _FORWARD_BONUS = 2.0
 """A forward pass comes first, so it is the side that others wait for, unless the data is clear."""
 _WIDER = 3.0
@@ -30,9 +32,10 @@ def without_waiting(load: Workload, is_work: Mask) -> Workload:
     if len(pool) < 2 or load.peers.sizes.max() < 2:
         return load
     overlapped = [column for column in _beside_calls(load, pool) if not is_work[column]]
-    mixed = _cancelling(load, [column for column in pool if column not in overlapped], is_work)
-    left = [column for column in pool if column not in overlapped + mixed]
-    mixed += [column for column in _restless(load, left) if not is_work[column]]
+    mixed: list[int] = []
+    for find_waits in (_against_the_passes, _cancelling, _restless):
+        left = [column for column in pool if column not in overlapped + mixed]
+        mixed += [column for column in find_waits(load, left) if not is_work[column]]
     guessed = overlapped + mixed
     if not guessed:
         return load
@@ -70,20 +73,31 @@ def _beside_calls(load: Workload, pool: list[int]) -> list[int]:
     return [column for column in pool if column in holders and others and spread[column] > 2 * others[0]]
 
 
-def _cancelling(load: Workload, pool: list[int], is_work: Mask) -> list[int]:
+def _against_the_passes(load: Workload, pool: list[int]) -> list[int]:
+    """Two markers that are long on the same ranks are passes. One that differs otherwise waits for them."""
+    means = {column: robust.mean(load.time[column], axis=1) for column in pool}
+    ranges = {column: np.ptp(robust.log(means[column][means[column] > 0])) for column in pool}
+    uneven = [column for column in pool if ranges[column] > 2 * HEALTHY_SPREAD]
+    for first, second in combinations(uneven, 2):
+        is_alike = max(ranges[first], ranges[second]) < _WIDER * min(ranges[first], ranges[second])
+        if is_alike and robust.correlation(means[first], means[second]) > _TOGETHER:
+            return [column for column in uneven if robust.correlation(means[column], means[first]) < -_CANCELS]
+    return []
+
+
+def _cancelling(load: Workload, pool: list[int]) -> list[int]:
     """Ranks finish a step together, so waiting falls where the other work rises."""
     freedom = int(load.present.sum()) - len(load.peers.groups) * load.steps - 1
     score = critical_score(1, freedom)
     limit = min(_CANCELS, -score / math.sqrt(max(freedom, 0) + score**2))
     left = {column: _deviation(load, column) for column in pool}
     while len(left) > 1:
-        total = sum(left.values())
+        total = sum(left.values()) + _deviation(load, columns.INPUT)
         largest = max(np.nanstd(deviation) for deviation in left.values())
         cancelling = [
             column
             for column, deviation in left.items()
-            if not is_work[column]
-            and np.nanstd(deviation) > largest / _WIDER
+            if np.nanstd(deviation) > largest / _WIDER
             and robust.correlation(deviation, total - deviation) < limit
         ]
         if not cancelling:
