@@ -56,7 +56,9 @@ def test_our_own_output_gives_the_same_results(earlier, tmp_path):
     first, second = read_summary(earlier), again(earlier, tmp_path)
     for key in ("simulated", "layout", "settings", "step_time_us", "problems"):
         assert second[key] == first[key]
-    assert second["slowdown"] == pytest.approx(first["slowdown"], abs=0.02)
+    # Saved totals have no calls to replay, so their slowdown is a rough one.
+    assert second["rough"]
+    assert second["slowdown"] == pytest.approx(first["slowdown"], abs=0.04)
     assert second["findings"][0]["ranks"] == [5]
 
 

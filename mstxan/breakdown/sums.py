@@ -8,6 +8,7 @@ import numpy as np
 
 from mstxan.breakdown.evidence import Evidence
 from mstxan.breakdown.frequencies import FrequencyReadings
+from mstxan.breakdown.launching import launching_times
 from mstxan.breakdown.partition import Partition, Pieces
 from mstxan.breakdown.segments import blocked_lengths, segments
 from mstxan.breakdown.windows import row_holding, step_of
@@ -124,6 +125,7 @@ def _step_rows(partition: Partition, self_times: Columns | None, overlapped: Flo
     can_tell = partition.has_kernels or (evidence.on_cpu and len(evidence.calls)) or overlapped.any()
     rows["overlapped"] = overlapped if can_tell else np.full(count, np.nan)
     rows["launch_wait"] = _launch_waits(partition)
+    rows["launching"] = launching_times(evidence) if partition.has_kernels else np.full(count, np.nan)
     rows["basis"] = np.full(count, evidence.basis)
     return rows
 

@@ -75,6 +75,7 @@ COLUMNS: dict[str, dict[str, str]] = {
         "overlapped": "float64",
         "waiting": "float64",
         "launch_wait": "float64",
+        "launching": "float64",
         "highest_mhz": "float32",
         "mean_mhz": "float32",
         "lowest_mhz": "float32",

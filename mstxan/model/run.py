@@ -75,7 +75,8 @@ class Run:
     """A row per member and step: when the step opens, how long it lasts until it closes, and its parts.
 
     `overlapped` is communication hidden under compute, and `waiting` the part of `communication` spent
-    waiting for a peer. `launch_wait` is the median time from a kernel's launch to its start.
+    waiting for a peer. `launch_wait` is the median time from a kernel's launch to its start, and `launching`
+    the least that the host needed for the step.
     `mean_mhz` and `lowest_mhz` are the AI Cores' clock while they worked, and `highest_mhz` its top.
     """
     self_times: pd.DataFrame = field(default_factory=lambda: empty_table("self_times"))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mstxan.analysis.findings import hints
 from mstxan.analysis.findings.columns import choose_columns
+from mstxan.analysis.findings.host_bound import launching_stretch
 from mstxan.analysis.findings.peers import Peers, find_peers, partitions
 from mstxan.analysis.findings.rough import without_waiting
 from mstxan.analysis.findings.workload import Workload
@@ -65,7 +66,10 @@ def replayed_basis(run: Run, judged: JudgedSteps, markers: MarkerNames, override
         blocks = np.append(run.call_groups["label"].isin(_BLOCKING_GROUPS).to_numpy(), False)
         schedule = with_overlapped_buckets(schedule, markers, ~blocks[schedule.calls.group])
     schedule = with_barriers(schedule, partitions(run, judged, peers), overrides.work)
-    return Basis(_workload(run, judged, peers, markers, schedule))
+    load = _workload(run, judged, peers, markers, schedule)
+    if run.platform != "cpu" and (stretch := launching_stretch(load)).max() > 1:
+        load = replace(load, stretch=stretch)
+    return Basis(load)
 
 
 def rough_basis(

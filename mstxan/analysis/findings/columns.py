@@ -77,8 +77,8 @@ def _opening(schedule: Schedule, markers: MarkerNames, streamed: Mask) -> Mask:
     segments, cell = schedule.segments, schedule.cell
     firsts = run_starts(cell)
     sizes = np.diff(firsts, append=len(cell))
-    is_gap = (segments.marker == NO_MARKER) & (segments.state == State.GAP)
-    first_marked = np.minimum.reduceat(np.where(is_gap, len(cell) - 1, np.arange(len(cell))), firsts)
+    is_unmarked = segments.marker == NO_MARKER
+    first_marked = np.minimum.reduceat(np.where(is_unmarked, len(cell) - 1, np.arange(len(cell))), firsts)
     lead = np.arange(len(cell)) < np.repeat(first_marked, sizes)
 
     opener = int(np.bincount(segments.marker[first_marked] % len(markers)).argmax())

@@ -14,7 +14,7 @@ from mstxan.model.table import Floats, Mask
 _MOSTLY = 2 / 3
 _AHEAD = 0.8
 """A host that needs under this share of a span's Device time does not wait for the device in it."""
-_QUEUED = 0.1
+QUEUED = 0.1
 """A device whose spans wait this share of their length before they start has work queued."""
 
 
@@ -37,7 +37,7 @@ def find_sides(load: Workload, hit: Mask, *, among_peers: bool = True) -> Sides:
         usual = load.peers.median(healthy) if among_peers else np.full(len(slow), robust.median(healthy))
         return robust.mean(np.where(hit, values, np.nan), axis=1), usual
 
-    host, usual_host = means(_total(load, "host", load.streamed & ~load.markers.is_call))
+    host, usual_host = means(layer_total(load, "host", load.streamed & ~load.markers.is_call))
     host_slowdown = robust.ratio(host, usual_host)
     work, usual_work = means(load.work)
     compute, usual_compute = means(load.add_up(load.schedule.segments.compute))
@@ -45,15 +45,15 @@ def find_sides(load: Workload, hit: Mask, *, among_peers: bool = True) -> Sides:
     if not np.isnan(in_kernels[slow]).any():
         return Sides(slow & (in_kernels < 1 - _MOSTLY), slow & (in_kernels > _MOSTLY), host_slowdown)
 
-    device, usual_device = means(_total(load, "device", load.streamed & ~load.markers.is_call))
-    lag, usual_lag = means(_total(load, "lag", load.streamed & ~load.markers.is_call))
+    device, usual_device = means(layer_total(load, "device", load.streamed & ~load.markers.is_call))
+    lag, usual_lag = means(layer_total(load, "lag", load.streamed & ~load.markers.is_call))
     has_two_clocks = (device > 0) & (host > 0) & (host != device)
     # A full queue blocks the host too, but leaves the device's spans waiting as long as on other ranks.
-    keeps_ahead = (host < _AHEAD * device) | (lag > np.maximum(_QUEUED * device, usual_lag / 2))
-    others_keep_ahead = (usual_host < _AHEAD * usual_device) | (usual_lag > _QUEUED * usual_device)
+    keeps_ahead = (host < _AHEAD * device) | (lag > np.maximum(QUEUED * device, usual_lag / 2))
+    others_keep_ahead = (usual_host < _AHEAD * usual_device) | (usual_lag > QUEUED * usual_device)
 
     # Where every host waits for its device in each span, only work that never touches the device can tell.
-    probe, usual_probe = means(_total(load, "host", ~load.streamed | load.markers.is_call))
+    probe, usual_probe = means(layer_total(load, "host", ~load.streamed | load.markers.is_call))
     probe_is_slow = probe / np.maximum(usual_probe, 1) - 1 > (work / usual_work - 1) / 2
     on_host = others_keep_ahead | probe_is_slow | whole_hosts(load, slow)
     on_device = keeps_ahead | (~on_host & (usual_probe > 0))
@@ -61,7 +61,7 @@ def find_sides(load: Workload, hit: Mask, *, among_peers: bool = True) -> Sides:
     return Sides(placed & on_host & ~on_device, placed & on_device, host_slowdown)
 
 
-def _total(load: Workload, layer: str, markers: Mask) -> Floats:
+def layer_total(load: Workload, layer: str, markers: Mask) -> Floats:
     """By member and step. `host` is Framework time, else CANN time."""
     totals = load.run.totals
     rows, member, step = load.judged.locate(totals)

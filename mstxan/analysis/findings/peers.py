@@ -46,7 +46,7 @@ class Peers:
         return np.stack([statistic(values[group]) for group in self.groups])
 
     def quantile(self, values: Floats, share: float) -> Floats:
-        """For each member, that quantile of its group along the first axis. The next three are alike."""
+        """For each member, that quantile of its group along the first axis. The others are alike."""
         return self.by_group(values, lambda rows: robust.quantile(rows, share))[self.label]
 
     def median(self, values: Floats) -> Floats:
@@ -54,6 +54,9 @@ class Peers:
 
     def mean(self, values: Floats) -> Floats:
         return self.by_group(values, lambda rows: robust.mean(rows, axis=0))[self.label]
+
+    def smallest(self, values: Floats) -> Floats:
+        return -self.largest(-values)
 
     def largest(self, values: Floats) -> Floats:
         return self.by_group(values, robust.largest)[self.label]

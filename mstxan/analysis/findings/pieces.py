@@ -47,7 +47,7 @@ def split_column(load: Workload, column: int, *, at_calls: bool) -> Pieces:
     schedule = load.schedule
     rows = np.flatnonzero(load.columns.of_segment == column)
     cell = schedule.cell[rows]
-    work = schedule.segments.work[rows]
+    work = load.segment_work[rows]
 
     is_new = np.diff(cell, prepend=-1) != 0
     if column == columns.UNMARKED:

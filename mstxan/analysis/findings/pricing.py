@@ -25,6 +25,7 @@ class Priced:
     basis: Basis
     replayed: Replayed
     step_time: float
+    """Of the unedited replay."""
     costs: list[tuple[Cause, float]]
     """What each cause adds to `cured_step_time` when it is the only one."""
     cured_step_time: float
@@ -59,9 +60,11 @@ def price(basis: Basis, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
     is_pipeline = _is_pipeline(load)
 
     scenarios: dict[object, list[Edit]] = {"unedited": [], "cured": cures}
-    scenarios["even"] = [even_job(schedule, call_bytes)]
+    scenarios["even"] = [even_job(schedule, call_bytes, load.stretch)]
     if is_pipeline:
-        scenarios["even pipeline"] = [*cures, even_job(cured, call_bytes)] if cures else scenarios["even"]
+        scenarios["even pipeline"] = (
+            [*cures, even_job(cured, call_bytes, load.stretch)] if cures else scenarios["even"]
+        )
     for number, left_out in enumerate(cures):
         scenarios["only cause", number] = [cure for cure in cures if cure is not left_out]
     for number, (chosen, factor) in enumerate(what_ifs):
@@ -73,7 +76,7 @@ def price(basis: Basis, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
     return Priced(
         basis=basis,
         replayed=replayed,
-        step_time=replayed.measured / load.steps,
+        step_time=step["unedited"],
         costs=[(cause, step["only cause", number] - step["cured"]) for number, cause in enumerate(causes)],
         cured_step_time=step["cured"],
         unevenness=max(step["unedited"] - step["even"], 0),
@@ -89,5 +92,5 @@ def _is_pipeline(load: Workload) -> bool:
 
 def _busy_time(load: Workload, schedule: Schedule) -> float:
     """A rank's mean work and exposed transfer in a step. The rest of the step, it waits."""
-    transfer = np.minimum(schedule.calls.transfer, schedule.calls.blocked)
-    return float((schedule.segments.work.sum() + transfer.sum()) / load.present.sum())
+    busy = schedule.segments.work.sum() + schedule.calls.exposed_transfer.sum()
+    return float(busy / load.present.sum())

@@ -81,7 +81,9 @@ def _against_the_passes(load: Workload, pool: list[int]) -> list[int]:
     for first, second in combinations(uneven, 2):
         is_alike = max(ranges[first], ranges[second]) < _WIDER * min(ranges[first], ranges[second])
         if is_alike and robust.correlation(means[first], means[second]) > _TOGETHER:
-            return [column for column in uneven if robust.correlation(means[column], means[first]) < -_CANCELS]
+            return [
+                column for column in uneven if robust.correlation(means[column], means[first]) < -_CANCELS
+            ]
     return []
 
 

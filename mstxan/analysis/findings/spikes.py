@@ -35,6 +35,7 @@ def find_spikes(load: Workload) -> Floats:
     score = (
         np.nan_to_num(excess) / np.maximum(critical * noise, LEAST_SPIKE * load.typical_work)[:, None, None]
     )
+    score *= np.stack([_is_lone(load, column) for column in candidates])
     member, step = np.nonzero(stands_apart(score.max(axis=0)))
     worst = score.argmax(axis=0)[member, step]
     spikes[candidates[worst], member, step] = excess[worst, member, step]
@@ -50,6 +51,16 @@ def _excess(load: Workload, column: int) -> Floats:
         usual = usual * other / robust.quantile(other, 0.5, axis=1)[:, None]
     excess: Floats = time - usual
     return excess
+
+
+def _is_lone(load: Workload, column: int) -> Mask:
+    """False where the member's other work is long too, by over half as much."""
+    time = load.time[column]
+    other = load.work if column == columns.INPUT else load.work - time
+    usual, usual_other = (robust.quantile(values, 0.5, axis=1)[:, None] for values in (time, other))
+    is_shared = (other - usual_other) * usual > (time - usual) * usual_other / 2
+    lone: Mask = ~is_shared | (usual_other < _STEADYING * load.typical_work)
+    return lone
 
 
 def stands_apart(score: Floats) -> Mask:

@@ -23,8 +23,9 @@ def verdict(
     rough: bool,
 ) -> Message:
     """The costliest of findings and bottlenecks first, then the other, then what the verdict lacks."""
-    # Waiting for late peers is what the findings explain, so it does not compete with them.
-    rivals = [bottleneck for bottleneck in bottlenecks if not findings or bottleneck.kind != "waiting"]
+    # Waiting for late peers is what the findings explain, and totals do not split it from communication.
+    explained = ("waiting", "communication") if rough else ("waiting",)
+    rivals = [bottleneck for bottleneck in bottlenecks if not findings or bottleneck.kind not in explained]
     missing = sorted({rank for ranks in run.missing_ranks.values() for rank in ranks})
     stragglers = _found(findings, rough) if findings else _none_found(loads, bool(missing))
     sentences = [stragglers]

@@ -32,6 +32,8 @@ class Workload:
     """By marker: it is timed on the device."""
     columns: Columns
     schedule: Schedule
+    stretch: Floats | None = None
+    """By member and step: how many times longer work is than the schedule shows. See `host_bound`."""
 
     def after(self, edit: Edit) -> Workload:
         return replace(self, schedule=edited(self.schedule, edit))
@@ -62,9 +64,18 @@ class Workload:
         return cells.reshape(self.judged.numbers.shape) > 0
 
     @cached_property
+    def segment_work(self) -> Floats:
+        """By segment: its work, as it is compared between ranks."""
+        work = self.schedule.segments.work
+        if self.stretch is None:
+            return work
+        is_work = self.columns.of_segment >= columns.UNMARKED
+        return np.where(is_work, work * self.stretch.ravel()[self.schedule.cell], work)
+
+    @cached_property
     def time(self) -> Floats:
         """By column, too."""
-        sums = np.bincount(self._place, self.schedule.segments.work, len(self.columns) * self.present.size)
+        sums = np.bincount(self._place, self.segment_work, len(self.columns) * self.present.size)
         return np.where(self.present, sums.reshape(-1, *self.present.shape), np.nan)
 
     @cached_property
@@ -126,7 +137,7 @@ class Workload:
         """The edit that takes a delay, given like `time`, out of the longest segments of its column."""
         delay = np.nan_to_num(delay).ravel()
         rows = np.flatnonzero(delay[self._place] > 0)
-        work = self.schedule.segments.work[rows]
+        work = self.segment_work[rows]
         pieces = pd.DataFrame({"place": self._place[rows], "work": work}).sort_values("work", ascending=False)
         taken_before = (pieces.groupby("place")["work"].cumsum() - pieces["work"]).sort_index().to_numpy()
         taken = (delay[self._place[rows]] - taken_before).clip(0, work)

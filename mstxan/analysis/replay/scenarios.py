@@ -11,8 +11,11 @@ from mstxan.model.breakdown import NO_MARKER, State
 from mstxan.model.table import Floats, Ints, Mask
 
 
-def even_job(schedule: Schedule, call_bytes: Ints) -> Edit:
-    """Every call of a marker takes that marker's mean over all ranks. `call_bytes` is by call."""
+def even_job(schedule: Schedule, call_bytes: Ints, stretch: Floats | None) -> Edit:
+    """Every call of a marker takes that marker's mean over all ranks.
+
+    `call_bytes` is by call. `stretch`, by member and step, is how much longer work is than it shows.
+    """
     segments, calls = schedule.segments, schedule.calls
     is_unmarked = segments.marker == NO_MARKER
     # A marker's call is its span. Time in no marker counts as one call a step.
@@ -21,6 +24,8 @@ def even_job(schedule: Schedule, call_bytes: Ints) -> Edit:
     spans_before = np.cumsum(spans_before) - spans_before + schedule.members * schedule.steps
     span = np.where(is_unmarked, schedule.cell, spans_before[segments.member] + segments.span)
     own_work = np.where(segments.state == State.BLOCKED, 0, segments.work)
+    if stretch is not None:
+        own_work *= stretch.ravel()[schedule.cell]
     span_work = np.bincount(span, own_work)
     span_marker = np.zeros(len(span_work), np.int64)
     span_marker[span] = segments.marker + 1

@@ -70,6 +70,10 @@ class CallSites:
     blocked: Floats
     """How long the rank did nothing else before its end."""
 
+    @property
+    def exposed_transfer(self) -> Floats:
+        return np.minimum(self.transfer, self.blocked)
+
 
 @dataclass(frozen=True)
 class Memberships:

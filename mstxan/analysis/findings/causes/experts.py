@@ -24,6 +24,8 @@ from mstxan.text import Message, duration_text
 
 _STEADY_SHARE = 0.25
 """The steadiest so much of the work shows how far ranks differ for other reasons. An optimizer has less."""
+_FEWEST_CALLS = 8
+"""With one or two steps, only so many uneven calls in each tell routing from jitter."""
 _FIXED = 0.8
 """Ranks that have this share of all hot calls are named as the hot ones."""
 
@@ -105,6 +107,8 @@ def _steady_imbalance(spreads: list[_Spread]) -> float:
 def _is_routed(load: Workload, spread: _Spread, hot: Mask, least: float) -> bool:
     """Whether the uneven work can be routed work, rather than a slow pass or a pause."""
     column = spread.pieces.column
+    if load.steps < FEWEST_STEPS and hot.sum() < _FEWEST_CALLS:
+        return False
     if hints.EXPERTS.search(load.columns.names[column]) or _ends_in_all_to_all(load, spread.pieces, hot):
         return True
     is_mostly_hot = spread.work[hot].sum() > spread.work.sum() / 2

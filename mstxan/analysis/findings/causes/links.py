@@ -44,7 +44,7 @@ def slow_links(load: Workload) -> Iterator[Cause]:
     fit = fit_peers(transfer, peers)
     slow = steadily_slow(fit, peers, least=PLAIN_EXCESS)
     stage = load.peers.label[routes["lowest"].to_numpy()].astype(float)
-    spans_stages = peers.largest(stage) > -peers.largest(-stage)
+    spans_stages = peers.largest(stage) > peers.smallest(stage)
     # A stage that holds the embedding has more to reduce.
     may_be_larger = (routes["size"] < 0) & (routes["operation"] != Operation.SEND_RECEIVE) & spans_stages
     slow &= ~may_be_larger.to_numpy() | (fit.level > math.log(BEYOND_UNKNOWN_SIZES))

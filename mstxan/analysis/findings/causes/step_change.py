@@ -41,7 +41,7 @@ def slower_from_some_step(load: Workload) -> Iterator[Cause]:
     if load.steps <= 2 * _FEWEST_ON_EACH_SIDE or load.follows_batches:
         return
     calls = load.schedule.calls
-    transfer = load.add_up_calls(np.minimum(calls.transfer, calls.blocked))
+    transfer = load.add_up_calls(calls.exposed_transfer)
     busy = load.time[columns.ESTIMATED :].sum(axis=0) + transfer
     series = _common(busy)
     ramp = _best_ramp(series)

@@ -1,0 +1,59 @@
+"""Launching that a rank does while its device waits in a call.
+
+In a job that is bound by its hosts, every host takes about as long. But a host that is a little ahead
+launches while its device waits for the last rank, so only that rank's launching shows as idle time. As they
+stand, it would seem far slower than the others.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mstxan.analysis.findings import columns, robust
+from mstxan.analysis.findings.host_or_device import QUEUED, layer_total
+from mstxan.analysis.findings.workload import Workload
+from mstxan.model.breakdown import NO_MARKER
+from mstxan.model.table import Floats
+
+_STARVED_NS = 1_000_000
+"""A device whose kernels start this soon after their launch has no queue to speak of."""
+_FREQUENT = 4
+"""With fewer calls than this in a span, little of its launching can hide under them."""
+
+
+def launching_stretch(load: Workload) -> Floats:
+    """By member and step: how many times longer its work is once that launching is counted. At least 1."""
+    has_kernels = not np.isnan(load.schedule.segments.compute).all()
+    hidden = _hidden_with_kernels(load) if has_kernels else _hidden_in_markers(load)
+    stretch: Floats = 1 + np.nan_to_num(robust.ratio(hidden, load.work)).clip(min=0)
+    return stretch
+
+
+def _hidden_with_kernels(load: Workload) -> Floats:
+    launching = load.judged.spread(load.run.breakdown, "launching")
+    launch_wait = robust.median(load.judged.spread(load.run.breakdown, "launch_wait"), axis=1)
+    # Behind a full queue, a host launches at the device's pace, which says nothing of its own.
+    is_host_bound = load.peers.smallest(launch_wait) < _STARVED_NS
+    own = load.time[columns.ESTIMATED :].sum(axis=0) + load.add_up_calls(load.schedule.calls.exposed_transfer)
+    return np.where(is_host_bound[:, None], launching - own, 0)
+
+
+def _hidden_in_markers(load: Workload) -> Floats:
+    """A marker's host time is its launching, unless the host waits for the device in it."""
+    markers, calls, segments = load.markers, load.schedule.calls, load.schedule.segments
+    hidden = np.zeros(load.present.shape)
+    blocking = np.flatnonzero((calls.blocked > 0) & (markers.parent[calls.marker] != NO_MARKER))
+    for root in np.unique(markers.root[calls.marker[blocking]]).tolist():
+        is_root = np.arange(len(markers)) == root
+        is_inside = markers.root[calls.marker] == root
+        if not load.streamed[root] or is_inside.sum() < _FREQUENT * np.nansum(
+            layer_total(load, "calls", is_root)
+        ):
+            continue
+        host, device, lag = (layer_total(load, layer, is_root) for layer in ("host", "device", "lag"))
+        is_host_bound = load.peers.smallest(robust.mean(lag, axis=1) / robust.mean(device, axis=1)) < QUEUED
+        ends_ahead = lag + device > host
+        own = load.add_up(segments.work * (markers.root[segments.marker] == root))
+        own += load.add_up_calls(calls.exposed_transfer * is_inside)
+        hidden += np.where(is_host_bound[:, None] & ends_ahead, np.nan_to_num(host - own).clip(min=0), 0)
+    return hidden

@@ -1,0 +1,124 @@
+"""Stalls, pauses, late input and jobs that slow down."""
+
+import numpy as np
+import pytest
+
+from mstxan.simulate import Job
+from tests.findings.lockstep import RANKS, STEPS, Meet, Work, cells, found, kinds, training
+
+IN_TURN = np.eye(RANKS)[:, np.arange(STEPS) % RANKS]
+"""One rank in each step."""
+
+
+def test_a_stall_counts_once_although_the_others_wait_in_the_next_step(judge):
+    stalled = judge([*training(), Work("checkpoint", cells(0, 1000, [2], [4]))])
+    (finding,) = stalled["findings"]
+    assert (finding["kind"], finding["ranks"], finding["steps"]) == ("stall", [2], [4])
+    assert finding["marker"] == "checkpoint"
+    assert finding["cost_percent"] == pytest.approx(100 * 100 / stalled["step"], abs=0.3)
+
+
+def test_one_slow_read_is_a_stall_and_several_are_late_input(judge):
+    assert found(judge(training(fetch=cells(3, 400, [1], [5])))) == [("stall", [1])]
+    (finding,) = judge(training(fetch=cells(3, 200, [1, 2], [1, 4, 8])))["findings"]
+    assert (finding["kind"], finding["ranks"], sorted(finding["steps"])) == (
+        "dataloader_stall",
+        [1, 2],
+        [1, 4, 8],
+    )
+
+
+def test_one_step_in_which_all_of_a_ranks_work_is_long_is_a_stall(judge):
+    pace = cells(1, 2.5, [3], [6])
+    assert found(judge(training(forward=100 * pace, backward=200 * pace, optimizer=20 * pace))) == [
+        ("stall", [3])
+    ]
+
+
+@pytest.mark.parametrize(("length", "expected"), [(600, ["stall"]), (100, [])])
+def test_a_pause_of_all_ranks_counts_only_if_it_is_long(judge, length, expected):
+    assert kinds(judge([*training(), Work("save", cells(1, length, steps=[5]))])) == expected
+
+
+@pytest.mark.parametrize("name", ["dataloader", "准备", ""], ids=["named", "opens the step", "unmarked"])
+def test_input_that_is_always_late_on_one_rank(judge, name):
+    phases = [Work(name, cells(3, 14, [4])), *training()[1:]]
+    assert found(judge(phases)) == [("dataloader_stall", [4])]
+
+
+def test_input_that_is_slow_everywhere_is_a_bottleneck_and_no_finding(judge):
+    summary = judge(training(fetch=200 * np.linspace(1, 1.1, RANKS)[:, None]))
+    assert (found(summary), [each["kind"] for each in summary["bottlenecks"]]) == ([], ["input"])
+    assert summary["verdict"].startswith("Waiting for input")
+
+
+def test_spikes_on_changing_ranks_are_pauses(judge):
+    summary = judge(training(forward=100 + 90 * IN_TURN))
+    assert found(summary) == [("gc_pause", list(range(RANKS)))]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(100 * 90 / summary["step"], abs=1)
+
+
+def test_spikes_on_one_rank_are_stalls(judge):
+    assert found(judge(training(forward=cells(100, 300, [2], [1, 4, 7])))) == [("stall", [2])]
+
+
+def test_a_long_tail_of_noise_is_no_pause(judge):
+    tail = np.zeros(RANKS * STEPS)
+    tail[:24] = 60 * 0.8 ** np.arange(24)
+    tail = np.random.default_rng(0).permutation(tail).reshape(RANKS, STEPS)
+    assert found(judge(training(forward=100 + tail))) == []
+
+
+def test_short_hiccups_are_no_pause(judge):
+    assert found(judge(training(forward=100 + 12 * IN_TURN), noise=0.001)) == []
+
+
+def test_recorded_collections_need_no_guess(judge_simulated):
+    summary = judge_simulated(Job(ranks=4, steps=6).with_fault("gc_pause"))
+    (finding,) = summary["findings"]
+    assert finding["kind"] == "gc_pause"
+    assert finding["evidence"].startswith("Recorded collections")
+    assert finding["cost_percent"] == pytest.approx(summary["truth"][0], abs=1)
+
+
+@pytest.mark.parametrize(
+    ("pace", "how"),
+    [
+        (cells(1, 1.4, steps=slice(6, None)), "are slower"),
+        (1 + 0.1 * (np.arange(STEPS) - 5).clip(0), "gradually"),
+    ],
+)
+def test_all_ranks_slow_down(judge, pace, how):
+    summary, healthy = judge(training(backward=200 * pace)), judge(training())
+    (finding,) = summary["findings"]
+    assert (finding["kind"], finding["marker"], min(finding["steps"])) == ("step_change", "backward", 6)
+    assert how in finding["text"]
+    assert finding["cost_percent"] == pytest.approx(100 * (1 - healthy["step"] / summary["step"]), abs=0.7)
+    assert summary["slowdown"] < 1.1
+
+
+def test_the_network_slows_down(judge):
+    (finding,) = judge(training(meet=Meet(transfer=cells(5, 90, steps=slice(5, None)))))["findings"]
+    assert (finding["kind"], finding["marker"]) == ("step_change", "gloo:all_reduce")
+
+
+@pytest.mark.parametrize(
+    "pace",
+    [np.linspace(1, 1.05, STEPS), np.array([1, 1.3, 0.8, 1.1, 0.9, 1.2, 1.3, 0.9, 1.2, 1.3])],
+    ids=["a slight drift", "batches that vary alike on all ranks"],
+)
+def test_what_is_no_change(judge, pace):
+    assert found(judge(training(forward=100 * pace, backward=200 * pace))) == []
+
+
+def test_some_ranks_slowing_down_is_no_change_of_the_job(judge):
+    pace = cells(1, 1.6, [0, 1, 2], slice(6, None))
+    assert found(judge(training(forward=100 * pace, backward=200 * pace), noise=0.03)) == [
+        ("slow_rank", [0, 1, 2])
+    ]
+
+
+def test_warm_up_is_left_out(judge):
+    summary = judge(training(forward=cells(100, steps=[0], value=np.linspace(900, 2000, RANKS)[:, None])))
+    assert found(summary) == []
+    assert "warm-up" in summary["unjudged"][0]

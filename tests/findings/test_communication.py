@@ -1,0 +1,100 @@
+"""Slow links, absent ranks, and waiting that no call records."""
+
+from dataclasses import replace
+
+import pytest
+
+from mstxan.simulate import Fault, Job, simulate
+from tests.findings.lockstep import Meet, Work, analyzed, cells, found, training
+
+JOB = Job(ranks=8, ranks_per_host=8, steps=6, pp=2, microbatches=2)
+SLOW = cells(1, 1.3, [2])
+
+
+def slow_rank(**others):
+    return training(forward=100 * SLOW, backward=200 * SLOW, **others)
+
+
+@pytest.mark.parametrize(("kind", "ranks"), [("slow_collective", [0, 1, 2, 3]), ("slow_link", [1, 5])])
+def test_slow_transfer(judge_simulated, kind, ranks):
+    summary = judge_simulated(JOB.with_fault(kind, 1))
+    assert found(summary) == [("slow_collective", ranks)]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(summary["truth"][0], abs=1)
+
+
+def test_a_slow_group_and_a_slow_link_are_two_findings(judge_simulated):
+    summary = judge_simulated(JOB.with_fault("slow_collective", 1).with_fault("slow_link", 2, 0.15))
+    assert found(summary) == [("slow_collective", [0, 1, 2, 3]), ("slow_collective", [2, 6])]
+
+
+def test_the_only_group_that_crosses_hosts_may_be_slower(judge_simulated):
+    assert found(judge_simulated(replace(JOB, ranks_per_host=6).with_fault("slow_collective", 5))) == []
+
+
+def test_a_damaged_slow_rank_is_named_and_the_verdict_says_that_it_is_missing(tmp_path):
+    job = JOB.with_fault("slow_device", 5)
+    simulation = simulate(job)
+    simulation.write(tmp_path)[5].write_bytes(b"damaged")
+    summary = analyzed(tmp_path)
+    assert found(summary) == [("late_peer", [5])]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(
+        simulation.cost_percent(job.faults[0]), abs=2
+    )
+    assert "no data from rank 5" in summary["verdict"]
+
+
+def test_a_healthy_absent_rank_is_not_blamed(judge_simulated):
+    summary = judge_simulated(replace(JOB, noise=0.03, faults=(Fault("late_peer", (5,), 0.035),)))
+    assert found(summary) == []
+    assert "No straggler found among the ranks that were read" in summary["verdict"]
+
+
+def test_a_groups_quickest_calls_bound_its_transfer(judge_simulated):
+    job = Job(ranks=4, steps=6, buckets=4).with_fault("late_peer", 1)
+    assert found(judge_simulated(job)) == [("late_peer", [1])]
+
+
+def three_calls(pace, transfers):
+    works = [Work(f"layer{number}", time * pace) for number, time in enumerate((30, 100, 170))]
+    return [
+        phase
+        for work, transfer in zip(works, transfers, strict=True)
+        for phase in (work, Meet(transfer=transfer))
+    ]
+
+
+def test_a_wait_that_grows_with_the_work_before_it_is_for_an_absent_peer(judge):
+    assert found(judge(three_calls(SLOW, (2, 2, 2)), absent=[2])) == [("late_peer", [2])]
+    assert found(judge(three_calls(1, (30, 30, 30)), absent=[2])) == []
+
+
+def test_one_call_a_step_cannot_tell_an_absent_peer_from_transfer(judge):
+    summary = judge(slow_rank(), absent=[2])
+    assert found(summary) == []
+    assert "no data from rank 2" in summary["verdict"]
+
+
+@pytest.mark.parametrize("place", ["before a marker", "at the step's end", "inside a marker"])
+def test_a_barrier_that_left_no_record_is_free_to_shrink(judge, place):
+    def job(pace):
+        passes = [Meet("all_gather"), Work("forward", 100 * pace), Work("backward", 200 * pace)]
+        barrier = Meet("", 1, inside="clip" if place == "inside a marker" else "")
+        return (
+            [*passes, barrier] if place == "at the step's end" else [*passes, barrier, Work("optimizer", 20)]
+        )
+
+    slow, healthy = judge(job(cells(1, 2, [2]))), judge(job(1))
+    assert (found(slow), slow["rough"]) == ([("slow_rank", [2])], False)
+    assert slow["findings"][0]["cost_percent"] == pytest.approx(
+        100 * (1 - healthy["step"] / slow["step"]), abs=1
+    )
+    assert slow["slowdown"] > 1.6
+
+
+@pytest.mark.parametrize("tp", [1, 2])
+def test_buckets_that_overlap_backward_neither_hide_a_slow_card_nor_make_one(judge_simulated, tp):
+    job = Job(ranks=8, steps=6, tp=tp, buckets=8, spread=0.04)
+    assert found(judge_simulated(job)) == []
+    summary = judge_simulated(job.with_fault("slow_device", 3))
+    assert found(summary) == [("slow_device", [3])]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(summary["truth"][0], abs=2)

@@ -1,0 +1,145 @@
+"""Work that is shared unevenly: by data, by routing, and between stages."""
+
+import numpy as np
+import pytest
+
+from mstxan.simulate import Fault, Job
+from tests.findings.lockstep import (
+    RANKS,
+    STEPS,
+    Meet,
+    Work,
+    analyzed,
+    cells,
+    found,
+    kinds,
+    training,
+    write_job,
+)
+
+DATA = np.random.default_rng(0).uniform(0.6, 1.4, (RANKS, STEPS))
+DATA /= DATA.mean(axis=0)
+PIPELINE = Job(ranks=8, steps=6, pp=4, microbatches=4)
+
+
+def layers(hot, name="experts", meet="all_to_all"):
+    """Six layers, in each of which `hot(layer)` multiplies the routed work."""
+    phases = [Work("dataloader", 3)]
+    for layer in range(6):
+        phases += [Work("attention", 30), Work(name, 20 * hot(layer)), Meet(meet)]
+    return [*phases, Work("optimizer", 20)]
+
+
+def hot_on(rank, size=2.0):
+    share = cells(1, size, [rank])
+    return share / share.mean(axis=0)
+
+
+def test_uneven_data_is_priced_with_its_total_kept(judge):
+    summary, healthy = judge(training(forward=100 * DATA, backward=200 * DATA)), judge(training())
+    assert kinds(summary) == ["data_imbalance"]
+    truth = 100 * (1 - healthy["step"] / summary["step"])
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(truth, abs=1)
+    assert summary["slowdown"] == pytest.approx(summary["step"] / healthy["step"], abs=0.02)
+
+
+def test_noise_that_one_pass_shares_with_its_layers_is_no_uneven_data(judge_simulated):
+    assert found(judge_simulated(Job(ranks=6, noise=0.08, microbatches=2, experts=True))) == []
+
+
+def test_a_slight_shared_jitter_is_no_uneven_data(judge):
+    jitter = 1 + (DATA - 1) / 9
+    assert found(judge(training(forward=100 * jitter, backward=200 * jitter), noise=0.001)) == []
+
+
+def test_occasional_long_batches(judge):
+    long = 1 + np.eye(RANKS, STEPS, 1)
+    assert kinds(judge(training(forward=100 * long, backward=200 * long, optimizer=20 * long))) == [
+        "data_imbalance"
+    ]
+
+
+@pytest.mark.parametrize(("data", "expected"), [(DATA, ["data_imbalance"]), (1 + (DATA - 1) / 4, [])])
+def test_one_pass_alone_must_scatter_beyond_any_noise(judge, data, expected):
+    assert kinds(judge([Work("train_step", 300 * data), Meet()])) == expected
+
+
+def test_uneven_micro_batches_cost_more_than_their_totals_show(judge_simulated):
+    fault = Fault("data_imbalance", size=0.5, per_microbatch=True)
+    summary = judge_simulated(Job(ranks=8, steps=6, pp=4, microbatches=12, faults=(fault,)))
+    assert kinds(summary) == ["data_imbalance"]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(summary["truth"][0], abs=2.5)
+
+
+@pytest.mark.parametrize(("tokens", "kind"), [(1300, "data_imbalance"), (1000, "slow_rank")])
+def test_token_counts_tell_more_data_from_a_slow_card(tmp_path, tokens, kind):
+    pace = cells(1, 1.3, [5])
+    write_job(tmp_path, training(forward=100 * pace, backward=200 * pace))
+    rows = [
+        f"{rank},{step},{tokens if rank == 5 else 1000}" for rank in range(RANKS) for step in range(STEPS)
+    ]
+    log = tmp_path / "log" / "training.csv"
+    log.parent.mkdir()
+    header = "Rank,StepId,RealTokens,Duration(Us),Loss,LearningRate,PaddedTokens,Profiled"
+    log.write_text("\n".join([header, *(row + ",,,,," for row in rows)]))
+    assert found(analyzed(tmp_path, trainer_log=log)) == [(kind, [5])]
+
+
+def test_an_expert_that_is_hot_on_another_rank_in_each_layer(judge):
+    summary, healthy = judge(layers(hot_on)), judge(layers(lambda layer: 1))
+    (finding,) = summary["findings"]
+    assert (finding["kind"], finding["marker"]) == ("load_imbalance", "experts")
+    assert finding["cost_percent"] == pytest.approx(100 * (1 - healthy["step"] / summary["step"]), abs=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "meet", "size"), [("", "all_to_all", 1.2), ("专家", "all_reduce", 1.2), ("mlp", "all_reduce", 2)]
+)
+def test_a_fixed_hot_rank_is_no_slow_card(judge, name, meet, size):
+    assert found(judge(layers(lambda layer: hot_on(4, size), name, meet))) == [("load_imbalance", [4])]
+
+
+def test_a_slow_card_is_no_hot_expert_although_its_markers_slow_unalike(judge):
+    phases = layers(lambda layer: cells(1, 1.5, [2]))
+    phases = [
+        Work(each.name, cells(30, 34, [2])) if each == Work("attention", 30) else each for each in phases
+    ]
+    assert found(judge(phases)) == [("slow_rank", [2])]
+
+
+def test_a_slow_backward_pass_is_no_hot_expert(judge):
+    assert found(judge(training(backward=cells(200, 290, [2])))) == [("slow_rank", [2])]
+
+
+def test_one_step_of_few_calls_shows_no_routing(judge):
+    phases = [
+        Work("attention", 100),
+        Work("experts", cells(50, 56, [1], shape=(RANKS, 1))),
+        Meet("all_to_all"),
+    ]
+    assert found(judge(phases, shape=(RANKS, 1))) == []
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_heavy_stage_is_priced_by_moving_its_layers(judge_simulated, batched):
+    job = Job(ranks=8, steps=6, pp=4, microbatches=8, batched_sends=batched)
+    summary = judge_simulated(job.with_fault("stage_imbalance", 7, 0.5))
+    assert found(summary) == [("stage_imbalance", [6, 7])]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(summary["truth"][0], abs=1)
+
+
+def test_an_even_pipeline_has_a_bubble_and_no_finding(judge_simulated):
+    summary = judge_simulated(Job(ranks=4, steps=6, pp=4, microbatches=4, spread=0.04, seed=2))
+    ((kind, percent),) = [(each["kind"], each["percent"]) for each in summary["bottlenecks"]]
+    assert (found(summary), kind) == ([], "bubble")
+    assert percent == pytest.approx(100 * 3 / 7, abs=3)
+
+
+def test_a_stall_is_no_part_of_the_bubble(judge_simulated):
+    healthy, stalled = judge_simulated(PIPELINE), judge_simulated(PIPELINE.with_fault("stall", 3))
+    bubbles = [
+        next(b["percent"] for b in each["bottlenecks"] if b["kind"] == "bubble")
+        for each in (healthy, stalled)
+    ]
+    assert bubbles[1] == pytest.approx(bubbles[0] * (1 - stalled["truth"][0] / 100), abs=2)
+    assert found(stalled) == [("stall", [3])]

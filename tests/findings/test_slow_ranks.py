@@ -1,0 +1,122 @@
+"""Ranks that work longer than their peers, and those that only seem to."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from mstxan.simulate import Job, simulate
+from tests.findings.lockstep import RANKS, STEPS, Meet, Work, analyzed, cells, found, training
+
+SMALL = Job(ranks=8, ranks_per_host=2, steps=6)
+
+
+def at_pace(pace, **others):
+    return training(forward=100 * pace, backward=200 * pace, optimizer=20 * pace, **others)
+
+
+def by_rank(*paces):
+    return np.array(paces)[:, None] * np.ones(STEPS)
+
+
+def test_a_card_8_percent_slow_in_a_quiet_job_is_found_and_priced(judge):
+    summary, healthy = judge(at_pace(cells(1, 1.08, [2]))), judge(at_pace(1))
+    assert (found(summary), found(healthy)) == ([("slow_rank", [2])], [])
+    (finding,) = summary["findings"]
+    assert finding["cost_percent"] == pytest.approx(100 * (1 - healthy["step"] / summary["step"]), abs=0.5)
+    assert sorted(finding["steps"]) == list(range(STEPS))
+    assert "63% of the excess is in “backward”" in finding["evidence"]
+    assert healthy["verdict"].startswith("No straggler found. ")
+
+
+@pytest.mark.parametrize(
+    ("paces", "noise"),
+    [((1, 1, 1, 1, 1, 1.038), 0.001), ((0.88, 0.93, 0.98, 1.02, 1.06, 1.11), 0.001), ((1,) * RANKS, 0.15)],
+    ids=["within the healthy spread", "within the peers' own spread", "within noise"],
+)
+def test_healthy_differences_are_no_finding(judge, paces, noise):
+    assert found(judge(at_pace(by_rank(*paces)), noise=noise, seed=3)) == []
+
+
+@pytest.mark.parametrize("paces", [(1, 1, 0.7, 1, 1, 1), (1, 0.7, 1)])
+def test_a_rank_with_less_work_blames_nobody(judge, paces):
+    assert found(judge(at_pace(by_rank(*paces)), shape=(len(paces), STEPS))) == []
+
+
+def test_half_of_the_ranks_may_be_slow(judge):
+    assert found(judge(at_pace(cells(1, 1.3, [0, 1, 2])))) == [("slow_rank", [0, 1, 2])]
+
+
+def test_a_small_marker_that_is_plainly_slow_on_one_rank(judge):
+    (finding,) = judge(training(optimizer=cells(20, 30, [4])))["findings"]
+    assert (finding["kind"], finding["ranks"], finding["marker"]) == ("slow_rank", [4], "optimizer")
+
+
+def test_a_cause_under_one_percent_is_dropped(judge):
+    assert found(judge([*training(), Work("logging", cells(10, 13, [0]))], noise=0.001)) == []
+
+
+def test_a_card_that_throttles_in_some_steps(judge):
+    (finding,) = judge(at_pace(cells(1, 1.4, [1], [6, 7, 8, 9])))["findings"]
+    assert (finding["kind"], finding["ranks"], sorted(finding["steps"])) == ("slow_rank", [1], [6, 7, 8, 9])
+
+
+def test_the_optimizer_gives_away_a_slow_card_under_uneven_data(judge):
+    pace, data = cells(1, 1.15, [3]), np.random.default_rng(1).uniform(0.55, 1.45, (RANKS, STEPS))
+    summary = judge(training(forward=100 * pace * data, backward=200 * pace * data, optimizer=20 * pace))
+    assert sorted(kind for kind, _ in found(summary)) == ["data_imbalance", "slow_rank"]
+    assert ("slow_rank", [3]) in found(summary)
+
+
+def test_a_slow_rank_that_also_fetches_slowly_is_one_finding(judge):
+    pace = cells(1, 1.4, [2])
+    assert found(judge(at_pace(pace, fetch=40 * pace))) == [("slow_rank", [2])]
+
+
+def test_one_step_needs_four_peers(judge):
+    for ranks, expected in ((6, [("slow_rank", [1])]), (3, [])):
+        summary = judge(at_pace(cells(1, 1.5, [1], shape=(ranks, 1))), shape=(ranks, 1))
+        assert found(summary) == expected
+        assert "Capture 5 steps or more" in summary["unjudged"][0]
+
+
+def test_two_causes_are_each_priced_as_if_alone(judge):
+    pace, fetch = cells(1, 1.2, [1]), cells(3, 150, [4])
+    healthy = judge(at_pace(1))["step"]
+    alone = [100 * (1 - healthy / judge(job)["step"]) for job in (at_pace(1, fetch=fetch), at_pace(pace))]
+    both = judge(at_pace(pace, fetch=fetch))
+    assert found(both) == [("dataloader_stall", [4]), ("slow_rank", [1])]
+    assert [finding["cost_percent"] for finding in both["findings"]] == pytest.approx(alone, abs=0.5)
+
+
+@pytest.mark.parametrize("kernels", [0, 200])
+@pytest.mark.parametrize(("kind", "ranks"), [("slow_device", [5]), ("slow_host", [4, 5])])
+def test_host_and_device_are_told_apart(judge_simulated, kind, ranks, kernels):
+    summary = judge_simulated(SMALL.with_fault(kind, 5), kernels)
+    assert found(summary) == [(kind, ranks)]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(summary["truth"][0], abs=1)
+
+
+def test_host_only_markers_cannot_say_where(judge_simulated):
+    assert found(judge_simulated(replace(SMALL, host_only=True).with_fault("slow_rank", 5))) == [
+        ("slow_rank", [5])
+    ]
+
+
+def test_a_slow_host_that_is_a_whole_stage_is_no_heavy_stage(judge_simulated):
+    job = replace(SMALL, pp=4, microbatches=4).with_fault("slow_host", 7)
+    assert found(judge_simulated(job)) == [("slow_host", [6, 7])]
+
+
+def test_a_setting_that_only_the_suspect_has_is_in_its_finding(tmp_path):
+    files = simulate(replace(SMALL, ranks=4).with_fault("slow_device", 3)).write(tmp_path)
+    metadata = files[3].parents[1] / "profiler_metadata.json"
+    metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"recompute": "full"}))
+    assert "recompute is full" in analyzed(tmp_path)["findings"][0]["evidence"]
+
+
+def test_advice_fits_the_platform(judge):
+    (finding,) = judge(at_pace(cells(1, 1.3, [2]), meet=Meet()))["findings"]
+    assert "npu-smi" not in finding["advice"]
+    assert "cores" in finding["advice"]

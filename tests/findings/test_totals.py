@@ -1,0 +1,99 @@
+"""The rough rule, for input whose calls cannot be replayed."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import mstxan
+from mstxan.simulate import Job, Names, simulate
+from tests.findings.lockstep import RANKS, STEPS, Meet, Work, analyzed, cells, found, kinds, training
+
+SLOW = cells(1, 1.3, [2])
+JOB = Job(ranks=8, ranks_per_host=2, steps=6, microbatches=2)
+MEANINGLESS = Names("dataloader", *(f"part_{letter}" for letter in "abcdefghijk"))
+
+
+def saved(job, folder):
+    simulation = simulate(job)
+    simulation.write(folder / "captures")
+    analysis = mstxan.analyze(folder / "captures", jobs=1)
+    (folder / "saved").mkdir()
+    analysis.mark_stats.to_csv(folder / "saved/mark_stats.csv", index=False)
+    analysis.steps.to_csv(folder / "saved/steps.csv", index=False)
+    return analyzed(folder / "saved"), simulation.cost_percent(job.faults[0])
+
+
+@pytest.mark.parametrize("name", ["grad_sync", "m", ""], ids=["named", "meaningless", "unmarked"])
+def test_a_slow_rank_whatever_hides_the_waiting(judge, name):
+    def job(pace):
+        return training(forward=100 * pace, backward=200 * pace, meet=Meet("", inside=name))
+
+    summary, healthy = judge(job(SLOW)), judge(job(1))
+    assert (found(summary), found(healthy), summary["rough"]) == ([("slow_rank", [2])], [], True)
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(
+        100 * (1 - healthy["step"] / summary["step"]), abs=2
+    )
+    assert "rough estimate" in summary["verdict"]
+    assert summary["waiting"] == [name] * bool(name)
+
+
+def mixed_backward(forward, backward, name="forward"):
+    """As under DDP, one marker holds the backward pass and the wait after it."""
+    own = np.broadcast_to(forward + backward, (RANKS, STEPS))
+    return [Work(name, forward), Work("backward", own.max(axis=0) - forward + 2)]
+
+
+@pytest.mark.parametrize("name", ["forward", "first"])
+def test_a_marker_that_holds_both_work_and_waiting(judge, name):
+    summary = judge(mixed_backward(100 * SLOW, 200 * SLOW, name), noise=0.002)
+    assert found(summary) == [("slow_rank", [2])]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(100 * 0.3 / 1.3, abs=2)
+    assert summary["waiting"] == []
+
+
+def test_uneven_data_under_such_a_marker(judge):
+    data = np.random.default_rng(0).uniform(0.6, 1.4, (RANKS, STEPS))
+    assert kinds(judge(mixed_backward(100 * data, 200 * data))) == ["data_imbalance"]
+
+
+def test_late_input_whose_wait_hides_in_another_marker(judge):
+    phases = [*training(fetch=cells(3, 100, [4]))[:3], Meet("", inside="update")]
+    assert found(judge(phases)) == [("dataloader_stall", [4])]
+
+
+@pytest.mark.parametrize(
+    ("kind", "ranks", "layout"),
+    [
+        ("slow_device", [5], {"buckets": 4}),
+        ("slow_host", [4, 5], {}),
+        ("stage_imbalance", [4, 5, 6, 7], {"pp": 2}),
+    ],
+)
+def test_saved_csvs(tmp_path, kind, ranks, layout):
+    summary, truth = saved(replace(JOB, **layout).with_fault(kind, 5, 0.4), tmp_path)
+    assert found(summary) == [(kind, ranks)]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(truth, abs=7)
+    assert 1.05 < summary["slowdown"] < 1.5
+
+
+@pytest.mark.parametrize(("kind", "ranks"), [("stage_imbalance", [6, 7]), ("slow_device", [7])])
+def test_a_pipeline_with_meaningless_names(judge_simulated, kind, ranks):
+    job = replace(JOB, pp=4, microbatches=4, collectives="named", names=MEANINGLESS)
+    assert found(judge_simulated(job.with_fault(kind, 7))) == [(kind, ranks)]
+
+
+def test_stages_are_inferred_from_their_markers(judge_simulated):
+    job = replace(JOB, pp=4, microbatches=4, collectives="named", group_info=False, distributed_args=False)
+    summary = judge_simulated(job.with_fault("stage_imbalance", 7))
+    assert found(summary) == [("stage_imbalance", [6, 7])]
+    assert any("put into 4 groups" in text for text in summary["unjudged"])
+
+
+def test_work_and_wait_override(judge):
+    phases = training(forward=100 * SLOW, backward=200 * SLOW)
+    waiting = judge(phases, {"wait": "^back"})
+    assert (waiting["rough"], waiting["findings"][0]["marker"]) == (True, "forward")
+    assert "backward" in waiting["waiting"]
+    assert "gloo:all_reduce" not in judge(phases, {"work": "gloo"})["waiting"]
+    assert "--wait nothing matches no marker" in judge(phases, {"wait": "nothing"})["unjudged"][0]
