@@ -7,13 +7,14 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mstxan.analysis.findings import hints
 from mstxan.analysis.marker_names import MarkerNames
 from mstxan.analysis.replay.schedule import Schedule
 from mstxan.model.breakdown import NO_MARKER, State
 from mstxan.model.intervals import run_starts
-from mstxan.model.table import Ints, Mask
+from mstxan.model.table import Mask
 
 BLOCKED, ESTIMATED, INPUT, GARBAGE_COLLECTION, UNMARKED, POOLED = range(6)
 """The columns that every role has. ESTIMATED is work that was not measured, and so is no evidence."""
@@ -33,7 +34,7 @@ _LONGEST_OPENING = 0.15
 class Columns:
     names: list[str]
     """Without the role; empty for the columns that every role has."""
-    of_segment: Ints
+    of_segment: NDArray[np.int8]
 
     def __len__(self) -> int:
         return len(self.names)

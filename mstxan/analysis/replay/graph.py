@@ -171,7 +171,8 @@ class Graph:
             point = np.searchsorted(self._position, position, "right") - 1
             point = np.minimum(point, self._closes[line])
             elapsed = times[point] + done[position] - done[self._position[point]]
-            return self._origin[line] + elapsed.round().astype(np.int64)
+            moment: Ints = self._origin[line] + elapsed.round().astype(np.int64)
+            return moment
 
         position = np.arange(len(self.segment_rows))
         return time_at(position), time_at(position + 1)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from mstxan.analysis.step_times import timed_steps
 from mstxan.model.intervals import lookup
@@ -50,9 +51,10 @@ class JudgedSteps:
         """By step: the number that most members have for it."""
         ordered = np.sort(self.numbers, axis=0)
         middle = len(ordered) - 1 - self.present.sum(axis=0) // 2
-        return ordered[middle, np.arange(ordered.shape[1])]
+        labels: Ints = ordered[middle, np.arange(ordered.shape[1])]
+        return labels
 
-    def locate(self, table: pd.DataFrame) -> tuple[Ints, Ints, Ints]:
+    def locate(self, table: pd.DataFrame) -> tuple[Ints, NDArray[Any], NDArray[Any]]:
         """The rows of a table that lie in judged steps, with the member and the step of each."""
         member = table["member"].to_numpy()
         number = table["step"].to_numpy()

@@ -63,4 +63,4 @@ def _usual_gap(schedule: Schedule, send: Ints, stage: Ints, gap: Floats) -> Floa
     sends = sends.sort_index()
     place = sends.groupby(["member", "step"]).cumcount()
     usual = sends["gap"].groupby([stage[sends["member"]], place]).transform("quantile", _UNDELAYED)
-    return usual.loc[send].to_numpy(np.float64)
+    return usual.reindex(send).to_numpy(np.float64)

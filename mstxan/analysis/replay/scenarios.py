@@ -26,7 +26,7 @@ def even_job(schedule: Schedule, call_bytes: Ints, stretch: Floats | None) -> Ed
     own_work = np.where(segments.state == State.BLOCKED, 0, segments.work)
     if stretch is not None:
         own_work *= stretch.ravel()[schedule.cell]
-    span_work = np.bincount(span, own_work)
+    span_work = np.bincount(span, own_work).astype(float)
     span_marker = np.zeros(len(span_work), np.int64)
     span_marker[span] = segments.marker + 1
     work = _to_mean(span_work, span_marker)[span]

@@ -29,10 +29,10 @@ CAUSES: tuple[Callable[[Workload], Iterator[Cause]], ...] = (
     pauses.lone_spikes,
     uneven_data.uneven_tokens,
     slow_ranks.slow_ranks,
+    slow_ranks.slow_steps,
     stages.heavy_stages,
     late_input.late_input,
     uneven_data.uneven_passes,
-    slow_ranks.slow_steps,
     links.slow_links,
     late_peer.late_peer,
 )
