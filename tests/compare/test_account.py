@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from mstxan import analyze, compare
+from mstxan.analysis.replay import sampling
 from mstxan.model.fault_kinds import FAULT_KINDS
 from mstxan.simulate import simulate
 from mstxan.simulate.demo_captures import demo_job
@@ -89,6 +90,21 @@ def test_a_run_shows_no_change_against_its_own_csvs(tmp_path):
                 assert table["Change(Us)"].abs().max() < (50 if name == "vendor" else 1), name
 
 
+def test_nor_do_summary_tables_against_their_output_folder(shared, tmp_path):
+    run = analyze(shared / "samples/qwen-summaries", jobs=1)
+    run.write(tmp_path)
+    assert compare(run, tmp_path).account["Change(Us)"].abs().max() < 1
+
+
+def test_a_hidden_marker_counts_in_the_one_around_it(tmp_path):
+    hidden = analyze(write_demo(tmp_path, None), exclude="^layer$", jobs=1)
+    result = compare(hidden, hidden)
+    times = result.account.set_index("Name")["Base(Us)"]
+    assert "layer" not in times
+    assert times["forward"] == pytest.approx(times["backward"] / 2, rel=0.05)
+    assert_adds_up(result)
+
+
 def test_a_stall_counts_once_though_the_peers_wait_in_the_next_step(tmp_path):
     base, new = (saved(tmp_path / side, 1000 * JITTER, ranks=4) for side in "ab")
     steps = pd.read_csv(new / "steps.csv")
@@ -110,3 +126,11 @@ def test_real_runs_with_several_streams_have_no_negative_time(shared):
     assert_adds_up(
         compare(shared / "samples/gpu/side-streams", shared / "samples/gpu/host-runs-ahead", jobs=1)
     )
+
+
+def test_a_run_whose_replay_was_sampled_shows_no_change(healthy, monkeypatch, tmp_path):
+    monkeypatch.setattr(sampling, "MOST_REPLAYED_CALLS", 10)
+    result = compare(healthy, write_demo(tmp_path, None), jobs=1)
+    step_time = result.summary["step_time_us"]
+    assert (step_time["change_percent"], step_time["new_steps"]) == (0, 5)
+    assert result.breakdown["Change(Us)"].abs().max() < 0.01 * step_time["base"]

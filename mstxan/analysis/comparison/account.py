@@ -34,7 +34,8 @@ def account_for(
     times = times or _on_busiest_ranks(sides, roles, waiting)
 
     # Summary tables list no markers, but they do time their collectives.
-    left_out = set(incomparable) - collective_names(sides)
+    in_both = set(sides["base"].run.markers["name"]) & set(sides["new"].run.markers["name"])
+    left_out = set(incomparable) - (collective_names(sides) & in_both)
     tables = {}
     for label, side in sides.items():
         step_times = job.steps[label].mean() if adds_up else pd.Series(np.nan, roles[label])

@@ -51,7 +51,7 @@ def incomparable_names(runs: Mapping[str, Run]) -> dict[str, Message]:
     for label, run in runs.items():
         other, blind_side = runs[other_side(label)], side_name(other_side(label))
         own: pd.DataFrame = run.markers[~run.markers["name"].isin(other.markers["name"])]
-        if other.totals.empty and len(run.totals):
+        if other.markers.empty or (other.totals.empty and len(run.totals)):
             key, own = "no_markers", run.markers
         elif has_vendor_names(other) and not has_vendor_names(run):
             key = "vendor_layout"
