@@ -14,9 +14,9 @@ from mstxan.analysis.comparison.names import GROUP_LABEL
 from mstxan.analysis.findings import hints
 from mstxan.analysis.step_times import in_judged_steps
 from mstxan.analysis.time_shares import waiting_markers
-from mstxan.model.breakdown import PARTS
+from mstxan.model.breakdown import NO_MARKER, PARTS
 from mstxan.model.comparison import ACCOUNT_PARTS, Side
-from mstxan.model.run import Run
+from mstxan.model.run import COMMUNICATION, Run
 from mstxan.model.table import Floats, Ints
 
 _STEP = ["member", "step"]
@@ -49,9 +49,18 @@ def _judged_rows(run: Run, role: str, by_stage: bool) -> pd.DataFrame:
     rows = run.self_times
     in_role = (run.members["role"] == role).to_numpy(bool)[rows["member"].to_numpy(np.int64)]
     rows = rows[in_role & in_judged_steps(run, rows)]
+    rows = rows.assign(marker=_one_marker_per_collective(run)[rows["marker"].to_numpy(np.int64)])
     sums = rows.groupby([*_STEP, "marker"], as_index=False)[list(PARTS)].sum()
     stage = run.members["stage"].to_numpy(np.int64)[sums["member"].to_numpy(np.int64)]
     return sums.assign(stage=stage if by_stage else 0)
+
+
+def _one_marker_per_collective(run: Run) -> Ints:
+    """By marker, with NO_MARKER last. Files differ in how many places of the tree they give a collective."""
+    marker = pd.Series(np.arange(len(run.markers)))
+    first_of_name = marker.groupby(run.markers["name"].to_numpy(object)).transform("min")
+    is_collective = (run.markers["domain"] == COMMUNICATION).to_numpy(bool)
+    return np.append(np.where(is_collective, first_of_name, marker), NO_MARKER).astype(np.int64)
 
 
 def _with_waiting_apart(
