@@ -253,9 +253,12 @@ class _Explainer:
                 advice = Message("bottlenecks.waiting.absent", rank=rank)
             elif percent > 50 and run.members["rank"].nunique() > 2:
                 advice = Message("bottlenecks.waiting.one_rank", rank=rank)
+        # `time` leaves the bubble out, but the calls' own waiting cannot.
+        has_bubble = not np.isclose(whole, time)
+        where = "bottlenecks.waiting.where_with_bubble" if has_bubble else "bottlenecks.where"
         evidence = _sentences(
-            self._say("waiting.evidence" if np.isclose(whole, time) else "waiting.beyond_bubble", time),
-            places and Message("bottlenecks.where", places=places),
+            self._say("waiting.beyond_bubble" if has_bubble else "waiting.evidence", time),
+            places and Message(where, places=places),
             latecomer,
         )
         return self._say("waiting", time), evidence, advice

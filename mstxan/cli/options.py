@@ -87,9 +87,9 @@ show_secrets = click.option(
 )
 version = click.version_option(__version__, prog_name="mstxan")
 _MARKERS = (
-    click.option("--include", metavar="REGEX", multiple=True, help="Only markers whose name matches."),
-    click.option("--exclude", metavar="REGEX", multiple=True, help="Leave out markers whose name matches."),
-    click.option("--domain", metavar="NAME", multiple=True, help="Only markers of this MSTX domain."),
+    click.option("--include", metavar="REGEX", multiple=True, help="List only markers whose name matches."),
+    click.option("--exclude", metavar="REGEX", multiple=True, help="Do not list markers that match."),
+    click.option("--domain", metavar="NAME", multiple=True, help="List only markers of this MSTX domain."),
     click.option(
         "--names",
         type=click.Choice(["own", "path"]),
