@@ -34,12 +34,14 @@ def collective_table(run: Run) -> pd.DataFrame:
 def call_times(run: Run) -> pd.DataFrame:
     """The calls' exposed time over all judged steps, in two parts: `waiting`, and `moving` for the rest.
 
-    A row per role, marker and `last_rank`, with the marker's name.
+    A row per role, marker, group's label and `last_rank`, with the marker's name.
     """
     if "call_times" in run.saved:
         return run.saved["call_times"]
     member_role, roles = pd.factorize(run.members["role"])
-    keys = ["role", "marker", "last_rank"]
+    # An unknown group is row -1, which is the label appended here.
+    group_label, labels = pd.factorize(np.append(run.call_groups["label"].to_numpy(object), ""))
+    keys = ["role", "marker", "label", "last_rank"]
     sums = []
     for calls in _batches(run):
         is_judged = in_judged_steps(run, calls)
@@ -50,6 +52,7 @@ def call_times(run: Run) -> pd.DataFrame:
         columns = {
             "role": member_role[member],
             "marker": marker,
+            "label": group_label[calls["call_group"].to_numpy()[is_judged]],
             "last_rank": last_rank,
             "waiting": waiting,
             "moving": exposed - np.nan_to_num(waiting),
@@ -57,7 +60,11 @@ def call_times(run: Run) -> pd.DataFrame:
         sums.append(pd.DataFrame(columns, copy=False).groupby(keys, as_index=False).sum())
     table = _added_up(sums, keys)
     names = np.append(run.markers["name"].to_numpy(object), "")
-    return table.assign(role=np.asarray(roles, object)[table["role"]], name=names[table["marker"]])
+    return table.assign(
+        role=np.asarray(roles, object)[table["role"]],
+        label=np.asarray(labels, object)[table["label"]],
+        name=names[table["marker"]],
+    )
 
 
 def _batches(run: Run) -> list[pd.DataFrame]:

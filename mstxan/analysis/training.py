@@ -92,7 +92,8 @@ def _token_rows(steps: pd.DataFrame) -> pd.DataFrame:
 def _with_all_ranks(rows: pd.DataFrame) -> pd.DataFrame:
     """The steps that the most ranks logged."""
     ranks_in_step = rows.groupby("step")["rank"].transform("size")
-    return rows[(ranks_in_step == ranks_in_step.max()).to_numpy(bool)]
+    whole: pd.DataFrame = rows[ranks_in_step == ranks_in_step.max()]
+    return whole
 
 
 def _ratio(amount: float, whole: float) -> float:

@@ -10,10 +10,11 @@ import jinja2
 
 from mstxan.analysis.time_shares import mean_step
 from mstxan.model.comparison import Difference
-from mstxan.model.diagnosis import Diagnosis
+from mstxan.model.diagnosis import Bottleneck, Diagnosis, Finding
 from mstxan.model.run import Run
 from mstxan.model.table import encodable
 from mstxan.text import TEMPLATES, Message, duration_text
+from mstxan.write.cause_order import ranked_causes
 from mstxan.write.compare import brief
 from mstxan.write.report.steps import drawn_parts
 from mstxan.write.tone import verdict_tone
@@ -60,11 +61,6 @@ class Card:
 
 
 def analysis_html(run: Run, diagnosis: Diagnosis, lang: str) -> str:
-    causes = [(finding.cost_percent or 0, finding.text) for finding in diagnosis.findings]
-    for bottleneck in diagnosis.bottlenecks:
-        sentences = {"title": bottleneck.title, "evidence": bottleneck.evidence, "advice": bottleneck.advice}
-        causes.append((bottleneck.percent, Message("findings.text.uncosted", **sentences)))
-    causes.sort(key=lambda cause: -cause[0])
     remarks = [Message("report.rough.meaning")] if diagnosis.rough else []
     if run.problems:
         remarks.append(Message("report.problem_alert", count=len(run.problems)))
@@ -72,7 +68,7 @@ def analysis_html(run: Run, diagnosis: Diagnosis, lang: str) -> str:
         verdict=diagnosis.verdict.render(lang),
         colour=_TONE_COLOURS[verdict_tone(run, diagnosis)],
         simulated=Message("page.simulated").render(lang) if run.simulated else "",
-        points=_first_few([text for _, text in causes], lang),
+        points=_first_few([_in_brief(cause) for cause in ranked_causes(diagnosis)], lang),
         remarks=_first_few([*remarks, *diagnosis.unjudged], lang),
         stacks=_step_bars(run, lang),
     )
@@ -91,6 +87,13 @@ def comparison_html(difference: Difference, lang: str) -> str:
         changes=_change_bars(difference, lang),
     )
     return _rendered(card)
+
+
+def _in_brief(cause: Finding | Bottleneck) -> Message:
+    """A bottleneck goes without its evidence, as the chart shows that."""
+    if isinstance(cause, Finding):
+        return cause.text
+    return Message("breakdown.sentences", first=cause.title, second=cause.advice)
 
 
 def _first_few(messages: Sequence[Message], lang: str) -> list[str]:

@@ -1,7 +1,6 @@
 // One marker: for each layer a line per step over the ranks, and its rows.
 
 import { chart, colors, timeScale } from "../page/chart.js";
-import { selected } from "../page/state.js";
 import { countColumn, durationColumn, table } from "../page/table.js";
 import { t } from "../page/text.js";
 import { largest, measured, ranges } from "../page/units.js";
@@ -35,6 +34,7 @@ export function byMarker() {
   const size = Math.min(MOST_LINES, affordable);
   const steps = stepRangePicker({ key: "steps", role: marker.role, steps: totals.steps, size });
   const shown = { ...totals, members: ranks.value, rowsByStep: rowsByStep(totals.rows, steps.value, ranks.value) };
+  const layerCard = (layer) => card(layerName(layer), hint(layerMeaning(layer)), lines(marker, layer, shown));
   const cutSteps = steps.value.filter((step) => isCut(marker.role, step));
   return [
     controls(markerNode, steps.node, ranks.node, hint(t("report.lines.hint"), " ", operatorsLink(marker))),
@@ -42,15 +42,16 @@ export function byMarker() {
     thinning(totals.whole),
     cutSteps.length > 0 && notice(t("report.cut_lines", { steps: ranges(cutSteps) }), "warning"),
     marker.waiting && notice(t("report.waiting_marker")),
-    layersInOrder().map((layer) => card(layerName(layer), hint(layerMeaning(layer)), lines(marker, layer, shown))),
+    layersInOrder(marker).map(layerCard),
     rowsCard(marker, totals),
   ];
 }
 
 /** The layer that the address names comes first, so that a link opens on it. */
-function layersInOrder() {
-  if (selected("layer") === null) return LAYERS;
-  const first = choose({ key: "layer", label: t("report.layer"), options: layerOptions() }).value;
+function layersInOrder(marker) {
+  // On the host, a collective's time is only its launch.
+  const fallback = marker.waiting ? marker.layers[0] : LAYERS[0];
+  const first = choose({ key: "layer", label: t("report.layer"), options: layerOptions(), fallback }).value;
   return [first, ...LAYERS.filter((layer) => layer !== first)];
 }
 

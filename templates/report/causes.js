@@ -20,22 +20,20 @@ const VIEWS_OF_KIND = {
 
 /** @param {string[]} offered The ids of this report's views. */
 export function causeCards(offered) {
-  const findings = data.findings.rows.map((finding) => ({ cost: finding.cost_percent ?? 0, finding }));
-  const bottlenecks = data.bottlenecks.map((bottleneck) => ({ cost: bottleneck.percent, bottleneck }));
-  const ranked = [...findings, ...bottlenecks].sort((a, b) => b.cost - a.cost);
+  const ranked = [...data.findings.rows, ...data.bottlenecks].sort((a, b) => a.place - b.place);
   const cards = [];
   // Bottlenecks have no chart, so those that follow each other share a row.
   let row = null;
-  for (const { finding, bottleneck } of ranked) {
-    if (finding) {
-      cards.push(findingCard(finding, findingLinks(finding, offered)));
+  for (const cause of ranked) {
+    if (data.findings.rows.includes(cause)) {
+      cards.push(findingCard(cause, findingLinks(cause, offered)));
       row = null;
     } else {
       if (!row) {
         row = columns();
         cards.push(row);
       }
-      row.append(bottleneckCard(bottleneck, offered));
+      row.append(bottleneckCard(cause, offered));
     }
   }
   return [cards, omission(data.findings.omitted, "report.omitted_findings")];

@@ -34,16 +34,17 @@ export function communication() {
   const suspect = groups.filter(ofRole).find(({ number }) => number === suspectNumber);
   const kind = kindPicker(groups.filter(ofRole), suspect);
   const ofKind = (row) => ofRole(row) && (kind.value === EVERY_KIND || row.label === kind.value);
+  const lateRanks = late_ranks.filter((row) => ofRole(row) && row.label === kind.value);
   if (!groups.some(ofRole)) return [controls(roleNode), notice(t("report.no_collectives"))];
   return [
     (roleNode || kind.node) && controls(roleNode, kind.node),
-    columns(groupsCard(groups.filter(ofKind), suspect), lateCard(late_ranks.filter(ofRole), role)),
+    columns(groupsCard(groups.filter(ofKind), suspect), lateCard(lateRanks, role)),
     bandwidthCard(rows.filter(ofKind), suspect),
     rowsCard(rows.filter(ofKind), row_count - rows.length),
   ];
 }
 
-/** A slow group opens among its siblings, as groups of other kinds move other amounts. */
+/** A suspect group opens among its siblings, as groups of other kinds move other amounts. */
 function kindPicker(groups, suspect) {
   const labels = [...new Set(groups.map(({ label }) => label))].sort();
   const kinds = labels.map((label) => ({ value: label, label: label || t("report.unlabelled") }));
@@ -53,7 +54,7 @@ function kindPicker(groups, suspect) {
 
 function groupsCard(groups, suspect) {
   const name = t("report.groups");
-  const order = suspect ? "transfer" : "total";
+  const order = followedFinding()?.kind === "slow_collective" ? "transfer" : "total";
   const ranked = [...groups].sort((a, b) => Number(b === suspect) - Number(a === suspect) || b[order] - a[order]);
   const rows = ranked.slice(0, MOST_BARS);
   const series = [

@@ -47,5 +47,6 @@ const views = Object.entries(QUESTIONS).flatMap(([question, answers]) =>
     render: () => [view.id !== "overview" && followedNotice(), view.render()],
   })),
 );
-const offered = views.map(({ id }) => id);
+// Without the calls' own times, the timeline only says why it is empty, so no finding leads there.
+const offered = views.map(({ id }) => id).filter((id) => id !== "timeline" || !data.timeline.absent);
 start(views);

@@ -6,7 +6,7 @@ import { sum } from "../page/units.js";
 
 const ROW_HEIGHT = 26;
 const FRAME_HEIGHT = 84;
-const LONGEST_TICK = 34;
+const LONGEST_TICK = 38;
 const LONGEST_HOVER = 90;
 
 /**

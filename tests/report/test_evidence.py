@@ -79,9 +79,14 @@ def check_communication(charts, fault):
     chart = groups if fault.kind in SLOW_TRANSFERS else late
     [frame] = chart["layout"]["shapes"]
     row = round(frame["y0"])
-    # A rank that the late one held up may come last still more often.
-    assert row == np.argmax(chart["traces"][0]["x"]) or (chart is late and row == 1)
+    assert row == np.argmax(chart["traces"][0]["x"])
     assert str(min(fault.ranks)) in axis_names(chart["layout"]["yaxis"])[row]
+
+
+def check_timeline(page, fault):
+    suspect = page.locator(".timeline-rank.suspect").first
+    assert in_first_screen(suspect)
+    assert str(min(fault.ranks, default="")) in suspect.inner_text()
 
 
 @pytest.mark.parametrize("kind", FAULT_KINDS)

@@ -7,6 +7,7 @@ import numpy as np
 from mstxan.model.diagnosis import Bottleneck, Chart, Diagnosis, Finding, Series
 from mstxan.model.run import Run
 from mstxan.text import numbers_text
+from mstxan.write.cause_order import ranked_causes
 from mstxan.write.report.focus import finding_focus
 from mstxan.write.report.limits import brief, brief_message, listing, peaks
 
@@ -17,15 +18,21 @@ _MOST_HOSTS = 8
 _LONGEST_LABEL = 100
 
 
-def listed_findings(run: Run, diagnosis: Diagnosis) -> dict[str, object]:
+def listed_causes(run: Run, diagnosis: Diagnosis) -> dict[str, object]:
+    """`findings` and `bottlenecks`. Each has its `place` among them all."""
+    places = {id(cause): place for place, cause in enumerate(ranked_causes(diagnosis))}
+
     def describe(finding: Finding) -> dict[str, object]:
-        return _described(finding) | {"focus": finding_focus(finding, run, diagnosis)}
+        focus = finding_focus(finding, run, diagnosis)
+        return _described(finding) | {"focus": focus, "place": places[id(finding)]}
 
-    return listing(diagnosis.findings, describe, most=MOST_FINDINGS, budget=800_000)
-
-
-def described_bottleneck(bottleneck: Bottleneck) -> dict[str, object]:
-    return {"kind": bottleneck.kind, "percent": bottleneck.percent, **_sentences(bottleneck)}
+    return {
+        "findings": listing(diagnosis.findings, describe, most=50, budget=800_000),
+        "bottlenecks": [
+            {"kind": bottleneck.kind, "place": places[id(bottleneck)], **_sentences(bottleneck)}
+            for bottleneck in diagnosis.bottlenecks
+        ],
+    }
 
 
 def _sentences(cause: Finding | Bottleneck) -> dict[str, object]:

@@ -12,6 +12,8 @@ from mstxan.model.table import MISSING
 from mstxan.write.report.limits import Section, brief, listing, records
 
 _GROUP = ["role", "label", "group", "ranks"]
+_EVERY_KIND = "*"
+"""As in `templates/report/communication.js`."""
 _MOST_GROUPS_OF_A_KIND = 32
 _MOST_GROUPS = 1000
 _MOST_ROWS = 2000
@@ -38,7 +40,8 @@ def communication_section(run: Run, diagnosis: Diagnosis) -> Section | None:
         return None
     table = table.assign(number=table.groupby(_GROUP, sort=False).ngroup())
     groups = _groups(table)
-    suspects = [_slow_group(finding, groups) for finding in diagnosis.findings]
+    late_ranks = _late_ranks(run, diagnosis)
+    suspects = [_suspect_group(finding, groups, late_ranks) for finding in diagnosis.findings]
     suspects_first = table.assign(innocent=~table["number"].isin(suspects))
     rows = suspects_first.sort_values(["innocent", "total"], ascending=[True, False], kind="stable")
     shown = records(rows.head(_MOST_ROWS)[["number", *_SHOWN_COLUMNS]])
@@ -49,7 +52,7 @@ def communication_section(run: Run, diagnosis: Diagnosis) -> Section | None:
             "suspect_groups": suspects,
             "rows": listed["rows"],
             "row_count": len(table),
-            "late_ranks": records(_late_ranks(run, diagnosis)),
+            "late_ranks": records(late_ranks),
         }
     )
 
@@ -61,8 +64,9 @@ def _groups(table: pd.DataFrame) -> pd.DataFrame:
     times = times.div(by_group["captured"].first().astype(float).fillna(1).clip(lower=1), axis=0)
     times["unsplit"] = (times["total"] - times["transfer"] - times["waiting"]).clip(lower=0)
     groups = by_group[_GROUP].first().join(times.round()).reset_index()
-    kind = groups.groupby(["role", "label"])["transfer"]
-    return groups.assign(excess=groups["transfer"] - kind.transform("median"), of_kind=kind.transform("size"))
+    by_kind = groups.groupby(["role", "label"])["transfer"]
+    excess = groups["transfer"] - by_kind.transform("median")
+    return groups.assign(excess=excess, of_kind=by_kind.transform("size"))
 
 
 def _notable(groups: pd.DataFrame, suspects: list[int | None]) -> pd.DataFrame:
@@ -72,12 +76,19 @@ def _notable(groups: pd.DataFrame, suspects: list[int | None]) -> pd.DataFrame:
     return groups.loc[place[place <= _MOST_GROUPS_OF_A_KIND].nsmallest(_MOST_GROUPS).index]
 
 
-def _slow_group(finding: Finding, groups: pd.DataFrame) -> int | None:
-    """Of the groups that hold the finding's ranks, the one whose transfer most exceeds its siblings'."""
-    if finding.kind != "slow_collective":
+def _suspect_group(finding: Finding, groups: pd.DataFrame, late_ranks: pd.DataFrame) -> int | None:
+    """Of the groups that hold a finding's ranks, the one in which it shows most."""
+    own = groups[groups["role"] == finding.role]
+    if finding.kind == "slow_collective":
+        own = own.sort_values("excess", ascending=False, kind="stable")
+    elif finding.kind == "late_peer":
+        # In other groups, the ranks that it held up come last in its place.
+        waited_for = late_ranks[(late_ranks["role"] == finding.role) & late_ranks["rank"].isin(finding.ranks)]
+        longest_in = waited_for["label"][waited_for["label"] != _EVERY_KIND].head(1)
+        own = own[own["label"].isin(longest_in)].sort_values("waiting", ascending=False, kind="stable")
+    else:
         return None
     named = set(finding.ranks)
-    own = groups[groups["role"] == finding.role].sort_values("excess", ascending=False, kind="stable")
     for number, ranks in zip(own["number"], own["ranks"], strict=True):
         if _holds_any(ranks, named):
             return int(number)
@@ -95,15 +106,20 @@ def _holds_any(ranks_text: str, ranks: set[int]) -> bool:
 
 
 def _late_ranks(run: Run, diagnosis: Diagnosis) -> pd.DataFrame:
-    """role, rank, captured, and the waiting for it per rank and judged step; the longest first."""
-    calls = call_times(run)
-    late = calls[(calls["last_rank"] != MISSING) & (calls["waiting"] > 0)]
-    waited = late.groupby(["role", "last_rank"], as_index=False)[["waiting"]].sum()
-    table = waited.rename(columns={"last_rank": "rank"})
+    """The waiting for a rank per rank and judged step, in each kind of group and in all; the longest first.
+
+    role, label, rank, waiting, and whether the rank was captured.
+    """
+    calls = call_times(run).rename(columns={"last_rank": "rank"})
+    late = calls[(calls["rank"] != MISSING) & (calls["waiting"] > 0)]
+    twice = pd.concat([late, late.assign(label=_EVERY_KIND)])
+    table = twice.groupby(["role", "label", "rank"], as_index=False)[["waiting"]].sum()
     table["waiting"] /= mean_step(run)["steps"].reindex(table["role"]).to_numpy(float)
     table = table.sort_values("waiting", ascending=False, kind="stable")
+
     blamed = [rank for finding in diagnosis.findings for rank in finding.ranks[:_MOST_LATE_RANKS]]
-    table = table[(table.groupby("role").cumcount() < _MOST_LATE_RANKS) | table["rank"].isin(blamed)]
+    is_among_longest = table.groupby(["role", "label"]).cumcount() < _MOST_LATE_RANKS
+    table = table[is_among_longest | table["rank"].isin(blamed)].head(_MOST_ROWS)
     captured = set(zip(run.members["role"], run.members["rank"], strict=True))
     return table.assign(captured=[key in captured for key in zip(table["role"], table["rank"], strict=True)])
 

@@ -12,7 +12,7 @@ from mstxan.model.run import Run
 from mstxan.write.report.steps import member_steps
 
 _PASSING_KINDS = ("gc_pause", "stall", "data_imbalance", "load_imbalance")
-"""These strike other ranks in other steps, so that means over the steps hide them."""
+"""These may strike other ranks in other steps, so that means over the steps hide them."""
 _NEAR_WORST = 0.8
 """Ranks whose excess is this share of the worst were hit together, as the members of a tensor group are."""
 _MOST_RUNS = 200
@@ -36,7 +36,8 @@ def finding_focus(finding: Finding, run: Run, diagnosis: Diagnosis) -> Focus:
     lasting = Focus(_runs(finding.ranks), step, passing=False)
     if finding.kind in ("slow_collective", "late_peer"):
         return Focus(lasting.ranks, step, passing=in_few_steps and step is not None)
-    if finding.kind not in _PASSING_KINDS and not in_few_steps:
+    moves = finding.kind in _PASSING_KINDS and len(finding.ranks) != 1
+    if not moves and not in_few_steps:
         return lasting
 
     excess = _excess_time(finding, run, member_steps(run, diagnosis))
@@ -45,9 +46,6 @@ def finding_focus(finding: Finding, run: Run, diagnosis: Diagnosis) -> Focus:
     in_step = excess[excess["step"] == step]
     if in_step.empty:
         return lasting
-    # A rank that has too much in every step has no excess over its own usual.
-    if not in_few_steps and len(finding.ranks) == 1:
-        return Focus(lasting.ranks, step, passing=True)
     hit = in_step["excess"] >= _NEAR_WORST * in_step["excess"].max()
     return Focus(_runs(in_step["rank"][hit].tolist()) or lasting.ranks, step, passing=True)
 

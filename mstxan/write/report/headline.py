@@ -14,7 +14,7 @@ from mstxan.model.diagnosis import Diagnosis, WhatIf
 from mstxan.model.run import LAYERS, NO_STEP, Run
 from mstxan.model.settings import Setting
 from mstxan.text import Message, numbers_text
-from mstxan.write.report.causes import described_bottleneck, listed_findings
+from mstxan.write.report.causes import listed_causes
 from mstxan.write.report.limits import brief, brief_message, listing, records
 from mstxan.write.tone import ranks_without_data, verdict_tone
 
@@ -31,8 +31,7 @@ def headline(run: Run, diagnosis: Diagnosis) -> dict[str, object]:
         "verdict": brief_message(diagnosis.verdict),
         "tone": verdict_tone(run, diagnosis),
         "rough": diagnosis.rough,
-        "findings": listed_findings(run, diagnosis),
-        "bottlenecks": [described_bottleneck(bottleneck) for bottleneck in diagnosis.bottlenecks],
+        **listed_causes(run, diagnosis),
         "what_ifs": listing(diagnosis.what_ifs, _what_if, most=100, budget=50_000),
         "unjudged": _messages(diagnosis.unjudged),
         "notes": _messages(run.notes),

@@ -138,7 +138,10 @@ def _rank_rows(run: Run, launches: pd.DataFrame, by_member: pd.DataFrame) -> pd.
     """launch, rank, and the mean time per step; for the costliest operators, as many as fit."""
     numbered = launches[_LAUNCH].assign(launch=np.arange(len(launches)))
     rows = by_member.merge(numbered, on=_LAUNCH).sort_values(["launch", "member"])
-    rows = _whole_operators(rows, _MOST_RANK_ROWS) if len(rows) > _MOST_RANK_ROWS else rows
+    # An operator has all its rows or none, as some of them would add up to too little.
+    sizes = rows.groupby("operator", sort=False).size()
+    sizes = sizes[sizes <= _MOST_RANK_ROWS]
+    rows = rows[rows["operator"].isin(sizes.index[sizes.cumsum() <= _MOST_RANK_ROWS])]
     member = rows["member"].to_numpy(np.int64)
     steps = np.bincount(judged_steps(run)["member"].to_numpy(np.int64), minlength=len(run.members))
     return pd.DataFrame(
