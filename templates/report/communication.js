@@ -38,7 +38,7 @@ export function communication() {
   if (!groups.some(ofRole)) return [controls(roleNode), notice(t("report.no_collectives"))];
   return [
     (roleNode || kind.node) && controls(roleNode, kind.node),
-    columns(groupsCard(groups.filter(ofKind), suspect), lateCard(lateRanks, role)),
+    columns(groupsCard(groups.filter(ofKind), suspect), lateCard(lateRanks, role, rows)),
     bandwidthCard(rows.filter(ofKind), suspect),
     rowsCard(rows.filter(ofKind), row_count - rows.length),
   ];
@@ -73,9 +73,12 @@ function groupsCard(groups, suspect) {
   );
 }
 
-function lateCard(lateRanks, role) {
+function lateCard(lateRanks, role, collectives) {
   const name = t("report.came_last");
-  if (!lateRanks.length) return card(name, notice(t("report.no_late_ranks")));
+  if (!lateRanks.length) {
+    const inTable = collectives.some((row) => row.role === role && measured(row.last_rank));
+    return card(name, notice(t(inTable ? "report.late_ranks_in_table" : "report.no_late_ranks")));
+  }
   const focus = followedFinding()?.kind === "slow_collective" ? null : focusOn(role);
   const nameOf = ({ rank, captured }) =>
     captured ? rankRangeName(rank, rank) : t("report.not_captured", { rank: rankRangeName(rank, rank) });

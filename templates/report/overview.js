@@ -59,7 +59,9 @@ function figures(run) {
   ];
   const count = (value) => integer(value || null);
   const listed = (remarks) => remarks.filter(Boolean).join(" · ");
-  const replayError = measured(run.replay_error_percent) ? percent(Math.abs(run.replay_error_percent) / 100) : "";
+  // The replay's error matters only beside a figure that rests on it.
+  const replayed = measured(run.replay_error_percent) && (measured(run.slowdown) || data.what_ifs.rows.length > 0);
+  const replayError = replayed ? percent(Math.abs(run.replay_error_percent) / 100) : "";
   return tiles([
     { label: t("page.ranks"), value: count(run.ranks), hint: listed(shape) },
     { label: t("page.hosts"), value: count(run.hosts) },

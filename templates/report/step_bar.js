@@ -4,6 +4,7 @@ import { chart, colors, plain, timeScale } from "../page/chart.js";
 import { data } from "../page/data.js";
 import { el } from "../page/dom.js";
 import { partMarker, partName, partsIn, swatch, totalOf } from "../page/parts.js";
+import { freshLink } from "../page/state.js";
 import { t } from "../page/text.js";
 import { duration, percent } from "../page/units.js";
 import { hint } from "../page/widgets.js";
@@ -18,12 +19,13 @@ export function stepBars() {
   const { rows, omitted } = data.shares.steps;
   if (!rows.length) return null;
   const bases = new Set(rows.flatMap((step) => step.bases));
+  const toOperators = el("a", { href: freshLink({ view: "operators" }) }, `${t("report.costliest_operators")} →`);
   return el(
     "div",
     { id: "step-bars" },
     rows.map(stepBar),
     omission(omitted),
-    hint([...bases].map((basis) => t(`report.basis_${basis}`)).join(" ")),
+    hint([...bases].map((basis) => t(`report.basis_${basis}`)).join(" "), " ", data.operators && toOperators),
   );
 }
 

@@ -55,6 +55,7 @@ def test_in_an_incomplete_group_the_shortest_member_is_not_the_transfer(prof):
         write_rank(prof, rank, [("HcclAllreduce", "dp1", 10 + rank, 20)], {"dp1": range(3, 6)})
     row = collectives(prof).set_index("Group").loc["dp0"]
     assert row[["Members", "Captured", "Transfer(Us)", "Waiting(Us)"]].tolist() == [3, 2, 10_000, 149_000]
+    assert row["LastRank"] == 2
 
 
 def test_one_absent_rank_of_many_matters_only_where_all_seem_to_wait(prof):

@@ -158,11 +158,25 @@ class _Collectives:
         late_rank = np.where(
             late_rank >= 0, late_rank + membership.first_rank[self._calls.member[row]], MISSING
         )
+        late_rank = np.where(late_rank == MISSING, self._only_absent_rank(partial), late_rank)
         waited = extra_wait[partial] > transfer
         came_last = (extra_wait[partial] <= transfer) & (self.present[partial] > 1)
         came_last &= self._is_nearly_complete(partial) | (self._duration(self.leader[partial]) > 2 * shortest)
         last_rank[partial] = np.where(waited, late_rank, np.where(came_last, last_rank[partial], MISSING))
         return extra_wait, last_rank
+
+    def _only_absent_rank(self, matches: Ints) -> Ints:
+        """Where a match lacks just one member, and that has no capture, no other can have been waited for."""
+        groups = self._matching.membership.groups
+        lacks_one = self.size[matches] - self.present[matches] == 1
+        # An unknown group is -1, which is the spare place at the end.
+        only_absent = np.full(len(groups) + 1, MISSING)
+        for number in set(self.group[matches[lacks_one]].tolist()) - {MISSING}:
+            group = groups[number]
+            absent = [rank for rank in group.ranks if rank not in group.job.members]
+            if len(absent) == 1:
+                only_absent[number] = group.job.first_rank + absent[0]
+        return np.where(lacks_one, only_absent[self.group[matches]], MISSING)
 
     def _is_nearly_complete(self, matches: Ints) -> Mask:
         absent = self.size[matches] - self.present[matches]
