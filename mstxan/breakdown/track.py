@@ -40,6 +40,10 @@ class Track:
         """The row that runs at each moment, or MISSING."""
         if not len(self.edges):
             return np.full(len(moments), MISSING)
+        if len(moments) > len(self.edges) and (moments[1:] >= moments[:-1]).all():
+            # It is quicker to look for the few edges among the many moments.
+            counts = np.diff(moments.searchsorted(self.edges), prepend=0, append=len(moments))
+            return np.append(MISSING, self._running).repeat(counts)
         # Before the first edge this gives index -1: the last edge, after which nothing runs either.
         return self._running[self.edges.searchsorted(moments, "right") - 1]
 

@@ -22,6 +22,10 @@ _WORKERS_SHARE_OF_MEMORY = 0.8
 _CAPTURES_PER_WORKER = 16
 _BYTES_PER_WORKER = 2**20
 
+# glibc's options for the size from which it returns an array, or the top of its heap, to the system.
+_M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD = -3, -1
+_KEPT_BYTES = 32 * 2**20
+
 _CGROUP = Path("/sys/fs/cgroup")
 _MEMINFO = Path("/proc/meminfo")
 
@@ -63,6 +67,13 @@ def _text(file: Path) -> str:
         return file.read_text()
     except OSError:
         return ""
+
+
+def keep_freed_memory() -> None:
+    """For a worker. Each capture needs the same arrays again, and fresh pages are slow to get."""
+    if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
+        set_option(_M_MMAP_THRESHOLD, _KEPT_BYTES)
+        set_option(_M_TRIM_THRESHOLD, _KEPT_BYTES)
 
 
 def return_freed_memory() -> None:

@@ -19,6 +19,7 @@ from importlib import import_module
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
+from mstxan.collect.machine import keep_freed_memory
 from mstxan.collect.outcome import Outcome, Request
 from mstxan.collect.worker import summarise, summarise_all
 from mstxan.read.captures import Capture
@@ -178,6 +179,7 @@ def _serve(pipe: Connection, work: Sequence[Batch], request: Request, scratch: P
     """A worker's whole life. The main process ends it."""
     try:
         _leave_signals_to_parent()
+        keep_freed_memory()
         # The main process removes this folder, even after a worker was killed.
         tempfile.tempdir = str(scratch)
         threading.Thread(target=_end_with_parent, daemon=True).start()

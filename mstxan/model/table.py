@@ -43,6 +43,8 @@ class Table:
         return cls(**columns)
 
     def take(self: T, rows: NDArray[Any] | slice) -> T:
+        if not isinstance(rows, slice) and rows.dtype == bool:
+            rows = np.flatnonzero(rows)  # Otherwise each column would search the mask again.
         columns = {name: column[rows] for name, column in vars(self).items()}
         return type(self)(**columns)
 
