@@ -111,7 +111,9 @@ def lookup(keys: Ints, wanted: Ints) -> Ints:
 
 def run_starts(sorted_keys: NDArray[np.integer[Any]]) -> Ints:
     """Where each run of equal, non-negative keys begins."""
-    return np.flatnonzero(np.diff(sorted_keys, prepend=-1))
+    is_first = sorted_keys != MISSING
+    is_first[1:] = sorted_keys[1:] != sorted_keys[:-1]
+    return np.flatnonzero(is_first)
 
 
 def pick(column: Ints, rows: Ints) -> Ints:

@@ -69,6 +69,8 @@ def price(basis: Basis, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
         scenarios["only cause", number] = [cure for cure in cures if cure is not left_out]
     for number, (chosen, factor) in enumerate(what_ifs):
         scenarios["what if", number] = [what_if(schedule, load.markers, chosen, factor)]
+    busy_time = _busy_time(load, cured)
+    del cured, call_bytes  # Replay needs the memory.
 
     replayed = replay(schedule, list(scenarios.values()), load.judged.relative_weights)
 
@@ -80,7 +82,7 @@ def price(basis: Basis, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
         costs=[(cause, step["only cause", number] - step["cured"]) for number, cause in enumerate(causes)],
         cured_step_time=step["cured"],
         unevenness=max(step["unedited"] - step["even"], 0),
-        bubble=max(step["even pipeline"] - _busy_time(load, cured), 0) if is_pipeline else None,
+        bubble=max(step["even pipeline"] - busy_time, 0) if is_pipeline else None,
         what_if_savings=[step["unedited"] - step["what if", number] for number in range(len(what_ifs))],
     )
 

@@ -13,7 +13,7 @@ from mstxan.model.intervals import run_starts
 from mstxan.model.table import Floats, Ints
 
 _CALLS_PER_BATCH = 250_000
-_DURATIONS_AT_ONCE = 8_000_000
+_DURATIONS_AT_ONCE = 4_000_000
 """Edges times scenarios. With the batch, this keeps replay within a few hundred MB."""
 
 

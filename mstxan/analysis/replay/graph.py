@@ -13,7 +13,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from mstxan.analysis.replay.longest_path import Dependencies
+from mstxan.analysis.replay.longest_path import Dependencies, Events
 from mstxan.analysis.replay.schedule import Edit, Schedule, take
 from mstxan.model.intervals import run_starts
 from mstxan.model.table import MISSING, Floats, Ints, Mask
@@ -50,7 +50,7 @@ class Graph:
         self.call_rows = np.flatnonzero(in_windows[schedule.calls.step])
         self.lines = self._find_lines()
         self._place_points()
-        self._connect()
+        self._dependencies = Dependencies(*self._connect())
 
     def _find_lines(self) -> Lines:
         segments, rows = self._schedule.segments, self.segment_rows
@@ -104,7 +104,8 @@ class Graph:
         self._opens, self._awaits, self._issues, self._closes = np.split(event, bounds)
         self._position = position[order]
 
-    def _connect(self) -> None:
+    def _connect(self) -> tuple[int, Events, Events]:
+        """The number of events, and each edge's source and target."""
         calls = self._schedule.calls
         count = len(self.call_rows)
         starts = len(self._position) + np.arange(count)
@@ -134,16 +135,18 @@ class Graph:
         ]
         self._transfer_calls = self.call_rows[np.concatenate([np.arange(count), waiting_call])]
         self._latency_calls = self.call_rows[np.concatenate([np.arange(count), queued])]
-        sources, targets = (np.concatenate(column) for column in zip(*edges, strict=True))
+        sources, targets = (np.concatenate(column, dtype=np.int32) for column in zip(*edges, strict=True))
         self.edges = len(sources)
         self._events = len(self._position) + 2 * count + len(matches)
-        self._dependencies = Dependencies(self._events, sources, targets)
+        return self._events, sources, targets
 
     def run(self, scenarios: Sequence[Sequence[Edit]]) -> Floats:
         """The time of each event in each scenario."""
         initial = np.zeros(self._events)
         initial[self._opens] = self.lines.opens
-        durations = np.column_stack([self._durations(edits) for edits in scenarios])
+        durations = np.empty((self.edges, len(scenarios)))
+        for column, edits in enumerate(scenarios):
+            durations[:, column] = self._durations(edits)
         return self._dependencies.earliest_times(initial, durations)
 
     def closing_times(self, times: Floats) -> Floats:

@@ -5,9 +5,13 @@ from __future__ import annotations
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mstxan.model.intervals import run_starts
 from mstxan.model.table import MISSING, Floats, Ints, Mask
+
+Events = NDArray[np.int32]
+"""Of 32 bits, as a large job's step has millions."""
 
 
 class CycleError(ValueError):
@@ -21,10 +25,10 @@ class Dependencies:
     ranks takes a few array operations.
     """
 
-    def __init__(self, events: int, sources: Ints, targets: Ints) -> None:
+    def __init__(self, events: int, sources: Events, targets: Events) -> None:
         level = _levels(events, sources, targets)
         self._events = events
-        self._order = np.argsort(level[targets] * events + targets, kind="stable")
+        self._order = np.argsort(level[targets] * events + targets, kind="stable").astype(np.int32)
         self._sources = sources[self._order]
         self._targets = targets[self._order]
         self._first_edges = run_starts(self._targets)
@@ -35,12 +39,11 @@ class Dependencies:
 
     def earliest_times(self, initial: Floats, durations: Floats) -> Floats:
         """By event and scenario. `initial` is by event, and counts only for those that depend on nothing."""
-        durations = durations[self._order]
         times = np.repeat(initial[:, None], durations.shape[1], axis=1)
         levels = zip(pairwise(self._event_bounds), pairwise(self._edge_bounds), strict=True)
         for (first_event, last_event), (first_edge, last_edge) in levels:
             arrivals = times[self._sources[first_edge:last_edge]]
-            arrivals += durations[first_edge:last_edge]
+            arrivals += durations[self._order[first_edge:last_edge]]
             if last_edge - first_edge > last_event - first_event:
                 arrivals = np.maximum.reduceat(
                     arrivals, self._first_edges[first_event:last_event] - first_edge
@@ -50,7 +53,10 @@ class Dependencies:
 
     def critical_edges(self, times: Floats, durations: Floats, final_events: Ints) -> Mask:
         """By edge: whether it is on the chain that decides when one of `final_events` happens."""
-        is_deciding = times[self._sources] + durations[self._order] >= times[self._targets]
+        arrivals = times[self._sources]
+        arrivals += durations[self._order]
+        is_deciding = arrivals >= times[self._targets]
+        del arrivals
         deciding_edge = np.full(self._events, MISSING)
         deciding_edge[self._targets[is_deciding]] = np.flatnonzero(is_deciding)
 
@@ -65,7 +71,7 @@ class Dependencies:
         return critical
 
 
-def _levels(events: int, sources: Ints, targets: Ints) -> Ints:
+def _levels(events: int, sources: Events, targets: Events) -> Ints:
     """By event: the number of edges on the longest chain that leads to it (Kahn's algorithm)."""
     targets_by_source = targets[np.argsort(sources, kind="stable")]
     edge_counts = np.bincount(sources, minlength=events)

@@ -16,26 +16,38 @@ def even_job(schedule: Schedule, call_bytes: Ints, stretch: Floats | None) -> Ed
 
     `call_bytes` is by call. `stretch`, by member and step, is how much longer work is than it shows.
     """
-    segments, calls = schedule.segments, schedule.calls
-    is_unmarked = segments.marker == NO_MARKER
+    calls = schedule.calls
+    kind = pd.factorize(call_bytes)[0] * (calls.marker.max(initial=0) + 2) + calls.marker + 1
+    transfer = _to_mean(calls.transfer, pd.factorize(kind)[0])
+    transfer[calls.row < 0] = 1
+    return Edit(_even_work(schedule, stretch), transfer)
+
+
+def _even_work(schedule: Schedule, stretch: Floats | None) -> Floats:
+    segments = schedule.segments
     # A marker's call is its span. Time in no marker counts as one call a step.
     spans_before = np.zeros(schedule.members, np.int64)
     np.maximum.at(spans_before, segments.member, segments.span + 1)
     spans_before = np.cumsum(spans_before) - spans_before + schedule.members * schedule.steps
-    span = np.where(is_unmarked, schedule.cell, spans_before[segments.member] + segments.span)
-    own_work = np.where(segments.state == State.BLOCKED, 0, segments.work)
+    span = spans_before[segments.member]
+    span += segments.span
+    np.copyto(span, schedule.cell, where=segments.marker == NO_MARKER)
+    # The spans of steps that are not judged leave gaps in the numbers, which would cost memory.
+    is_used = np.zeros(span.max() + 1, bool)
+    is_used[span] = True
+    span = (np.cumsum(is_used, dtype=np.int32) - 1)[span]
+
+    is_blocked = segments.state == State.BLOCKED
+    own_work = np.where(is_blocked, 0, segments.work)
     if stretch is not None:
         own_work *= stretch.ravel()[schedule.cell]
     span_work = np.bincount(span, own_work).astype(float)
+    del own_work
     span_marker = np.zeros(len(span_work), np.int64)
     span_marker[span] = segments.marker + 1
     work = _to_mean(span_work, span_marker)[span]
-    work[segments.state == State.BLOCKED] = 1
-
-    kind = pd.factorize(call_bytes)[0] * (calls.marker.max(initial=0) + 2) + calls.marker + 1
-    transfer = _to_mean(calls.transfer, pd.factorize(kind)[0])
-    transfer[calls.row < 0] = 1
-    return Edit(work, transfer)
+    work[is_blocked] = 1
+    return work
 
 
 def _to_mean(values: Floats, kind: Ints) -> Floats:
