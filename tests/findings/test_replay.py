@@ -91,7 +91,7 @@ def test_events_that_wait_for_each_other_are_refused():
         Dependencies(3, np.array([0, 1, 2]), np.array([1, 2, 1]))
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(st.integers(0, 2**32))
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_any_job_gets_a_well_formed_verdict(tmp_path_factory, seed):

@@ -47,7 +47,8 @@ def worst_steps(load: Workload, cause: Cause) -> Ints:
     if cause.cure.transfer is not None:
         saved = saved + load.add_up_calls(load.schedule.calls.transfer * (1 - cause.cure.transfer))
     order = np.argsort(-np.nan_to_num(saved).max(axis=0), kind="stable")
-    return order[cause.hit.sum(axis=0)[order] > 0]
+    worst: Ints = order[cause.hit.sum(axis=0)[order] > 0]
+    return worst
 
 
 def _layer(load: Workload, cause: Cause) -> str:

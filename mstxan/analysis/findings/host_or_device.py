@@ -69,7 +69,7 @@ def layer_total(load: Workload, layer: str, markers: Mask) -> Floats:
         values = totals["framework"].fillna(totals["cann"]).to_numpy(float)[rows]
     elif layer == "lag":
         # A short span behind a collective lags far even when its host is slow, so it counts by its length.
-        values = np.minimum(totals["lag"], totals["device"]).to_numpy(float)[rows]
+        values = np.minimum(totals["lag"].to_numpy(float), totals["device"].to_numpy(float))[rows]
     else:
         values = totals[layer].to_numpy(float)[rows]
     values = np.where(markers[totals["marker"].to_numpy()[rows]], np.nan_to_num(values), 0)

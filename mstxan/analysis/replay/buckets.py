@@ -45,7 +45,8 @@ class _Chains:
 
     @property
     def lasts(self) -> Ints:
-        return np.append(self.firsts[1:], len(self.chain)) - 1
+        lasts: Ints = np.append(self.firsts[1:], len(self.chain)) - 1
+        return lasts
 
     def take(self, rows: Mask) -> _Chains:
         chain = np.unique(self.chain[rows], return_inverse=True)[1]

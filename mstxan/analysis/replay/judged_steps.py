@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -93,7 +94,7 @@ def line_up_steps(run: Run, role: str) -> JudgedSteps | None:
     number = steps["step"].to_numpy(np.int64)
     step, by_order = _positions(member, number)
 
-    def by_cell(column: str, absent: float) -> np.ndarray:
+    def by_cell(column: str, absent: float) -> NDArray[Any]:
         values = np.full((len(members), step.max() + 1), absent)
         values[member, step] = steps[column].to_numpy()
         return values

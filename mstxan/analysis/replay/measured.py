@@ -73,7 +73,8 @@ def _windows(judged: JudgedSteps, calls_per_step: float) -> Ints:
     step = np.arange(present.shape[1])
     latest_break = np.maximum.accumulate(np.where(np.append(True, is_break), step, 0))
     longest = max(int(_CALLS_PER_WINDOW / max(calls_per_step, 1)), 1)
-    return np.cumsum((step - latest_break) % longest == 0) - 1
+    window: Ints = np.cumsum((step - latest_break) % longest == 0) - 1
+    return window
 
 
 @dataclass(frozen=True)

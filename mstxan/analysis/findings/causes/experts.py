@@ -26,8 +26,6 @@ _STEADY_SHARE = 0.25
 """The steadiest so much of the work shows how far ranks differ for other reasons. An optimizer has less."""
 _FEWEST_CALLS = 8
 """With one or two steps, only so many uneven calls in each tell routing from jitter."""
-_FIXED = 0.8
-"""Ranks that have this share of all hot calls are named as the hot ones."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ def uneven_load(load: Workload) -> Iterator[Cause]:
     uneven = [
         (spread, hot) for spread, hot in uneven if spread.work[hot].sum() > SIZEABLE_SHARE * load.typical_work
     ]
-    if any(_is_routed(load, spread, hot, least) for spread, hot in uneven):
+    if any(_is_routed(load, spread, hot) for spread, hot in uneven):
         yield _cause(load, uneven, least)
 
 
@@ -94,7 +92,8 @@ def _of_steady_work(values: Floats, work: Floats) -> Floats:
     order = np.argsort(np.abs(values), axis=1)
     place = (np.cumsum(work[order], axis=1) < _STEADY_SHARE * work.sum()).sum(axis=1)
     rows = np.arange(len(values))
-    return values[rows, order[rows, place]]
+    steady: Floats = values[rows, order[rows, place]]
+    return steady
 
 
 def _steady_imbalance(spreads: list[_Spread]) -> float:
@@ -104,7 +103,7 @@ def _steady_imbalance(spreads: list[_Spread]) -> float:
     return max(float(_of_steady_work(imbalance[None], work)[0]), 0)
 
 
-def _is_routed(load: Workload, spread: _Spread, hot: Mask, least: float) -> bool:
+def _is_routed(load: Workload, spread: _Spread, hot: Mask) -> bool:
     """Whether the uneven work can be routed work, rather than a slow pass or a pause."""
     column = spread.pieces.column
     if load.steps < FEWEST_STEPS and hot.sum() < _FEWEST_CALLS:
@@ -114,7 +113,7 @@ def _is_routed(load: Workload, spread: _Spread, hot: Mask, least: float) -> bool
     is_mostly_hot = spread.work[hot].sum() > spread.work.sum() / 2
     is_minor = spread.work.sum() < load.typical_work / 2
     # Once a step and on changing ranks, it cannot be told from a pause.
-    repeats = spread.pieces.count > 1 or _fixed_ranks(spread.excess[:, :, hot] > least).any()
+    repeats = spread.pieces.count > 1 or _fixed_ranks(spread.excess[:, :, hot]).any()
     return bool(_is_layer(load, column) and is_mostly_hot and is_minor and repeats)
 
 
@@ -134,21 +133,21 @@ def _ends_in_all_to_all(load: Workload, pieces: Pieces, hot: Mask) -> bool:
     return bool(segments.work[rows[is_followed]].sum() > segments.work[rows].sum() / 2)
 
 
-def _fixed_ranks(is_hot: Mask) -> Mask:
-    """The members that are hot in most calls, if nearly all hot calls are theirs."""
-    counts = is_hot.sum(axis=(1, 2))
-    usually_hot: Mask = counts > is_hot[0].size * _FIXED
-    has_most_calls = bool(counts[usually_hot].sum() > _FIXED * counts.sum())
-    return usually_hot & has_most_calls
+def _fixed_ranks(excess: Floats) -> Mask:
+    """The members that are hot in three calls of four, and by half as much as the hottest is."""
+    by_call = excess.reshape(len(excess), -1)
+    typical = robust.median(robust.largest(by_call))
+    fixed: Mask = robust.quantile(by_call, 0.25, axis=1) > typical / 2
+    return fixed
 
 
 def _cause(load: Workload, uneven: list[tuple[_Spread, Mask]], least: float) -> Cause:
     cure = reshaped(load, [(spread.pieces, np.where(hot, spread.even, np.nan)) for spread, hot in uneven])
     location = locate(load, cure)
     time = np.concatenate([spread.pieces.time[:, :, hot] for spread, hot in uneven], axis=2)
-    is_hot = np.concatenate([spread.excess[:, :, hot] for spread, hot in uneven], axis=2) > least
-    fixed = _fixed_ranks(is_hot)
-    hit = load.present & fixed[:, None] if fixed.any() else np.asarray(is_hot.any(axis=2))
+    excess = np.concatenate([spread.excess[:, :, hot] for spread, hot in uneven], axis=2)
+    fixed = _fixed_ranks(excess)
+    hit = load.present & fixed[:, None] if fixed.any() else robust.largest(excess, axis=2) > least
 
     busiest, mean = (
         np.nansum(values, axis=2) for values in (load.peers.largest(time), load.peers.mean(time))

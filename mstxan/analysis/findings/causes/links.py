@@ -12,7 +12,7 @@ from mstxan.analysis.findings import charts, robust
 from mstxan.analysis.findings.cause import Cause, who
 from mstxan.analysis.findings.outliers import fit_peers, steadily_slow
 from mstxan.analysis.findings.peers import Peers
-from mstxan.analysis.findings.thresholds import BEYOND_UNKNOWN_SIZES, PLAIN_EXCESS
+from mstxan.analysis.findings.thresholds import BEYOND_UNKNOWN_SIZES, LEAST_COST, PLAIN_EXCESS
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.schedule import Edit
 from mstxan.model.calls import Operation
@@ -31,9 +31,9 @@ def slow_links(load: Workload) -> Iterator[Cause]:
     if not len(matches):
         return
     # A route is one group, or one pair of ranks, with one kind of call.
-    route = matches.groupby([*_LIKENESS, *_ROUTE], sort=False).ngroup().to_numpy(np.int64)
+    route = matches.groupby([*_LIKENESS, *_ROUTE], sort=False).ngroup().to_numpy().astype(np.int64)
     routes = matches.groupby(route).first()
-    peers = Peers.of(routes.groupby(_LIKENESS, sort=False).ngroup().to_numpy(np.int64))
+    peers = Peers.of(routes.groupby(_LIKENESS, sort=False).ngroup().to_numpy().astype(np.int64))
     if peers.sizes.max() < 2:
         return
     cell = route * load.steps + matches["step"].to_numpy()
@@ -48,6 +48,9 @@ def slow_links(load: Workload) -> Iterator[Cause]:
     # A stage that holds the embedding has more to reduce.
     may_be_larger = (routes["size"] < 0) & (routes["operation"] != Operation.SEND_RECEIVE) & spans_stages
     slow &= ~may_be_larger.to_numpy() | (fit.level > math.log(BEYOND_UNKNOWN_SIZES))
+    # Short messages differ by many times their own length at no cost, so each route must matter by itself.
+    excess = np.bincount(route, matches["transfer"]) * (1 - np.exp(-fit.level)) / load.steps
+    slow &= excess > LEAST_COST * load.typical_work
     use = routes["label"].to_numpy() * 2 + (routes["operation"] == Operation.SEND_RECEIVE).to_numpy()
     for chosen in np.unique(use[slow]):
         yield _cause(

@@ -13,7 +13,7 @@ from mstxan.analysis.findings.cause import Cause, locate, members_of, steps_in, 
 from mstxan.analysis.findings.causes.pauses import stall
 from mstxan.analysis.findings.causes.uneven_data import occasional_long_batches
 from mstxan.analysis.findings.host_or_device import Sides, find_sides
-from mstxan.analysis.findings.outliers import fit_peers, steadily_slow
+from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE, fit_peers, steadily_slow
 from mstxan.analysis.findings.spikes import LEAST_SPIKE, stands_apart
 from mstxan.analysis.findings.thresholds import (
     FEWEST_STEPS,
@@ -60,7 +60,7 @@ def slow_steps(load: Workload) -> Iterator[Cause]:
     if not hit.any():
         return
     habitual = hit & (hit.sum(axis=1) >= FEWEST_STEPS)[:, None]
-    factor = np.where(hit, np.exp(-load.fit.rise), 1)
+    factor = np.where(hit, np.exp(-_rise(load)), 1)
     if habitual.sum() > 2 * (hit & ~habitual).sum():
         yield from _by_side(load, habitual, _at_peers_pace(load, habitual))
     elif steps_in(hit) >= FEWEST_STEPS:
@@ -69,13 +69,22 @@ def slow_steps(load: Workload) -> Iterator[Cause]:
         yield stall(load, hit, load.scaled_by(factor), load.work * (1 - factor))
 
 
+def _rise(load: Workload) -> Floats:
+    """Over the step's quick peers, so that half of the peers may be slow in it."""
+    rise = load.fit.rise
+    return rise - np.where(load.peers.sizes[:, None] > 1, load.peers.quantile(rise, HEALTHY_QUANTILE), 0)
+
+
 def _slow_steps(load: Workload) -> Mask:
     """The cells far above both their member's quicker steps and their peers."""
     fit = load.fit
     if load.steps < FEWEST_STEPS or not fit.freedom:
         return np.zeros_like(load.present)
-    rise = fit.rise - robust.quantile(fit.rise, 0.25, axis=1).clip(min=0)[:, None]
-    least = max(critical_score(rise.size, fit.freedom) * fit.noise, LEAST_SPIKE)
+    rise = _rise(load)
+    rise -= robust.quantile(rise, 0.25, axis=1).clip(min=0)[:, None]
+    # The fit's own noise is inflated by the very steps that are looked for.
+    noise = min(fit.noise, robust.deviation(np.diff(rise, axis=1)))
+    least = max(critical_score(rise.size, fit.freedom) * noise, LEAST_SPIKE)
     return stands_apart(np.nan_to_num(rise) / least)
 
 
