@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from mstxan import MstxanError
-from mstxan.write.folder import staged
+from mstxan.write.staging import staged
 from tests.captures import simple
 from tests.support import ROOT, mstxan
 

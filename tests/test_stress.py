@@ -262,7 +262,7 @@ def test_a_signal_during_the_fork_leaves_nothing_for_long(job, tmp_path, monkeyp
 @linux_only
 def test_a_rerun_clears_a_killed_runs_half_written_files_and_no_live_ones(job, tmp_path):
     out = tmp_path / "out"
-    setup = "import mstxan.write.folder as f\nf._publish = lambda *_: os.kill(os.getpid(), signal.SIGKILL)"
+    setup = "import mstxan.write.staging as f\nf._publish = lambda *_: os.kill(os.getpid(), signal.SIGKILL)"
     run_main(setup, "analyze", job, "-j", 1, "-o", out)
     assert list(out.glob(".mstxan-*/*/mark_stats.csv"))
     with scratch_folder(out) as in_use:

@@ -14,7 +14,7 @@ from mstxan.collect.rank_grid import parse_order
 from mstxan.errors import MstxanError
 from mstxan.model.groupings import GROUPINGS
 from mstxan.model.secrets import masked_address
-from mstxan.spans.table import SpanOptions
+from mstxan.spans.span_table import SpanOptions
 from mstxan.text import Message
 
 if TYPE_CHECKING:

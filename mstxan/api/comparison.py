@@ -15,7 +15,7 @@ from mstxan.api import arguments
 from mstxan.api.analysis import analyze
 from mstxan.api.arguments import PathLike
 from mstxan.api.results import Analysis
-from mstxan.breakdown.from_totals import with_breakdown_of_totals
+from mstxan.breakdown.from_marker_totals import with_breakdown_of_totals
 from mstxan.errors import MstxanError
 from mstxan.model.comparison import MIN_EFFECT, SIDES, Difference
 from mstxan.model.table import encodable

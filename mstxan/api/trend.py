@@ -18,13 +18,13 @@ from mstxan.api.analysis import analyze
 from mstxan.api.arguments import PathLike
 from mstxan.api.comparison import as_analysed, checked_limits
 from mstxan.api.results import Analysis
-from mstxan.breakdown.from_totals import with_breakdown_of_totals
+from mstxan.breakdown.from_marker_totals import with_breakdown_of_totals
 from mstxan.errors import MstxanError, Problem
 from mstxan.model.comparison import MIN_EFFECT
 from mstxan.model.table import encodable
 from mstxan.model.trend import TrendHistory
 from mstxan.text import LANGUAGES, Message
-from mstxan.write.trend import sentences, tables
+from mstxan.write.trend import tables, wording
 from mstxan.write.trend.folder import write_trend
 
 ProgressBar = Callable[[Path], AbstractContextManager[Callable[[int, int | None], None] | None]]
@@ -41,7 +41,7 @@ class Trend:
     @property
     def headline(self) -> str:
         """Whether and where the step time changed, in English."""
-        return sentences.headline(self._history).render()
+        return wording.headline(self._history).render()
 
     @cached_property
     def runs(self) -> pd.DataFrame:

@@ -13,8 +13,8 @@ from mstxan.model.events import Events, Kernels, Kind, Recording
 from mstxan.model.intervals import first_known, lookup
 from mstxan.model.table import MISSING, Ints, Mask, Table
 from mstxan.spans.communication_calls import Calls
+from mstxan.spans.span_table import Origin, Spans, per_text
 from mstxan.spans.steps import Steps
-from mstxan.spans.table import Origin, Spans, per_text
 from mstxan.spans.threads import Threads
 
 

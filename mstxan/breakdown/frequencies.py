@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mstxan.breakdown.partition import Partition, Pieces
+from mstxan.breakdown.partition import Partition, StepPieces
 from mstxan.model.breakdown import StepPart
 from mstxan.spans.totals import Columns
 
@@ -24,7 +24,7 @@ class FrequencyReadings:
         self._time, self._cycles = np.zeros((2, len(partition.windows)))
         self._lowest = np.full(len(partition.windows), np.nan)
 
-    def add(self, pieces: Pieces) -> None:
+    def add(self, pieces: StepPieces) -> None:
         if not len(self._since):
             return
         reading = self._since.searchsorted(pieces.start, "right") - 1

@@ -13,7 +13,7 @@ from mstxan.model.breakdown import HostActivity
 from mstxan.model.events import Kind
 from mstxan.model.intervals import outermost
 from mstxan.model.table import Ints, Mask
-from mstxan.spans.table import per_text
+from mstxan.spans.span_table import per_text
 
 _COMPILES = re.compile(r"compil|ModuleLoad|LibraryLoad", re.IGNORECASE)
 _SYNCHRONISES = re.compile(

@@ -9,7 +9,7 @@ from mstxan.breakdown.track import Track
 from mstxan.model import name_hints
 from mstxan.model.calls import Operation
 from mstxan.model.table import Ints, Mask
-from mstxan.spans.table import per_text
+from mstxan.spans.span_table import per_text
 
 _WAKE_UP_SHARE = 0.05
 """A marker that moves on so soon after a call ends, relative to its time so far, was waiting for it."""

@@ -23,7 +23,7 @@ _BATCH_EDGES = 100_000
 
 
 @dataclass
-class Pieces:
+class StepPieces:
     """Consecutive stretches of some steps, in time order. Together they fill those steps exactly."""
 
     window: Ints
@@ -77,7 +77,7 @@ class Partition:
             moments.append(work.launched + LAUNCH_LATENCY_NS)
         self._edges = distinct([*moments, *(track.edges for track in tracks)])
 
-    def batches(self) -> Iterator[Pieces]:
+    def batches(self) -> Iterator[StepPieces]:
         """The pieces of all steps, some whole steps at a time."""
         firsts = self._edges.searchsorted(self.windows.start)
         lasts = self._edges.searchsorted(self.windows.end)
@@ -88,7 +88,7 @@ class Partition:
             yield self._pieces(edges)
             step = following
 
-    def _pieces(self, edges: Ints) -> Pieces:
+    def _pieces(self, edges: Ints) -> StepPieces:
         window = row_holding(self.windows, edges[:-1])
         in_step = window >= 0
         start, end = edges[:-1][in_step], edges[1:][in_step]
@@ -109,7 +109,7 @@ class Partition:
             part, span = self._with_kernels(start, host_moments, call)
         else:
             part, span = self._without_kernels(start, host_moments, call)
-        return Pieces(window[in_step], start, end, part, span, call, next_launch, host_is_current)
+        return StepPieces(window[in_step], start, end, part, span, call, next_launch, host_is_current)
 
     def _with_kernels(self, moments: Ints, host_moments: Ints, call: Ints) -> tuple[Ints, Ints]:
         kernel = self._computing.at(moments)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from mstxan.breakdown.partition import Partition, Pieces
+from mstxan.breakdown.partition import Partition, StepPieces
 from mstxan.breakdown.track import Track
 from mstxan.model.breakdown import State, StepPart
 from mstxan.model.intervals import pick
 from mstxan.model.table import Ints, Mask
-from mstxan.spans.table import Spans
+from mstxan.spans.span_table import Spans
 from mstxan.spans.totals import Columns
 
 _KERNEL_GAP_NS = 50_000
@@ -21,7 +21,7 @@ _LATE_STAMP_SHARE = 0.05
 """A call's end may be stamped by this share of its time after the rank has already gone on."""
 
 
-def blocked_lengths(partition: Partition, pieces: Pieces) -> Ints:
+def blocked_lengths(partition: Partition, pieces: StepPieces) -> Ints:
     """For each call that ends in these pieces: how long before its end the rank did nothing else."""
     calls = partition.evidence.calls
     lengths = np.zeros(len(calls), np.int64)
@@ -48,7 +48,7 @@ def blocked_lengths(partition: Partition, pieces: Pieces) -> Ints:
     return lengths
 
 
-def segments(partition: Partition, pieces: Pieces, blocked: Ints) -> Columns:
+def segments(partition: Partition, pieces: StepPieces, blocked: Ints) -> Columns:
     """Columns of `Run.segments`, with `window` in place of the step."""
     evidence, calls = partition.evidence, partition.evidence.calls
     blocking = Track(calls.end - blocked, calls.end, np.flatnonzero(blocked)).at(pieces.start)
@@ -92,7 +92,7 @@ def _seams(spans: Spans, span: Ints, state: Ints, length: Ints) -> Mask:
     return np.append(False, returns_outward & is_work & is_tiny)
 
 
-def _states(partition: Partition, pieces: Pieces, is_blocked: Mask) -> Ints:
+def _states(partition: Partition, pieces: StepPieces, is_blocked: Mask) -> Ints:
     held_by_host = pieces.host_is_current & (pieces.part != StepPart.COMPUTE)
     is_input = pieces.part == StepPart.INPUT
     if partition.has_kernels:
@@ -104,7 +104,7 @@ def _states(partition: Partition, pieces: Pieces, is_blocked: Mask) -> Ints:
     return state
 
 
-def _unrecorded(partition: Partition, pieces: Pieces) -> Mask:
+def _unrecorded(partition: Partition, pieces: StepPieces) -> Mask:
     """The pieces with no marker, kernel, call or operator."""
     unrecorded: Mask = (pieces.work_span < 0) & (pieces.call < 0) & (pieces.part != StepPart.COMPUTE)
     if not partition.activities or not unrecorded.any():

@@ -9,7 +9,7 @@ import numpy as np
 from mstxan.breakdown.evidence import Evidence
 from mstxan.breakdown.frequencies import FrequencyReadings
 from mstxan.breakdown.launching import launching_times
-from mstxan.breakdown.partition import Partition, Pieces
+from mstxan.breakdown.partition import Partition, StepPieces
 from mstxan.breakdown.segments import blocked_lengths, segments
 from mstxan.breakdown.windows import row_holding, step_of
 from mstxan.model.breakdown import COLUMNS, PARTS, Basis, StepPart
@@ -78,7 +78,7 @@ def _unmeasured_parts(partition: Partition) -> list[str]:
     return unmeasured
 
 
-def _self_times(evidence: Evidence, pieces: Pieces) -> Columns:
+def _self_times(evidence: Evidence, pieces: StepPieces) -> Columns:
     communicates = pieces.part == StepPart.COMMUNICATION
     span = np.where(communicates, pick(evidence.call_span, pieces.call), pieces.work_span)
     keys, group = grouped({"window": pieces.window, "marker": pick(evidence.marker, span)})
@@ -87,7 +87,7 @@ def _self_times(evidence: Evidence, pieces: Pieces) -> Columns:
     return keys | dict(zip(PARTS, times.reshape(len(PARTS), size), strict=True))
 
 
-def _idle_calls(partition: Partition, pieces: Pieces) -> Columns:
+def _idle_calls(partition: Partition, pieces: StepPieces) -> Columns:
     assert partition.activities
     idle = np.flatnonzero(pieces.part == StepPart.IDLE)
     activity, name = partition.activities.at(pieces.start[idle], pieces.next_launch[idle])

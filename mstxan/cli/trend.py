@@ -63,21 +63,21 @@ def command(
 
 
 def _show(history: TrendHistory) -> None:
-    from mstxan.write.trend import sentences
+    from mstxan.write.trend import wording
 
     terminal.show_notes(history.notes)
     terminal.show_problems(history.problems)
     if history.simulated:
         terminal.say(Message("cli.simulated"))
-    terminal.say(sentences.headline(history), bold=True)
+    terminal.say(wording.headline(history), bold=True)
 
     events = [(job, event) for job in history.jobs for event in job.events]
     # Lasting changes come before outliers, and the latest of each are kept.
     kept = sorted(events, key=lambda pair: (pair[1].kind != "outlier", pair[1].run))[-_MOST_EVENTS:]
     for job, event in sorted(kept, key=lambda pair: pair[1].run):
         terminal.say()
-        terminal.say(sentences.event_title(history, job, event))
-        for detail in sentences.event_details(event):
+        terminal.say(wording.event_title(history, job, event))
+        for detail in wording.event_details(event):
             terminal.say(detail, indent=2)
     _say_how_many_more(len(events) - len(kept))
 
@@ -85,7 +85,7 @@ def _show(history: TrendHistory) -> None:
         terminal.say()
         terminal.say(Message("trend.suspects"), bold=True)
     for suspect in history.suspects[:_MOST_SUSPECTS]:
-        terminal.say(sentences.suspect_line(history, suspect), indent=2)
+        terminal.say(wording.suspect_line(history, suspect), indent=2)
     _say_how_many_more(len(history.suspects) - _MOST_SUSPECTS)
 
 

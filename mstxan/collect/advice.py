@@ -13,8 +13,8 @@ from mstxan.model.torch_npu_paths import torch_npu_accepts
 from mstxan.read.captures import Capture
 from mstxan.read.side_files import SideFiles
 from mstxan.spans.assemble import Assembly
+from mstxan.spans.span_table import Origin
 from mstxan.spans.steps import Numbering
-from mstxan.spans.table import Origin
 from mstxan.text import Message, names_text
 
 

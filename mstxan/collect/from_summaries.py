@@ -18,13 +18,13 @@ from mstxan.model.run import NO_STEP
 from mstxan.model.table import Strings
 from mstxan.read.captures import Capture
 from mstxan.read.side_files import SideFiles, read_side_files
+from mstxan.read.summaries.by_rank import Bundle, read_bundles
 from mstxan.read.summaries.combining import Combined, combine
-from mstxan.read.summaries.joining import Bundle, read_bundles
 from mstxan.read.summaries.kinds import rank_in_name
 from mstxan.spans.assemble import assemble
 from mstxan.spans.communication_calls import describe_groups
+from mstxan.spans.span_table import SpanOptions
 from mstxan.spans.steps import Numbering
-from mstxan.spans.table import SpanOptions
 from mstxan.text import Message
 
 

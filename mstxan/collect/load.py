@@ -18,7 +18,7 @@ from mstxan.model.settings import Setting, masked
 from mstxan.read.discover import Discovery, discover
 from mstxan.read.training.logs import read_training
 from mstxan.scratch import scratch_folder
-from mstxan.spans.table import SpanOptions
+from mstxan.spans.span_table import SpanOptions
 from mstxan.text import Message, names_text
 
 
@@ -112,7 +112,7 @@ def _completed_settings(run: Run, outcomes: Sequence[Outcome], request: Request)
 
 
 def saved_run(found: Discovery, request: Request) -> Run:
-    from mstxan.breakdown.from_totals import with_breakdown_of_totals
+    from mstxan.breakdown.from_marker_totals import with_breakdown_of_totals
     from mstxan.read.saved.reader import read_saved
 
     nearest = min(len(place.parts) for place in found.saved)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from mstxan.collect.joining import joined
 from mstxan.collect.outcome import Outcome, Request
-from mstxan.collect.phases import with_phases
+from mstxan.collect.phase_roles import with_phases
 from mstxan.collect.placement import place
 from mstxan.errors import MstxanError, Problem
 from mstxan.model.run import Run

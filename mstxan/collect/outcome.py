@@ -11,8 +11,8 @@ from mstxan.model.calls import StatedGroup
 from mstxan.model.selection import Numbers
 from mstxan.read.captures import Capture
 from mstxan.spans.nesting import Node
+from mstxan.spans.span_table import SpanOptions
 from mstxan.spans.steps import Numbering
-from mstxan.spans.table import SpanOptions
 from mstxan.spans.totals import Columns
 from mstxan.text import Message
 

@@ -18,8 +18,8 @@ from mstxan.spans.assemble import Assembly
 from mstxan.spans.communication_calls import find_calls
 from mstxan.spans.everything import everything
 from mstxan.spans.iterations import Batches, Iterations
+from mstxan.spans.span_table import Origin, Spans
 from mstxan.spans.steps import CONTEXT_STEP, Numbering, Steps, outside_context
-from mstxan.spans.table import Origin, Spans
 from mstxan.spans.totals import Columns, single_calls, span_totals, step_totals
 
 

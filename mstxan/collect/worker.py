@@ -20,7 +20,7 @@ from mstxan.read.captures import Capture
 from mstxan.read.formats import MergedTrace
 from mstxan.read.side_files import SideFiles, read_side_files
 from mstxan.spans.communication_calls import describe_groups
-from mstxan.spans.table import Origin
+from mstxan.spans.span_table import Origin
 from mstxan.text import Message
 
 

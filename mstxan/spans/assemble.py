@@ -17,9 +17,9 @@ from mstxan.spans.framework import Queue
 from mstxan.spans.iterations import Iterations, find_iterations
 from mstxan.spans.markers import collective_spans, marker_spans
 from mstxan.spans.naming import Namer
+from mstxan.spans.span_table import Origin, SpanOptions, Spans, per_text
 from mstxan.spans.stand_ins import StandIns
 from mstxan.spans.steps import Numbering, Stepped, Steps, find_steps, outside_context
-from mstxan.spans.table import Origin, SpanOptions, Spans, per_text
 from mstxan.spans.threads import Threads, find_threads
 from mstxan.text import Message, names_text
 

@@ -23,7 +23,7 @@ from mstxan.model.intervals import first_known, innermost, lookup, pick
 from mstxan.model.messages import parse_message
 from mstxan.model.table import MISSING, Ints, Table, encodable
 from mstxan.spans.framework import Call, Queue, place_on_caller
-from mstxan.spans.table import per_text
+from mstxan.spans.span_table import per_text
 from mstxan.spans.totals import Columns
 
 _KEPT = (

@@ -16,7 +16,7 @@ from mstxan.model.table import MISSING, Ints, Mask, Strings
 from mstxan.spans.assemble import Assembly
 from mstxan.spans.communication_calls import Calls
 from mstxan.spans.nesting import Tree, build_tree, enclosing_spans
-from mstxan.spans.table import Origin, Spans, per_text
+from mstxan.spans.span_table import Origin, Spans, per_text
 
 _TWIN_SHARE = 0.75
 """An annotation that is a marker's only child and fills this much of it is the same thing by another name."""

@@ -15,7 +15,7 @@ import numpy as np
 from mstxan.model.events import Events, Kind, Recording
 from mstxan.model.intervals import innermost, lookup, pick
 from mstxan.model.table import MISSING, Ints, Mask, Table
-from mstxan.spans.table import per_text
+from mstxan.spans.span_table import per_text
 
 
 class Call(IntEnum):

@@ -13,8 +13,8 @@ from mstxan.model.intervals import innermost, outermost
 from mstxan.model.messages import parse_message
 from mstxan.model.phases import Phase, engine_phase, phase_in_words
 from mstxan.model.table import MISSING, Ints, Mask, Strings, Table
+from mstxan.spans.span_table import Spans, per_text
 from mstxan.spans.steps import CONTEXT_STEP, Numbering, Stepped, Steps
-from mstxan.spans.table import Spans, per_text
 
 _FEWEST_REPEATS = 3
 _LEAST_COVERAGE = 0.8

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mstxan.model.table import Ints, Strings
-from mstxan.spans.table import Spans, per_text
+from mstxan.spans.span_table import Spans, per_text
 
 _DEPTH_CHANGES = {"start": 1, "stop": -1}
 

@@ -11,7 +11,7 @@ from mstxan.model.messages import parse_message
 from mstxan.model.table import MISSING, Ints, Strings, Table
 from mstxan.spans.framework import Call, Callers, Queue, place_on_caller
 from mstxan.spans.mark_pairs import pair_marks
-from mstxan.spans.table import Origin, Spans, per_text
+from mstxan.spans.span_table import Origin, Spans, per_text
 
 
 @dataclass

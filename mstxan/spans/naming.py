@@ -10,7 +10,7 @@ import numpy as np
 from mstxan.model.messages import Meaning, collective_name, parse_message
 from mstxan.model.run import COMMUNICATION
 from mstxan.model.table import MISSING, Strings
-from mstxan.spans.table import SpanOptions, Spans
+from mstxan.spans.span_table import SpanOptions, Spans
 
 
 class Namer:

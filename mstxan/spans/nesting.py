@@ -11,7 +11,7 @@ import numpy as np
 from mstxan.errors import MstxanError
 from mstxan.model.intervals import innermost, pick, previous_cover, thread_keys
 from mstxan.model.table import MISSING, Ints, Mask, Strings
-from mstxan.spans.table import Spans
+from mstxan.spans.span_table import Spans
 from mstxan.text import Message
 
 MAX_DEPTH = 2_000

@@ -9,8 +9,8 @@ import numpy as np
 from mstxan.model.events import Events, Kind, Launches, Recording
 from mstxan.model.intervals import extents, thread_keys
 from mstxan.model.table import MISSING, Ints, Mask
+from mstxan.spans.span_table import Origin, Spans
 from mstxan.spans.steps import Stepped, Steps
-from mstxan.spans.table import Origin, Spans
 from mstxan.spans.threads import Threads, autograd_work
 
 

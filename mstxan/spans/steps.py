@@ -13,7 +13,7 @@ from mstxan.model.intervals import innermost, pick, previous_cover
 from mstxan.model.messages import parse_message, plugin_step, profiler_step
 from mstxan.model.phases import engine_phase
 from mstxan.model.table import MISSING, Ints, Mask, Strings, Table
-from mstxan.spans.table import Spans, per_text
+from mstxan.spans.span_table import Spans, per_text
 
 CONTEXT_STEP = -2
 """The number of the steps around a stretch of a long capture, which are read only as its context."""

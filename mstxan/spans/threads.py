@@ -9,7 +9,7 @@ import numpy as np
 from mstxan.model.events import Events, Kind, Recording
 from mstxan.model.messages import profiler_step
 from mstxan.model.table import MISSING, Ints
-from mstxan.spans.table import per_text
+from mstxan.spans.span_table import per_text
 
 _AUTOGRAD = "autograd::engine::evaluate_function"
 

@@ -11,8 +11,8 @@ from mstxan.model.events import Events
 from mstxan.model.intervals import covered
 from mstxan.model.run import LAYERS
 from mstxan.model.table import Floats, Ints, Mask
+from mstxan.spans.span_table import Spans
 from mstxan.spans.steps import Steps
-from mstxan.spans.table import Spans
 
 Columns = dict[str, NDArray[Any]]
 

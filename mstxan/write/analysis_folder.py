@@ -13,8 +13,8 @@ from mstxan.write import tables
 from mstxan.write.breakdown_tables import breakdown_table, operator_table
 from mstxan.write.collectives_csv import collectives_sheet
 from mstxan.write.csv_file import write_csv
-from mstxan.write.folder import staged
 from mstxan.write.report.page import write_report
+from mstxan.write.staging import staged
 from mstxan.write.summary import write_summary
 from mstxan.write.ticket import write_ticket
 from mstxan.write.training_csv import write_training_csv

@@ -16,7 +16,7 @@ from mstxan.model.table import encodable
 from mstxan.text import TEMPLATES, Message, duration_text
 from mstxan.write.cause_order import ranked_causes
 from mstxan.write.compare import brief
-from mstxan.write.report.steps import drawn_parts
+from mstxan.write.report.rank_steps import drawn_parts
 from mstxan.write.tone import verdict_tone
 
 # As in templates/page/theme.css. They read well on a light and on a dark background.

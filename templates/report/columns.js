@@ -1,4 +1,4 @@
-// Reads the columns that mstxan/write/report/columns.py packs, each only once a view asks for it.
+// Reads the columns that mstxan/write/report/packed_columns.py packs, each only once a view asks for it.
 
 const CHUNK = 512;
 // The header is float64s: the column's length, then three for each chunk.

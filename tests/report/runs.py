@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from mstxan.analysis.findings.diagnosis import diagnose
-from mstxan.breakdown.from_totals import with_breakdown_of_totals
+from mstxan.breakdown.from_marker_totals import with_breakdown_of_totals
 from mstxan.model.run import Run
 from mstxan.write.report.page import write_report
 

@@ -12,10 +12,10 @@ from mstxan.errors import Problem
 from mstxan.model.run import Setting
 from mstxan.model.training import Prediction, Training
 from mstxan.text import Message
-from mstxan.write.page import page_json
+from mstxan.write.page_shell import page_json
 from mstxan.write.report import page as report
-from mstxan.write.report.columns import pack, packed_size
-from mstxan.write.report.limits import peaks
+from mstxan.write.report.packed_columns import pack, packed_size
+from mstxan.write.report.size_limits import peaks
 from tests.browser import plotted, table_rows, visit
 from tests.report.charts import heat, lines
 from tests.report.runs import made_run, report_of

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mstxan.write.report.timeline.bars import coarsened
-from mstxan.write.report.timeline.phases import Phases
+from mstxan.write.report.timeline.marker_colours import Phases
 
 
 @given(

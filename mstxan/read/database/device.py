@@ -11,7 +11,7 @@ from mstxan.model.intervals import extents, lookup, pick, thread_keys
 from mstxan.model.messages import element_size
 from mstxan.model.table import MISSING, Ints, Table, encodable
 from mstxan.read.ascend import hccl
-from mstxan.read.ascend.launching import REPLAY_TASK, CannCalls, Framework, Origins, Replays, in_graph
+from mstxan.read.ascend.launch_origins import REPLAY_TASK, CannCalls, Framework, Origins, Replays, in_graph
 from mstxan.read.database.pytorch_api import LaunchLinks
 from mstxan.read.database.sqlite_file import Database
 from mstxan.read.database.string_ids import StringIds

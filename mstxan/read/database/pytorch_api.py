@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from mstxan.model.events import Events, Kind
 from mstxan.model.intervals import lookup, pick
 from mstxan.model.table import MISSING, Ints, Table
-from mstxan.read.ascend.launching import Framework
+from mstxan.read.ascend.launch_origins import Framework
 from mstxan.read.database.sqlite_file import Database, among, at_least
 from mstxan.read.database.string_ids import StringIds
 from mstxan.read.host_side import converted, named, with_annotations

@@ -13,11 +13,11 @@ from mstxan.errors import MstxanError, Problem
 from mstxan.model.breakdown import Basis, completed, empty_table
 from mstxan.model.run import LAYERS, NO_STEP, Run
 from mstxan.model.table import Ints
-from mstxan.read.saved.breakdown import read_breakdown, read_operators
+from mstxan.read.saved.breakdown_csv import read_breakdown, read_operators
 from mstxan.read.saved.collectives_csv import saved_collectives
+from mstxan.read.saved.mark_stats_csv import MARK_COLUMNS, read_marks, read_steps
 from mstxan.read.saved.parent_cells import marker_tree
-from mstxan.read.saved.summary import Summary, read_summary
-from mstxan.read.saved.tables import MARK_COLUMNS, read_marks, read_steps
+from mstxan.read.saved.summary_json import Summary, read_summary
 from mstxan.read.saved.vendor import from_vendor
 from mstxan.read.sheets.header import find_header
 from mstxan.read.text_file import decode_head

@@ -10,7 +10,7 @@ from mstxan.model.events import Events, Kernels, Kind, Recording, Transfers
 from mstxan.model.intervals import lookup, pick
 from mstxan.model.table import MISSING, Ints, Strings
 from mstxan.read.ascend.hccl import CollectivePieces, groups_of, sequence_numbers
-from mstxan.read.summaries.joining import Bundle
+from mstxan.read.summaries.by_rank import Bundle
 from mstxan.read.summaries.sources import Figures, Ops
 from mstxan.text import Message, duration_text
 

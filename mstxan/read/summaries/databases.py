@@ -11,9 +11,15 @@ from mstxan.errors import MstxanError
 from mstxan.model.events import Group
 from mstxan.model.table import MISSING, Floats, Ints, Strings, encodable
 from mstxan.read.database.sqlite_file import Database, open_database
-from mstxan.read.summaries.communication import TOTALS, calls_by_rank, calls_of, groups_by_links, groups_used
+from mstxan.read.summaries.communication_json import (
+    TOTALS,
+    calls_by_rank,
+    calls_of,
+    groups_by_links,
+    groups_used,
+)
 from mstxan.read.summaries.kinds import CLUSTER_TABLES, RANK_TABLES, SummaryKind
-from mstxan.read.summaries.sources import LONGEST_NS, Ops, Source, identifier
+from mstxan.read.summaries.sources import LONGEST_NS, Ops, SummarySource, identifier
 from mstxan.read.summaries.step_table import figure_sources, figures_of, ranks_in, stages_of
 from mstxan.read.text_file import json_value
 from mstxan.text import Message
@@ -33,7 +39,7 @@ def has_cluster_tables(file: Path) -> bool:
         return True
 
 
-def read_database(file: Path, kind: SummaryKind, strings: Strings) -> list[Source]:
+def read_database(file: Path, kind: SummaryKind, strings: Strings) -> list[SummarySource]:
     with open_database(file) as database:
         if not any(map(database.has, (*RANK_TABLES, *CLUSTER_TABLES))):
             raise MstxanError(Message("summaries.no_tables", file=file.name))
@@ -42,7 +48,7 @@ def read_database(file: Path, kind: SummaryKind, strings: Strings) -> list[Sourc
         groups, places, metadata = _groups(database), _hosts_and_devices(database), _metadata(database)
 
     with_figures = {source.rank for source in sources}
-    sources += [Source(file, kind, rank) for rank in calls if rank not in with_figures]
+    sources += [SummarySource(file, kind, rank) for rank in calls if rank not in with_figures]
     if kind is SummaryKind.ANALYSIS_DB and len(sources) > 1:
         # The process drove several devices, and its collectives do not say which they ran on.
         calls = {}
@@ -57,7 +63,7 @@ def read_database(file: Path, kind: SummaryKind, strings: Strings) -> list[Sourc
     return completed
 
 
-def _with_figures(database: Database, file: Path, kind: SummaryKind) -> list[Source]:
+def _with_figures(database: Database, file: Path, kind: SummaryKind) -> list[SummarySource]:
     table = next(filter(database.has, _STEP_TABLES), None)
     if not table:
         return []

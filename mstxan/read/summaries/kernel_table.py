@@ -19,7 +19,14 @@ from mstxan.read.sheets.batch import Rows
 from mstxan.read.sheets.reader import open_sheet
 from mstxan.read.sheets.rounded_times import EXCEL_STEP_NS, rounding_step, shortened
 from mstxan.read.summaries.kinds import KERNEL_COLUMNS, SummaryKind
-from mstxan.read.summaries.sources import LONGEST_NS, Ops, Source, first_of_each, identifier, rows_by_owner
+from mstxan.read.summaries.sources import (
+    LONGEST_NS,
+    Ops,
+    SummarySource,
+    first_of_each,
+    identifier,
+    rows_by_owner,
+)
 from mstxan.read.text_file import each_slice
 from mstxan.text import Message, duration_text
 
@@ -37,7 +44,7 @@ _NUMBERED_CALL = re.compile(r".*_\d+_-?\d+_\d+")
 
 
 @dataclass
-class _Lines(Table):
+class _KernelLines(Table):
     step: Ints
     rank: Ints
     device: Ints
@@ -52,10 +59,10 @@ class _Lines(Table):
     """The ns to which a spreadsheet rounded its start; 1 if none did."""
 
 
-def read_kernel_table(files: Sequence[Path], kind: SummaryKind, strings: Strings) -> list[Source]:
+def read_kernel_table(files: Sequence[Path], kind: SummaryKind, strings: Strings) -> list[SummarySource]:
     """A source for each device, from the table's slices."""
     problems: list[Message] = []
-    lines = _Lines.concat(
+    lines = _KernelLines.concat(
         each_slice(files, lambda file: _read_slice(file, kind, strings, problems), problems)
     )
     if not len(lines):
@@ -76,11 +83,13 @@ def read_kernel_table(files: Sequence[Path], kind: SummaryKind, strings: Strings
         kernels, calls = _kernels_and_calls(lines.take(rows), strings)
         if 1 < rounding <= EXCEL_STEP_NS:
             kernels = _queued_on_streams(kernels)
-        sources.append(Source(files[0], kind, rank, device, kernels=kernels, calls=calls, problems=problems))
+        sources.append(
+            SummarySource(files[0], kind, rank, device, kernels=kernels, calls=calls, problems=problems)
+        )
     return sources
 
 
-def _read_slice(file: Path, kind: SummaryKind, strings: Strings, problems: list[Message]) -> _Lines:
+def _read_slice(file: Path, kind: SummaryKind, strings: Strings, problems: list[Message]) -> _KernelLines:
     name, start, duration, op_type, core = KERNEL_COLUMNS[kind]
     texts = (name, start, op_type, core, *_IDENTIFIERS.values())
     batches = []
@@ -94,16 +103,16 @@ def _read_slice(file: Path, kind: SummaryKind, strings: Strings, problems: list[
             usable &= _is_near_the_others(lines.start)
             sheet.skipped.update(rows.lines[~usable].tolist())
             batches.append(lines.take(usable))
-    return _Lines.concat(batches)
+    return _KernelLines.concat(batches)
 
 
-def _lines(rows: Rows, kind: SummaryKind, strings: Strings) -> _Lines:
+def _lines(rows: Rows, kind: SummaryKind, strings: Strings) -> _KernelLines:
     def code(text: str) -> int:
         return MISSING if text.strip() in ("", "N/A") else strings.code(encodable(text.strip()))
 
     name, start, duration, op_type, core = KERNEL_COLUMNS[kind]
     starts, rounding = _start_times(rows.cells[start], start)
-    return _Lines.of(
+    return _KernelLines.of(
         **{field: rows.coded(column, identifier) for field, column in _IDENTIFIERS.items()},
         name=rows.coded(name, code).clip(min=0),
         op_type=rows.coded(op_type, code),
@@ -136,7 +145,7 @@ def _filled(device: Ints) -> Ints:
     return np.full(len(device), named_devices[0]) if len(named_devices) == 1 else device
 
 
-def _kernels_and_calls(lines: _Lines, strings: Strings) -> tuple[Ops, Ops]:
+def _kernels_and_calls(lines: _KernelLines, strings: Strings) -> tuple[Ops, Ops]:
     has_call_name = named(strings, lines.name, is_ascend_communication)
     on_call_core = named(strings, lines.core, _COMMUNICATION_CORES.__contains__)
     communicates = has_call_name | on_call_core

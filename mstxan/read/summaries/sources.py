@@ -74,7 +74,7 @@ class Figures(Table):
 
 
 @dataclass(eq=False)
-class Source:
+class SummarySource:
     path: Path
     kind: SummaryKind
     rank: int | None = None

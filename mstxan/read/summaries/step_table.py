@@ -13,7 +13,7 @@ from mstxan.errors import MstxanError
 from mstxan.model.table import MISSING, Ints, Mask
 from mstxan.read.sheets.reader import open_sheet
 from mstxan.read.summaries.kinds import STEP_COLUMNS, SummaryKind
-from mstxan.read.summaries.sources import Figures, Source, first_of_each, identifier, rows_by_owner
+from mstxan.read.summaries.sources import Figures, SummarySource, first_of_each, identifier, rows_by_owner
 from mstxan.text import Message
 
 _NUMBERS = (*STEP_COLUMNS, "Overlapped")
@@ -23,7 +23,7 @@ _FLOAT_ERROR_NS = 1_000
 _BLANK = -(2**62)
 
 
-def read_step_table(file: Path, kind: SummaryKind) -> list[Source]:
+def read_step_table(file: Path, kind: SummaryKind) -> list[SummarySource]:
     problems: list[Message] = []
     with open_sheet(file, STEP_COLUMNS, problems, least=2) as sheet:
         sheet.require(*STEP_COLUMNS)
@@ -64,7 +64,9 @@ def figures_of(step: Ints, compute: Ints, communication: Ints, overlapped: Ints,
     return Figures(step, *(np.where(time > -_FLOAT_ERROR_NS, time.clip(min=0), MISSING) for time in times))
 
 
-def figure_sources(file: Path, kind: SummaryKind, figures: Figures, rank: Ints, device: Ints) -> list[Source]:
+def figure_sources(
+    file: Path, kind: SummaryKind, figures: Figures, rank: Ints, device: Ints
+) -> list[SummarySource]:
     """A source for each rank. A step that recurs with other figures begins another rank's rows."""
     sources = []
     for own_rank, own_device, rows in rows_by_owner(rank, device):
@@ -73,7 +75,7 @@ def figure_sources(file: Path, kind: SummaryKind, figures: Figures, rank: Ints, 
         while len(left):
             firsts = first_of_each(left.step)
             in_order = firsts[np.argsort(left.step[firsts])]
-            sources.append(Source(file, kind, own_rank, own_device, figures=left.take(in_order)))
+            sources.append(SummarySource(file, kind, own_rank, own_device, figures=left.take(in_order)))
             left = left.take(np.delete(np.arange(len(left)), firsts))
     return sources
 

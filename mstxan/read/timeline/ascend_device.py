@@ -11,7 +11,7 @@ from mstxan.model.events import Events, Kernels, Kind, Launches, Tasks, Transfer
 from mstxan.model.intervals import innermost, lookup, pick
 from mstxan.model.table import MISSING, Ints, Mask
 from mstxan.read.ascend import hccl
-from mstxan.read.ascend.launching import REPLAY_TASK, CannCalls, Framework, Origins, Replays
+from mstxan.read.ascend.launch_origins import REPLAY_TASK, CannCalls, Framework, Origins, Replays
 from mstxan.read.host_side import converted, named, renamed
 from mstxan.read.kernel_names import ASCEND_COPIES, ascend_operator, is_ascend_communication
 from mstxan.read.timeline.ascend_events import LAUNCH, AscendSorter, runs_on_a_core

@@ -12,7 +12,7 @@ import numpy as np
 from mstxan.errors import MstxanError
 from mstxan.model.events import Events, Kind, Recording, Tasks
 from mstxan.model.table import MISSING, Ints
-from mstxan.read.ascend.launching import Framework
+from mstxan.read.ascend.launch_origins import Framework
 from mstxan.read.formats import MergedTrace
 from mstxan.read.host_side import with_annotations
 from mstxan.read.spool import LongExport, open_spool

@@ -13,8 +13,8 @@ from mstxan.write.compare.brief import write_ticket
 from mstxan.write.compare.page import write_compare_page
 from mstxan.write.compare.tables import marker_table, operator_table, summary
 from mstxan.write.csv_file import write_csv
-from mstxan.write.folder import staged
 from mstxan.write.json_file import write_index
+from mstxan.write.staging import staged
 
 
 def write_comparison(out: Path, difference: Difference, command: str, lang: str) -> Path:

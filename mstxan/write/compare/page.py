@@ -22,7 +22,7 @@ from mstxan.write.compare.brief import (
     side_lines,
     tone,
 )
-from mstxan.write.page import write_page
+from mstxan.write.page_shell import write_page
 
 _MOST_CHARTED = 300
 _MOST_POINTS = 100_000

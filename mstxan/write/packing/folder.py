@@ -13,9 +13,9 @@ import pandas as pd
 from mstxan import __version__
 from mstxan.packing.study import Study
 from mstxan.write.csv_file import write_csv
-from mstxan.write.folder import staged
 from mstxan.write.packing import wording
 from mstxan.write.packing.page import write_packing_page
+from mstxan.write.staging import staged
 
 PAGE = "packing.html"
 _PLAN = "packing_plan.jsonl"

@@ -12,7 +12,7 @@ from mstxan.model.table import Ints
 from mstxan.packing.groups import best_fit_packs
 from mstxan.packing.study import Study
 from mstxan.write.packing import wording
-from mstxan.write.page import write_page
+from mstxan.write.page_shell import write_page
 
 _BINS = 60
 _LONG_TAIL = 30

@@ -9,7 +9,7 @@ from mstxan.model.run import Run
 from mstxan.text import numbers_text
 from mstxan.write.cause_order import ranked_causes
 from mstxan.write.report.focus import finding_focus
-from mstxan.write.report.limits import brief, brief_message, listing, peaks
+from mstxan.write.report.size_limits import brief, brief_message, listing, peaks
 
 MOST_FINDINGS = 50
 _MOST_SERIES = 12

@@ -9,7 +9,7 @@ from mstxan.analysis.time_shares import mean_step
 from mstxan.model.diagnosis import Diagnosis, Finding
 from mstxan.model.run import Run
 from mstxan.model.table import MISSING
-from mstxan.write.report.limits import Section, brief, listing, records
+from mstxan.write.report.size_limits import Section, brief, listing, records
 
 _GROUP = ["role", "label", "group", "ranks"]
 _EVERY_KIND = "*"

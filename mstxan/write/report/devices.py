@@ -5,7 +5,7 @@ from __future__ import annotations
 from mstxan.analysis.device_health import device_health, health_messages
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
-from mstxan.write.report.limits import Section, listing, records
+from mstxan.write.report.size_limits import Section, listing, records
 
 _MOST_ROWS = 1024
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from mstxan.model.diagnosis import Diagnosis, Finding
 from mstxan.model.run import Run
-from mstxan.write.report.steps import member_steps
+from mstxan.write.report.rank_steps import member_steps
 
 _PASSING_KINDS = ("gc_pause", "stall", "data_imbalance", "load_imbalance")
 """These may strike other ranks in other steps, so that means over the steps hide them."""

@@ -15,7 +15,7 @@ from mstxan.model.run import LAYERS, NO_STEP, Run
 from mstxan.model.settings import Setting
 from mstxan.text import Message, numbers_text
 from mstxan.write.report.causes import listed_causes
-from mstxan.write.report.limits import brief, brief_message, listing, records
+from mstxan.write.report.size_limits import brief, brief_message, listing, records
 from mstxan.write.tone import ranks_without_data, verdict_tone
 
 _MOST_EXAMPLES = 50

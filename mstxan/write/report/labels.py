@@ -7,7 +7,7 @@ import numpy as np
 from mstxan.analysis.statistics import statistics
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import COMMUNICATION, LAYERS, Run
-from mstxan.write.report.limits import brief
+from mstxan.write.report.size_limits import brief
 from mstxan.write.tone import ranks_without_data
 
 _MOST_TELLING_FIRST = ("device", "framework", "cann")

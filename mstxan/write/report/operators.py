@@ -12,8 +12,8 @@ from mstxan.model.breakdown import NO_MARKER
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
 from mstxan.model.table import Ints
-from mstxan.write.report.columns import pack
-from mstxan.write.report.limits import Section, brief, most_that_fit
+from mstxan.write.report.packed_columns import pack
+from mstxan.write.report.size_limits import Section, brief, most_that_fit
 
 _MOST_LAUNCHES = 20_000
 _MOST_RANK_ROWS = 250_000

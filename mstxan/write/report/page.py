@@ -7,16 +7,16 @@ from pathlib import Path
 
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
-from mstxan.write.page import plotly_script, write_page
+from mstxan.write.page_shell import plotly_script, write_page
 from mstxan.write.report.communication import communication_section
 from mstxan.write.report.devices import devices_section
 from mstxan.write.report.headline import headline
-from mstxan.write.report.limits import Section
 from mstxan.write.report.operators import operators_section
 from mstxan.write.report.rank_rows import rank_rows_section
 from mstxan.write.report.shares import shares_section
+from mstxan.write.report.size_limits import Section
 from mstxan.write.report.timeline.section import timeline_section
-from mstxan.write.report.training import training_section
+from mstxan.write.report.training_curves import training_section
 from mstxan.write.report.tree import tree_section
 
 MOST_BYTES = 20_000_000

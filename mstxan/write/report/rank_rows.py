@@ -18,13 +18,13 @@ from mstxan.analysis.statistics import name_totals, statistics
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import LAYERS, Run
 from mstxan.model.table import Ints
-from mstxan.write.report.columns import pack, packed_size
 from mstxan.write.report.grid import Grid, NamedColumns
 from mstxan.write.report.interest import Interest
 from mstxan.write.report.labels import name_labels, role_facts
-from mstxan.write.report.limits import Section, json_size, most_that_fit
-from mstxan.write.report.sampling import Sample, largest_sample
-from mstxan.write.report.steps import MEASURES, member_means, member_steps, step_trend
+from mstxan.write.report.packed_columns import pack, packed_size
+from mstxan.write.report.rank_budget import Sample, largest_sample
+from mstxan.write.report.rank_steps import MEASURES, member_means, member_steps, step_trend
+from mstxan.write.report.size_limits import Section, json_size, most_that_fit
 
 _STATISTICS = ("count", "mean", "std", "min", "q1", "median", "q3", "max", "sum", "min_rank", "max_rank")
 _MOST_NAMES = 5000

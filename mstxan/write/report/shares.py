@@ -12,8 +12,8 @@ from mstxan.model.breakdown import Basis, HostActivity
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
 from mstxan.model.table import MISSING
-from mstxan.write.report.limits import Section, brief, listing, records
-from mstxan.write.report.steps import drawn_parts
+from mstxan.write.report.rank_steps import drawn_parts
+from mstxan.write.report.size_limits import Section, brief, listing, records
 
 _MOST_ROLES = 8
 _MOST_MARKERS = 5000

@@ -10,8 +10,8 @@ from mstxan.analysis.step_times import in_judged_steps
 from mstxan.analysis.time_shares import mean_step
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import LAYERS, NO_STEP, Run
-from mstxan.write.report.limits import Section, brief, most_that_fit
-from mstxan.write.report.steps import drawn_parts
+from mstxan.write.report.rank_steps import drawn_parts
+from mstxan.write.report.size_limits import Section, brief, most_that_fit
 
 _MOST_NODES = 5000
 _MOST_BYTES = 400_000

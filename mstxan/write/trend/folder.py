@@ -7,8 +7,8 @@ from pathlib import Path
 from mstxan.model.trend import TrendHistory
 from mstxan.write.analysis_folder import refuse_inputs
 from mstxan.write.csv_file import write_csv
-from mstxan.write.folder import staged
 from mstxan.write.json_file import write_index
+from mstxan.write.staging import staged
 from mstxan.write.trend.page import write_trend_page
 from mstxan.write.trend.tables import run_table, summary
 

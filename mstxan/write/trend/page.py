@@ -6,16 +6,16 @@ from pathlib import Path
 
 from mstxan.model.trend import JobHistory, TrendHistory
 from mstxan.write.compare.page import problem_rows
-from mstxan.write.page import write_page
-from mstxan.write.trend import sentences
+from mstxan.write.page_shell import write_page
+from mstxan.write.trend import wording
 
 
 def write_trend_page(path: Path, history: TrendHistory, lang: str) -> None:
-    lead = sentences.lead_job(history)
+    lead = wording.lead_job(history)
     jobs = sorted(history.jobs, key=lambda job: job is not lead)
     data = {
-        "headline": sentences.headline(history),
-        "tone": sentences.tone(history),
+        "headline": wording.headline(history),
+        "tone": wording.tone(history),
         "runs": [
             {
                 "name": run.name,
@@ -26,7 +26,7 @@ def write_trend_page(path: Path, history: TrendHistory, lang: str) -> None:
             for run in history.runs
         ],
         "jobs": [_job(history, job) for job in jobs],
-        "suspects": [sentences.suspect_line(history, suspect) for suspect in history.suspects],
+        "suspects": [wording.suspect_line(history, suspect) for suspect in history.suspects],
         "notes": history.notes,
         "problems": problem_rows(history.problems),
     }
@@ -48,8 +48,8 @@ def _job(history: TrendHistory, job: JobHistory) -> dict[str, object]:
                 "run": event.run,
                 "lastRun": event.last_run,
                 "percent": event.percent,
-                "title": sentences.event_title(history, job, event),
-                "details": list(sentences.event_details(event)),
+                "title": wording.event_title(history, job, event),
+                "details": list(wording.event_details(event)),
             }
             for event in job.events
         ],

@@ -12,7 +12,7 @@ from mstxan.model.comparison import ACCOUNT_PARTS
 from mstxan.model.trend import JobHistory, Suspect, TrendEvent, TrendHistory
 from mstxan.write.compare.tables import finding_facts
 from mstxan.write.json_file import json_number
-from mstxan.write.trend import sentences
+from mstxan.write.trend import wording
 
 _FORMAT = 1
 _NS_PER_US = 1e3
@@ -43,10 +43,10 @@ def summary(history: TrendHistory, lang: str) -> dict[str, Any]:
         ((job, event) for job in history.jobs for event in job.events), key=lambda pair: pair[1].run
     )
     described = [_event(history, job, event, lang) for job, event in events]
-    lead = sentences.lead_job(history)
+    lead = wording.lead_job(history)
     return {
         "format": _FORMAT,
-        "headline": sentences.headline(history).render(lang),
+        "headline": wording.headline(history).render(lang),
         "simulated": history.simulated,
         "min_effect_percent": history.min_effect,
         "measure": lead.measure,
@@ -137,7 +137,7 @@ def _event(history: TrendHistory, job: JobHistory, event: TrendEvent, lang: str)
         ],
         "settings": [asdict(change) for change in event.settings],
         "all_settings_compared": event.all_settings_compared,
-        "text": sentences.event_title(history, job, event).render(lang),
+        "text": wording.event_title(history, job, event).render(lang),
     }
 
 
@@ -149,7 +149,7 @@ def _suspect(history: TrendHistory, suspect: Suspect, lang: str) -> dict[str, ob
         "runs": [history.runs[run].name for run in suspect.named_in],
         "used_in": suspect.used_in,
         "kinds": suspect.kinds,
-        "text": sentences.suspect_line(history, suspect).render(lang),
+        "text": wording.suspect_line(history, suspect).render(lang),
     }
 
 

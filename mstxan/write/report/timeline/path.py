@@ -7,12 +7,12 @@ import pandas as pd
 
 from mstxan.analysis.matching.arrays import changes
 from mstxan.model.run import Run
-from mstxan.write.report.timeline.rows import Rows
+from mstxan.write.report.timeline.rows import TimelineRows
 
 _MOST_VISITS = 50_000
 
 
-def path_visits(run: Run, path: pd.DataFrame | None, rows: Rows) -> pd.DataFrame:
+def path_visits(run: Run, path: pd.DataFrame | None, rows: TimelineRows) -> pd.DataFrame:
     """Each unbroken stay on a kept row, in the path's order: row, start, end, and joined.
 
     `joined` says that the path came straight from the visit before, and not by way of one that was left out.

@@ -10,11 +10,11 @@ import pandas as pd
 from mstxan.model.intervals import thread_keys
 from mstxan.model.table import Ints, Mask
 from mstxan.write.report.timeline.bars import BarKind
-from mstxan.write.report.timeline.rows import Rows
+from mstxan.write.report.timeline.rows import TimelineRows
 
 
-class Replayed:
-    def __init__(self, rows: Rows, fixed_times: pd.DataFrame | None) -> None:
+class ReplayedTimes:
+    def __init__(self, rows: TimelineRows, fixed_times: pd.DataFrame | None) -> None:
         self._rows = rows
         if fixed_times is None:
             fixed_times = pd.DataFrame({"member": [], "measured": [], "replayed": []}, dtype=np.int64)

@@ -12,7 +12,7 @@ from mstxan.model.table import Floats, Ints, Mask
 from mstxan.write.report.timeline.kept import Kept
 
 
-class Rows:
+class TimelineRows:
     """Arrays by row, in order of sheet and member. Moments are on the member's own clock."""
 
     def __init__(self, run: Run, roles: Sequence[Kept], steps: pd.DataFrame) -> None:

@@ -21,17 +21,17 @@ from mstxan.model.intervals import lookup
 from mstxan.model.run import Run
 from mstxan.model.table import Floats, Ints
 from mstxan.text import numbers_text
-from mstxan.write.page import page_json
+from mstxan.write.page_shell import page_json
 from mstxan.write.report.causes import MOST_FINDINGS
-from mstxan.write.report.columns import pack, packed_size
 from mstxan.write.report.focus import finding_focus
-from mstxan.write.report.limits import Section, brief
+from mstxan.write.report.packed_columns import pack, packed_size
+from mstxan.write.report.size_limits import Section, brief
 from mstxan.write.report.timeline.bars import BarKind, coarsened, hidden_bars, own_bars
 from mstxan.write.report.timeline.kept import Kept, Lead, keep
+from mstxan.write.report.timeline.marker_colours import Phases
 from mstxan.write.report.timeline.path import path_visits
-from mstxan.write.report.timeline.phases import Phases
-from mstxan.write.report.timeline.replayed import Replayed
-from mstxan.write.report.timeline.rows import Rows
+from mstxan.write.report.timeline.replayed import ReplayedTimes
+from mstxan.write.report.timeline.rows import TimelineRows
 
 MOST_BYTES = 5_000_000
 _ROOM_FOR_BARS = 350_000
@@ -51,9 +51,9 @@ def timeline_section(run: Run, diagnosis: Diagnosis) -> Section:
         return Section({"absent": _why_absent(run)})
     times = _steps_with_segments(run, work_and_wait(run, diagnosis.waiting))
     roles = _choose(run, diagnosis, times)
-    rows = Rows(run, roles, times)
+    rows = TimelineRows(run, roles, times)
     origin = rows.origins(rows.opens)
-    replayed = Replayed(rows, diagnosis.fixed_times)
+    replayed = ReplayedTimes(rows, diagnosis.fixed_times)
 
     def placed(bars: pd.DataFrame) -> pd.DataFrame:
         own_origin = origin[bars["row"].to_numpy()]
@@ -191,7 +191,7 @@ def _path_columns(visits: pd.DataFrame, origin: Ints, tick: Ints) -> Columns:
     }
 
 
-def _all_bar_columns(tables: dict[str, pd.DataFrame], rows: Rows, tick: Ints, named: Ints) -> Columns:
+def _all_bar_columns(tables: dict[str, pd.DataFrame], rows: TimelineRows, tick: Ints, named: Ints) -> Columns:
     return {
         f"{table}.{name}": values
         for table, bars in tables.items()

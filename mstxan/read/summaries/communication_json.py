@@ -17,7 +17,7 @@ from mstxan.errors import MstxanError
 from mstxan.model.events import Group
 from mstxan.model.table import MISSING, Floats, Ints, Strings, encodable
 from mstxan.read.summaries.kinds import SummaryKind
-from mstxan.read.summaries.sources import LONGEST_NS, Ops, Source, identifier, rows_by_owner
+from mstxan.read.summaries.sources import LONGEST_NS, Ops, SummarySource, identifier, rows_by_owner
 from mstxan.read.summaries.step_table import ranks_in
 from mstxan.read.text_file import json_value, read_text
 from mstxan.text import Message
@@ -49,7 +49,7 @@ _Entry = tuple[str, str, str, _Times]
 """Rank, step, `name@group` and times."""
 
 
-def read_communication(file: Path, kind: SummaryKind, strings: Strings) -> list[Source]:
+def read_communication(file: Path, kind: SummaryKind, strings: Strings) -> list[SummarySource]:
     problems: list[Message] = []
     text = read_text(file, problems)
     groups: dict[str, Group] = {}
@@ -74,7 +74,7 @@ def read_communication(file: Path, kind: SummaryKind, strings: Strings) -> list[
     )
     rank = np.array([identifier(rank) for rank in ranks])
     return [
-        Source(
+        SummarySource(
             file,
             kind,
             own_rank,

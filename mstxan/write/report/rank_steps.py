@@ -11,7 +11,7 @@ from mstxan.analysis.time_shares import work_and_wait
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
 from mstxan.model.table import Floats
-from mstxan.write.report.limits import peaks
+from mstxan.write.report.size_limits import peaks
 
 DRAWN_PARTS = ("compute", "other", "input", "idle", "presumed", "transfer", "waiting")
 """As in `templates/page/parts.js`."""

@@ -12,11 +12,11 @@ from typing import TypeVar
 from mstxan.errors import MstxanError
 from mstxan.model.table import Strings
 from mstxan.read.captures import OUTPUTS, SummaryFile
-from mstxan.read.summaries.communication import read_communication
+from mstxan.read.summaries.communication_json import read_communication
 from mstxan.read.summaries.databases import read_database
 from mstxan.read.summaries.kernel_table import read_kernel_table
 from mstxan.read.summaries.kinds import KERNEL_COLUMNS, SummaryKind, rank_in_name
-from mstxan.read.summaries.sources import Source, agree
+from mstxan.read.summaries.sources import SummarySource, agree
 from mstxan.read.summaries.step_table import read_step_table
 from mstxan.text import Message
 
@@ -28,7 +28,7 @@ _SLICE = re.compile(r"_slice_\d+")
 class Bundle:
     """The sources of one rank in one capture, richest first."""
 
-    sources: list[Source]
+    sources: list[SummarySource]
 
     @property
     def rank(self) -> int | None:
@@ -74,7 +74,7 @@ def _tables(files: Sequence[SummaryFile]) -> list[tuple[SummaryKind, list[Path]]
     return [(key[0], paths) for key, paths in slices.items() if key not in outdated]
 
 
-def _read(kind: SummaryKind, paths: list[Path], strings: Strings) -> list[Source]:
+def _read(kind: SummaryKind, paths: list[Path], strings: Strings) -> list[SummarySource]:
     if kind in KERNEL_COLUMNS:
         sources = read_kernel_table(paths, kind, strings)
     elif kind in (SummaryKind.STEP_TRACE, SummaryKind.CLUSTER_STEP_TRACE):
@@ -88,7 +88,7 @@ def _read(kind: SummaryKind, paths: list[Path], strings: Strings) -> list[Source
     return sources
 
 
-def _bundled(sources: Sequence[Source], one_capture: bool) -> list[Bundle]:
+def _bundled(sources: Sequence[SummarySource], one_capture: bool) -> list[Bundle]:
     """Sources go together if their sums agree, or if they are known to be of one rank."""
     by_rank: dict[int | None, list[Bundle]] = defaultdict(list)
     bundles: list[Bundle] = []
@@ -137,15 +137,15 @@ def _may_be_one_rank(one: Bundle, other: Bundle) -> bool:
     return {source.path for source in one.sources}.isdisjoint(source.path for source in other.sources)
 
 
-def _distance(one: Source, other: Source) -> int:
+def _distance(one: SummarySource, other: SummarySource) -> int:
     pairs = zip(one.busy_times, other.busy_times, strict=True)
     return sum(abs(mine - theirs) for mine, theirs in pairs if mine and theirs)
 
 
-def _has_same_sums(bundle: Bundle, source: Source) -> bool:
+def _has_same_sums(bundle: Bundle, source: SummarySource) -> bool:
     """A second table of a kind must be a copy. For another kind, one sum that agrees is enough."""
 
-    def agreements(other: Source) -> list[bool]:
+    def agreements(other: SummarySource) -> list[bool]:
         pairs = zip(source.busy_times, other.busy_times, strict=True)
         return [agree(mine, theirs) for mine, theirs in pairs if mine and theirs]
 

@@ -10,7 +10,7 @@ import pandas as pd
 from mstxan.model.breakdown import PARTS, Basis
 from mstxan.model.formula_guard import unguarded
 from mstxan.model.table import Ints
-from mstxan.read.saved.tables import duration_column, step_rows
+from mstxan.read.saved.mark_stats_csv import duration_column, step_rows
 from mstxan.read.sheets.reader import open_sheet
 from mstxan.text import Message
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from mstxan.model.table import Ints
 from mstxan.text import Message
-from mstxan.write.page import page_json
+from mstxan.write.page_shell import page_json
 
 T = TypeVar("T")
 _MARGIN = 0.9

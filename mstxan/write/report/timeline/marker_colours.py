@@ -10,7 +10,7 @@ import pandas as pd
 
 from mstxan.model.run import COMMUNICATION
 from mstxan.model.table import MISSING, Floats, Ints
-from mstxan.write.report.limits import brief
+from mstxan.write.report.size_limits import brief
 
 COLOURS = 4
 """More could not be told apart. The first two are kept for the forward and the backward pass."""

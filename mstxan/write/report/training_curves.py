@@ -12,7 +12,7 @@ from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
 from mstxan.model.training import Prediction, Training
 from mstxan.text import numbers_text
-from mstxan.write.report.limits import Section, brief, listing, peaks
+from mstxan.write.report.size_limits import Section, brief, listing, peaks
 
 _MOST_POINTS = 2000
 _MOST_DATASETS = 8
