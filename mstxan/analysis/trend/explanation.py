@@ -57,6 +57,8 @@ def explain(
 
     expected = "came" if change > 0 else "went"
     findings = compare_findings(old.verdict, now.verdict, lambda _, status: status == expected)
+    own_roles = now.jobs[roles].roles
+    findings = [each for each in findings if not roles or each.finding.role in own_roles]
     settings = changed_settings(old.configuration, now.configuration)
     return TrendEvent(
         kind=move.kind,

@@ -25,6 +25,7 @@ from mstxan.model.comparison import ACCOUNT_PARTS, Side
 
 @dataclass(frozen=True)
 class JobSnapshot:
+    roles: list[str]
     ranks: int
     steps: int
     step_time: float
@@ -90,6 +91,7 @@ def _job(side: Side, from_totals: Side, roles: list[str]) -> JobSnapshot:
     if not math.isnan(parts["waiting"]):
         parts["communication"] -= parts["waiting"]
     return JobSnapshot(
+        roles=roles,
         ranks=run.members["rank"][run.members["role"].isin(roles)].nunique(),
         steps=len(turns) or side.steps["step"][side.steps["role"].isin(roles)].nunique(),
         step_time=sum(step_times),
