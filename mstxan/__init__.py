@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from mstxan.record.marker import span
     from mstxan.record.profiler import profile
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Analysis", "Comparison", "MstxanError", "Trend", "analyze", "compare", "profile", "span", "trend"]
 
 # Loaded on first use, so that a training job which only marks spans never imports pandas.
