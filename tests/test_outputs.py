@@ -139,7 +139,7 @@ def test_filters(job, analyze, options, column, values):
         (["--exclude", "."], "leaves no marker"),
         (["--domain", "x"], "communication, default"),
         (["--ranks", "7-2"], "such as 0-7,12"),
-        (["--include", "("], "no valid regular expression"),
+        (["--include", "("], "not a valid regular expression"),
         (["--rename", "forward"], "REGEX=NAME"),
         (["--pp", "2"], "does not fit a job of 9 ranks"),
     ],
