@@ -6,16 +6,18 @@ Times are ns per rank and judged step of the marker's role, so a role's self tim
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mstxan.analysis.matching.arrays import is_least
 from mstxan.analysis.memo import once_per_run
 from mstxan.analysis.step_times import in_judged_steps, judged_steps
 from mstxan.analysis.time_shares import mean_step, waiting_markers
 from mstxan.model.breakdown import NO_MARKER, PARTS
 from mstxan.model.run import Run
-from mstxan.model.table import Floats, Ints, Mask
+from mstxan.model.table import MISSING, Floats, Ints, Mask
 
 
 def marker_times(run: Run, waiting: Collection[str] = ()) -> pd.DataFrame:
@@ -80,15 +82,13 @@ def marker_outline(run: Run, most: int, waiting: Collection[str] = ()) -> pd.Dat
 def _marker_times(run: Run, waiting: tuple[str, ...]) -> pd.DataFrame:
     member_role, roles = pd.factorize(run.members["role"])
     count = len(run.markers)
-    table = pd.DataFrame(
-        {
-            "name": np.append(run.markers["name"].to_numpy(object), [""] * len(roles)),
-            "parent": np.append(run.markers["parent"].to_numpy(np.int64), [-1] * len(roles)),
-            "role": np.append(run.markers["role"].to_numpy(object), np.asarray(roles, object)),
-            "shown": np.append(_shown(run), [True] * len(roles)),
-        }
-    )
-    parent = table["parent"].to_numpy()
+    table: dict[str, Any] = {
+        "name": np.append(run.markers["name"].to_numpy(object), [""] * len(roles)),
+        "parent": np.append(run.markers["parent"].to_numpy(np.int64), [-1] * len(roles)),
+        "role": np.append(run.markers["role"].to_numpy(object), np.asarray(roles, object)),
+        "shown": np.append(_shown(run), [True] * len(roles)),
+    }
+    parent = table["parent"]
     depth = _depths(parent)
     step = mean_step(run).reindex(table["role"])
 
@@ -101,24 +101,21 @@ def _marker_times(run: Run, waiting: tuple[str, ...]) -> pd.DataFrame:
     for part in (*PARTS, "waiting"):
         is_measured = step[part].notna().to_numpy() & (part in run.self_times)
         if not is_measured.any():
-            table[f"self_{part}"] = table[part] = np.nan
+            table[f"self_{part}"] = table[part] = np.full(len(parent), np.nan)
             continue
         times = np.nan_to_num(run.self_times[part].to_numpy(float)[judged], copy=False)
-        means = np.bincount(row, times, len(table)) / step["steps"].to_numpy(float)
+        means = np.bincount(row, times, len(parent)) / step["steps"].to_numpy(float)
         table[f"self_{part}"] = np.where(is_measured, means, np.nan)
         table[part] = np.where(is_measured, _rolled_up(means, parent, depth), np.nan)
         if part not in ("communication", "waiting"):
             own_time += np.where(only_waits, 0, times)
 
     table["depth"] = depth
-    table["self"] = table[[f"self_{part}" for part in PARTS]].sum(axis=1)
-    table["total"] = table[list(PARTS)].sum(axis=1)
+    table["self"] = np.nansum([table[f"self_{part}"] for part in PARTS], axis=0)
+    table["total"] = np.nansum([table[part] for part in PARTS], axis=0)
     table["share"] = table["total"] / step["duration"].to_numpy(float)
-    return (
-        table.join(_slowest(run, row, member, own_time, parent, depth))
-        .fillna({"slowest_rank": -1})
-        .astype({"slowest_rank": np.int64})
-    )
+    table["slowest"], table["slowest_rank"] = _slowest(run, row, member, own_time, parent, depth)
+    return pd.DataFrame(table)
 
 
 def _shown(run: Run) -> Mask:
@@ -141,8 +138,10 @@ def _rolled_up(own: Floats, parent: Ints, depth: Ints) -> Floats:
     return total
 
 
-def _slowest(run: Run, row: Ints, member: Ints, time: Floats, parent: Ints, depth: Ints) -> pd.DataFrame:
-    """By row of the table: the rank with the highest mean of `time`, counting all that the row encloses."""
+def _slowest(
+    run: Run, row: Ints, member: Ints, time: Floats, parent: Ints, depth: Ints
+) -> tuple[Floats, Ints]:
+    """By row of the table: the highest mean of `time` and its rank, counting all that the row encloses."""
     members = len(run.members)
     step_counts = np.bincount(judged_steps(run)["member"].to_numpy(np.int64), minlength=members)
     # Only pairs of row and member that occur are kept, as there may be thousands of each.
@@ -154,14 +153,12 @@ def _slowest(run: Run, row: Ints, member: Ints, time: Floats, parent: Ints, dept
         sums = pd.concat([sums, lifted]).groupby(level=0, sort=False).sum()
     sums = sums[sums > 0].sort_index()
     rows, owners = np.divmod(sums.index.to_numpy(np.int64), members)
-    means = pd.DataFrame(
-        {
-            "row": rows,
-            "slowest": sums.to_numpy() / step_counts[owners].clip(min=1),
-            "slowest_rank": run.members["rank"].to_numpy()[owners],
-        }
-    )
-    return means.loc[means.groupby("row")["slowest"].idxmax()].set_index("row")
+    means = sums.to_numpy() / step_counts[owners].clip(min=1)
+    highest = is_least(rows, -means, len(parent))
+    slowest, slowest_rank = np.full(len(parent), np.nan), np.full(len(parent), MISSING)
+    slowest[rows[highest]] = means[highest]
+    slowest_rank[rows[highest]] = run.members["rank"].to_numpy()[owners[highest]]
+    return slowest, slowest_rank
 
 
 def _is_recursive(run: Run) -> Mask:

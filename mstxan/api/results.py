@@ -17,7 +17,6 @@ from mstxan.write import tables
 from mstxan.write.analysis_folder import Extras, write_analysis
 from mstxan.write.breakdown_tables import breakdown_table, operator_table
 from mstxan.write.collectives_csv import collectives_sheet
-from mstxan.write.notebook import analysis_html
 from mstxan.write.summary import summary
 
 
@@ -101,6 +100,8 @@ class Analysis:
 
     def _repr_html_(self) -> str:
         """What a notebook shows: the verdict and the main chart, in the locale's language."""
+        from mstxan.write.notebook import analysis_html
+
         return analysis_html(self._run, self._diagnosis, default_language())
 
     def __repr__(self) -> str:

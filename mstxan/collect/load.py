@@ -16,7 +16,6 @@ from mstxan.errors import MstxanError
 from mstxan.model.run import Run
 from mstxan.model.settings import Setting, masked
 from mstxan.read.discover import Discovery, discover
-from mstxan.read.training.logs import read_training
 from mstxan.scratch import scratch_folder
 from mstxan.spans.span_table import SpanOptions
 from mstxan.text import Message, names_text
@@ -139,6 +138,8 @@ def _add_training(run: Run, source: Source, found: Discovery) -> None:
     run.inputs += [path for path in source.trainer_logs if path.is_file()]
     if not paths:
         return
+    from mstxan.read.training.logs import read_training
+
     training, problems = read_training(paths, predictions=source.predictions)
     shown = {str(place.path): place.shown for place in found.logs}
     run.problems += [replace(problem, path=shown.get(problem.path, problem.path)) for problem in problems]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,8 +32,9 @@ class Extras:
 
 def write_analysis(out: Path, run: Run, diagnosis: Diagnosis, extras: Extras, lang: str) -> Path:
     refuse_inputs(out, run.inputs)
-    with staged(out, inputs=[*run.inputs, *extras.paths]) as folder:
-        write_csv(tables.mark_table(run), folder / "mark_stats.csv")
+    with staged(out, inputs=[*run.inputs, *extras.paths]) as folder, ThreadPoolExecutor(1) as thread:
+        # This is by far the largest file, and Arrow can format it while Python makes the others.
+        marks = thread.submit(write_csv, tables.mark_table(run), folder / "mark_stats.csv")
         write_csv(tables.step_table(run), folder / "steps.csv")
         write_csv(breakdown_table(run), folder / "breakdown.csv")
         write_csv(operator_table(run), folder / "operators.csv")
@@ -49,6 +51,7 @@ def write_analysis(out: Path, run: Run, diagnosis: Diagnosis, extras: Extras, la
             write_timeline(folder / "timeline.json", run)
         write_ticket(folder / "ticket.md", run, diagnosis, extras.command, lang)
         write_report(folder / "report.html", run, diagnosis, lang)
+        marks.result()
         write_summary(
             folder / "summary.json", run, diagnosis, lang, sorted(file.name for file in folder.iterdir())
         )
