@@ -47,9 +47,10 @@ def test_noise_that_one_pass_shares_with_its_layers_is_no_uneven_data(judge_simu
     assert found(judge_simulated(Job(ranks=6, noise=0.08, microbatches=2, experts=True))) == []
 
 
-def test_a_slight_shared_jitter_is_no_uneven_data(judge):
-    jitter = 1 + (DATA - 1) / 9
-    assert found(judge(training(forward=100 * jitter, backward=200 * jitter), noise=0.001)) == []
+@pytest.mark.parametrize(("noise", "expected"), [(0.02, []), (0.001, ["data_imbalance"])])
+def test_a_slight_unevenness_counts_only_if_the_passes_move_in_lockstep(judge, noise, expected):
+    slight = 1 + (DATA - 1) / 8
+    assert kinds(judge(training(forward=100 * slight, backward=200 * slight), noise=noise)) == expected
 
 
 def test_occasional_long_batches(judge):

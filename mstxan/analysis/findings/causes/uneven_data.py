@@ -19,6 +19,8 @@ from mstxan.text import Message
 
 _FOLLOWS = 0.5
 """Work follows the data if it correlates so strongly with it."""
+_IN_LOCKSTEP = 0.9
+"""A busy host or a warm card also moves both passes by a few percent, but not in such close proportion."""
 _SECOND_PASS = 0.15
 """Of the work. A forward pass has about a third; a smaller marker may not depend on the data at all."""
 _BEYOND_NOISE = 0.1
@@ -81,14 +83,14 @@ def uneven_passes(load: Workload) -> Iterator[Cause]:
 
 
 def _agreement(load: Workload, first: Floats, second: Floats) -> float | None:
-    """Their correlation, if it is significant and what they share exceeds the spread of healthy cards."""
+    """Their correlation, if it is significant and is more than a busy host would give."""
     agreement = robust.rank_correlation(first, second)
     # A step's micro-batches may share their noise, so they do not count as further samples.
     compared = len(first) - (len(load.peers.groups) if first.shape[2] == 1 else 0)
     if not _is_significant(agreement, compared * (load.steps - 1)):
         return None
     shared_variance = agreement * robust.deviation(first) * robust.deviation(second)
-    return agreement if shared_variance > HEALTHY_SPREAD**2 else None
+    return agreement if shared_variance > HEALTHY_SPREAD**2 or agreement > _IN_LOCKSTEP else None
 
 
 def _is_significant(correlation: float, freedom: int) -> bool:
