@@ -10,12 +10,22 @@ from mstxan.analysis.findings.thresholds import BEYOND_UNKNOWN_SIZES
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.calls import Operation
 from mstxan.model.intervals import run_starts
+from mstxan.model.run import Run
 from mstxan.model.table import MISSING, Floats, Mask
 
 _QUICK = 0.1
 """A low quantile, which unlike the least is not one lucky call."""
+_AT_AN_END = 0.15
+"""A call whose work lies within this share of the range from the least or the most is of the same kind."""
 _PROPORTIONAL = 0.9
 """The correlation from which calls are taken to last in proportion to the work before them."""
+
+
+def absent_ranks(run: Run) -> list[int]:
+    """The ranks that gave no data, or that `--ranks` left out of a group."""
+    return sorted(
+        {rank for ranks in (*run.missing_ranks.values(), *run.call_groups["absent"]) for rank in ranks}
+    )
 
 
 def true_transfers(load: Workload, has_absent: Mask) -> Floats:
@@ -62,7 +72,8 @@ def _from_work_before(load: Workload, is_unknown: Mask, has_absent: Mask) -> Flo
     for _, like in table.groupby(["group", "operation"]):
         work, time = like.groupby("place")[["work", "time"]].median().to_numpy().T
         # Two kinds of call always lie on a line, so there must be a third between them.
-        has_middle = (np.abs(work - (work.max() + work.min()) / 2) < np.ptp(work) / 3).any()
+        place = robust.ratio(work - work.min(), np.ptp(work))
+        has_middle = ((place > _AT_AN_END) & (place < 1 - _AT_AN_END)).any()
         if has_middle and robust.correlation(work, time) > _PROPORTIONAL:
             slope, without_work = np.polyfit(work, time, 1)
             if without_work < slope * work.mean():

@@ -39,7 +39,7 @@ class Overrides:
 
 
 @dataclass(frozen=True)
-class Basis:
+class RoleSchedule:
     load: Workload
     why_rough: str | None = None
     """None if matched calls are replayed."""
@@ -49,7 +49,7 @@ def why_not_replay(run: Run, judged: JudgedSteps, markers: MarkerNames, override
     # Ranks with only the step table have no segments. A few are left unjudged; many decide for all.
     with_segments = len(np.unique(judged.locate(run.segments)[1]))
     if with_segments <= _LEAST_REPLAYED_SHARE * judged.present.any(axis=1).sum():
-        return "summary" if basis_of(run) is breakdown.Basis.SUMMARY else "totals"
+        return "summary" if basis_of(run) is breakdown.RoleSchedule.SUMMARY else "totals"
     if (overrides.wait & ~markers.is_call).any() or (overrides.work & markers.is_call).any():
         return "overridden"
     matched_members = run.calls["member"].to_numpy()[run.matches["call"].to_numpy()]
@@ -57,7 +57,7 @@ def why_not_replay(run: Run, judged: JudgedSteps, markers: MarkerNames, override
     return None if has_matches or len(judged.members) == 1 else "no_calls"
 
 
-def replayed_basis(run: Run, judged: JudgedSteps, markers: MarkerNames, overrides: Overrides) -> Basis:
+def replayed_basis(run: Run, judged: JudgedSteps, markers: MarkerNames, overrides: Overrides) -> RoleSchedule:
     peers = find_peers(run, judged)
     schedule = measured_schedule(run, judged)
     if run.platform == "cpu":
@@ -69,12 +69,12 @@ def replayed_basis(run: Run, judged: JudgedSteps, markers: MarkerNames, override
     load = _workload(run, judged, peers, markers, schedule)
     if run.platform != "cpu" and (stretch := launching_stretch(load)).max() > 1:
         load = replace(load, stretch=stretch)
-    return Basis(load)
+    return RoleSchedule(load)
 
 
 def rough_basis(
     run: Run, judged: JudgedSteps, markers: MarkerNames, overrides: Overrides, why: str
-) -> Basis | None:
+) -> RoleSchedule | None:
     """None if nothing was timed."""
     named = markers.matching(hints.WAIT) & ~overrides.work
     waits = markers.with_descendants(overrides.wait) & (overrides.wait | ~overrides.work) | named
@@ -85,7 +85,7 @@ def rough_basis(
 
     column, marker = load.columns.of_segment, schedule.segments.marker
     is_work = np.bincount(column, overrides.work[marker], len(load.columns)) > 0
-    return Basis(without_waiting(load, is_work), why)
+    return RoleSchedule(without_waiting(load, is_work), why)
 
 
 def _workload(

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -59,7 +60,7 @@ def diagnose(
         for cause, cost in role.costs
     ]
     shares = sorted((entry for entry in shares if entry[0] >= LEAST_COST), key=lambda entry: -entry[0])
-    findings = [as_finding(role.load, cause, min(share, 0.999)) for share, cause, role in shares]
+    findings = [as_finding(role.load, cause, share) for share, cause, role in shares]
     fixed_times = None
     for _, cause, role in shares[:1]:
         if not role.basis.why_rough:
@@ -70,6 +71,11 @@ def diagnose(
     bubble_percent = _bubble_percent(roles)
     waiting = _waiting_names(markers, roles)
     bottlenecks = find_bottlenecks(run, bubble_percent, waiting)
+    if findings:
+        see_findings = Message("findings.waiting_advice")
+        bottlenecks = [
+            replace(each, advice=see_findings) if each.kind == "waiting" else each for each in bottlenecks
+        ]
     options = [("--work", work), ("--wait", wait), *(("--what-if", pattern) for _, pattern, _ in what_ifs)]
     unjudged = [limit for role in roles for limit in limits(role.basis)] + list(_unmatched(markers, options))
     if not roles:

@@ -12,6 +12,8 @@ from mstxan.model.settings import UNSET
 from mstxan.model.table import Ints
 from mstxan.text import Message
 
+_HIGHEST_COST = 99.9
+"""No cure leaves a step of no length."""
 _MOST_SETTINGS = 3
 _PER_RANK_KINDS = ("slow_device", "slow_host", "slow_rank", "dataloader_stall", "stall", "slow_collective")
 
@@ -30,7 +32,7 @@ def as_finding(load: Workload, cause: Cause, cost_share: float) -> Finding:
         devices=sorted({device for device in members["device"].tolist() if device >= 0}),
         marker=load.markers.names[cause.marker] or None,
         layer=_layer(load, cause),
-        cost_percent=round(100 * float(cost_share), 1),
+        cost_percent=min(round(100 * float(cost_share), 1), _HIGHEST_COST),
         steps_affected=steps_in(cause.hit),
         steps_judged=load.steps,
         title=cause.title,

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from mstxan.analysis.findings import hints
-from mstxan.analysis.findings.basis import Basis
-from mstxan.analysis.findings.cause import in_role, members_of, which_ranks
-from mstxan.analysis.findings.thresholds import FEWEST_PEERS_FOR_ONE_STEP, FEWEST_STEPS, SIZEABLE_SHARE
+from mstxan.analysis.findings.basis import RoleSchedule
+from mstxan.analysis.findings.cause import in_role, members_of, which_ranks, which_steps
+from mstxan.analysis.findings.outliers import steadily_slow
+from mstxan.analysis.findings.thresholds import (
+    FEWEST_PEERS_FOR_ONE_STEP,
+    FEWEST_STEPS,
+    HEALTHY_SPREAD,
+    SIZEABLE_SHARE,
+)
 from mstxan.analysis.findings.workload import Workload
 from mstxan.text import Message, numbers_text
 
@@ -19,11 +26,15 @@ def has_peers(load: Workload) -> bool:
     return bool(load.present.sum(axis=0).max() > 1)
 
 
+def has_work(load: Workload) -> bool:
+    return bool(np.nanmean(load.work) >= SIZEABLE_SHARE * np.nan_to_num(load.judged.duration).mean())
+
+
 def is_timed(load: Workload) -> bool:
     return not np.isnan(load.judged.duration).all()
 
 
-def limits(basis: Basis) -> list[Message]:
+def limits(basis: RoleSchedule) -> list[Message]:
     load = basis.load
     return [
         in_role(load, Message(f"findings.unjudged.{name}", **values))
@@ -37,6 +48,15 @@ def _of_ranks(load: Workload) -> Iterator[tuple[str, dict[str, object]]]:
         yield "one_rank", {}
     elif not is_judged.all():
         yield "ranks", {"ranks": which_ranks(load, ~is_judged)}
+    lacks_steps = is_judged & ~load.present.all(axis=1)
+    if lacks_steps.any():
+        yield (
+            "lacks_steps",
+            {
+                "ranks": which_ranks(load, lacks_steps),
+                "steps": which_steps(load, ~load.present & is_judged[:, None]),
+            },
+        )
     if load.judged.warm_up:
         yield "warm_up", {"steps": numbers_text(load.judged.warm_up)}
     if (load.judged.weights > 1).any():
@@ -44,7 +64,7 @@ def _of_ranks(load: Workload) -> Iterator[tuple[str, dict[str, object]]]:
         yield "sampled", {"steps": steps, "count": load.steps, "total": int(load.judged.weights.sum())}
 
 
-def _of_evidence(basis: Basis) -> Iterator[tuple[str, dict[str, object]]]:
+def _of_evidence(basis: RoleSchedule) -> Iterator[tuple[str, dict[str, object]]]:
     load, peers = basis.load, basis.load.peers
     if basis.why_rough:
         yield f"rough.{basis.why_rough}", {}
@@ -54,8 +74,12 @@ def _of_evidence(basis: Basis) -> Iterator[tuple[str, dict[str, object]]]:
         yield "two_steps", {}
     if load.judged.by_order:
         yield "renumbered", {}
-    if np.nanmean(load.work) < SIZEABLE_SHARE * np.nan_to_num(load.judged.duration).mean():
+    if not has_work(load):
         yield "no_work", {}
+    is_quick = steadily_slow(replace(load.fit, level=-load.fit.level), peers, least=2 * HEALTHY_SPREAD)
+    if is_quick.any():
+        percent = -100 * float(np.expm1(load.fit.level[is_quick].mean()))
+        yield "quick", {"ranks": which_ranks(load, is_quick), "percent": percent}
     if not is_timed(load):
         yield "untimed", {}
     if (peers.sizes == 1).any():

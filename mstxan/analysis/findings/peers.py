@@ -12,6 +12,7 @@ import pandas as pd
 from mstxan.analysis.findings import robust
 from mstxan.analysis.findings.thresholds import LEAST_COST
 from mstxan.analysis.replay.judged_steps import JudgedSteps
+from mstxan.model.calls import Operation
 from mstxan.model.run import Run
 from mstxan.model.table import MISSING, Floats, Ints
 
@@ -67,6 +68,10 @@ def find_peers(run: Run, judged: JudgedSteps) -> Peers:
     stage = judged.members["stage"].to_numpy(np.int64)
     if (stage >= 0).any():
         return Peers.of(stage)
+    operations = run.calls["operation"].to_numpy()
+    if len(operations) and not (operations >= Operation.SEND).any():
+        # Calls were recorded, and no stage would do without sending or receiving.
+        return Peers.of(stage)
     stage = _stages_by_markers(run, judged)
     return Peers.of(stage, inferred=bool(stage.any()))
 
@@ -92,22 +97,17 @@ def _stages_by_markers(run: Run, judged: JudgedSteps) -> Ints:
     signature = signature[signature.min(axis=1) < signature.max(axis=1)]
     if not len(signature):
         return stage
-    _, first, kind = np.unique(signature.T, axis=0, return_index=True, return_inverse=True)
-    kind = kind.ravel()
-    sizes = np.bincount(kind)
+    kind = np.unique(signature.T, axis=0, return_inverse=True)[1].ravel()
     runs = np.diff(np.flatnonzero(np.diff(kind, prepend=MISSING, append=MISSING)))
-    # The first and last stages differ from those between, and so show the size of them all.
-    has_ends = len(runs) == 3 and runs[0] == runs[2] and runs[1] % runs[0] == 0
+    # Stages are equal runs of ranks. The middle ones look alike, so the first shows the size of them all.
+    size = runs[0]
+    is_pipeline = runs[-1] == size and not (runs % size).any()
+    # With few ranks to a stage, ends that look alike are more likely ranks with a task of their own.
+    is_pipeline = is_pipeline and (len(runs) == kind.max() + 1 or (len(runs) == 3 and size > 1))
     # One rank with a marker more or fewer, such as rank 0 logging, is no stage.
-    is_one_odd_rank = len(sizes) == 2 and sizes.min() == 1
-    if has_ends and not is_one_odd_rank:
-        inferred = np.arange(len(kind)) // runs[0]
-    elif is_one_odd_rank or (sizes % sizes.min()).any():
-        return stage
-    else:
-        inferred = first[kind]
-    if len(np.unique(inferred)) <= _MOST_INFERRED:
-        stage[has_steps] = inferred
+    is_one_odd_rank = len(runs) == 2 and size == 1
+    if is_pipeline and not is_one_odd_rank and len(kind) // size <= _MOST_INFERRED:
+        stage[has_steps] = np.arange(len(kind)) // size
     return stage
 
 

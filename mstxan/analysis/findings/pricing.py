@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mstxan.analysis.findings.basis import Basis
+from mstxan.analysis.findings.basis import RoleSchedule
 from mstxan.analysis.findings.cause import Cause
 from mstxan.analysis.findings.causes import CAUSES
 from mstxan.analysis.findings.workload import Workload
@@ -22,7 +22,7 @@ from mstxan.model.table import MISSING, Mask
 class Priced:
     """One role's results. Times are ns per step."""
 
-    basis: Basis
+    basis: RoleSchedule
     replayed: Replayed
     step_time: float
     """Of the unedited replay."""
@@ -50,7 +50,7 @@ def find_causes(load: Workload) -> tuple[list[Cause], Schedule]:
     return causes, load.schedule
 
 
-def price(basis: Basis, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
+def price(basis: RoleSchedule, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
     """A cause costs what its cure saves once all other causes are cured. Otherwise one would hide another."""
     load = basis.load
     schedule = load.schedule

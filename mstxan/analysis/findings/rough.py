@@ -11,12 +11,16 @@ import numpy as np
 from mstxan.analysis.findings import columns, hints, robust
 from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
+from mstxan.analysis.replay.buckets import WIDER_IF_OVERLAPPED
 from mstxan.analysis.replay.from_totals import filled_to_step_time
 from mstxan.model.table import Floats, Mask
 
 _CANCELS = -0.5
 """The correlation with the other work below which a marker is one side of a wait."""
 _TOGETHER = 0.95
+"""The correlation over ranks from which two markers are passes over the same layers."""
+_LARGE = 0.25
+"""Of the longest marker."""
 _FORWARD_BONUS = 2.0
 """A forward pass comes first, so it is the side that others wait for, unless the data is clear."""
 _WIDER = 3.0
@@ -70,7 +74,11 @@ def _beside_calls(load: Workload, pool: list[int]) -> list[int]:
         for column in pool
     }
     others = [spread[column] for column in pool if column not in holders]
-    return [column for column in pool if column in holders and others and spread[column] > 2 * others[0]]
+    return [
+        column
+        for column in pool
+        if column in holders and others and spread[column] > WIDER_IF_OVERLAPPED * others[0]
+    ]
 
 
 def _against_the_passes(load: Workload, pool: list[int]) -> list[int]:
@@ -126,5 +134,5 @@ def _restless(load: Workload, pool: list[int]) -> list[int]:
     }
     time = {column: np.nansum(load.time[column]) for column in pool}
     # An optimizer is steady even when the data is uneven, so only large markers set the standard.
-    steadiest = min(swing[column] for column in pool if time[column] >= max(time.values()) / 4)
+    steadiest = min(swing[column] for column in pool if time[column] >= _LARGE * max(time.values()))
     return [column for column in pool if swing[column] > _WIDER * steadiest > 0]

@@ -11,6 +11,8 @@ from mstxan.model.table import Floats, Mask
 
 LEAST_SPIKE = 1.5 * HEALTHY_SPREAD
 """Of a step's work. Any host's scheduler causes shorter ones."""
+LEAST_COMMON_SPIKE = 0.5
+"""The same, if most ranks share it: they all feel shorter hiccups of the machine, storage or network."""
 _APART = 2.0
 """Real noise has a long tail. Spikes count only if the least of them is so many times the rest's largest."""
 _STEADYING = 0.25

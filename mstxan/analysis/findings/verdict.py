@@ -5,13 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
+from mstxan.analysis.collectives import call_times
+from mstxan.analysis.findings.absent import absent_ranks
 from mstxan.analysis.findings.cause import ranks_text
-from mstxan.analysis.findings.limits import has_peers
+from mstxan.analysis.findings.limits import has_peers, has_work
 from mstxan.analysis.findings.thresholds import FEWEST_STEPS
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.diagnosis import Bottleneck, Finding
 from mstxan.model.run import Run
 from mstxan.text import Message
+
+_MOSTLY_LAST = 0.75
+"""Of the waiting. Between two healthy ranks, each is last for about half."""
 
 
 def verdict(
@@ -26,8 +31,11 @@ def verdict(
     # Waiting for late peers is what the findings explain, and totals do not split it from communication.
     explained = ("waiting", "communication") if rough else ("waiting",)
     rivals = [bottleneck for bottleneck in bottlenecks if not findings or bottleneck.kind not in explained]
-    missing = sorted({rank for ranks in run.missing_ranks.values() for rank in ranks})
-    stragglers = _found(findings, rough) if findings else _none_found(loads, bool(missing))
+    missing = absent_ranks(run)
+    if findings:
+        stragglers = _found(findings, rough)
+    else:
+        stragglers = _latecomer(run, bottlenecks) or _none_found(loads, bool(missing))
     sentences = [stragglers]
     if rivals:
         bottleneck = rivals[0].title
@@ -47,8 +55,22 @@ def _found(findings: Sequence[Finding], rough: bool) -> Message:
     return Message(f"findings.verdict.{form}", title=top.title, cost=cost, more=len(findings) - 1)
 
 
+def _latecomer(run: Run, bottlenecks: Sequence[Bottleneck]) -> Message | None:
+    """The rank that much waiting is for, although no cause could be shown."""
+    if not any(bottleneck.kind == "waiting" for bottleneck in bottlenecks):
+        return None
+    calls = call_times(run)
+    waiting = calls[calls["last_rank"] >= 0].groupby("last_rank")["waiting"].sum()
+    share = waiting.max() / max(calls["waiting"].sum(), 1)
+    if not share > _MOSTLY_LAST:
+        return None
+    return Message(
+        "findings.verdict.latecomer", rank=int(waiting.index[int(waiting.argmax())]), percent=100 * share
+    )
+
+
 def _none_found(loads: Sequence[Workload], has_missing_ranks: bool) -> Message:
-    compared = [load for load in loads if has_peers(load)]
+    compared = [load for load in loads if has_peers(load) and has_work(load)]
     if not compared:
         return Message("findings.verdict.unjudged")
     if all(load.steps < FEWEST_STEPS for load in compared):

@@ -22,7 +22,7 @@ from mstxan.model.table import Floats, Ints, Mask
 _BUCKETED = (Operation.ALL_REDUCE, Operation.REDUCE_SCATTER, Operation.ALL_GATHER)
 _QUEUED = 0.05
 """A call that starts within this share of the previous call's length after its end was waiting behind it."""
-_WIDER = 2.0
+WIDER_IF_OVERLAPPED = 2.0
 """Chains overlap if ranks differ so many times more between their calls than in the work before them."""
 _PRIOR_WEIGHT = 0.1
 """A rank's pace is that of the pass before its first call, steadied by this much of its earlier work."""
@@ -101,7 +101,7 @@ def _overlaps(schedule: Schedule, chains: _Chains) -> Mask:
     )
     by_step = table.groupby([chains.kind[firsts], calls.step[chains.call[firsts]]])
     spread = (1 - by_step.min() / by_step.max()).fillna(0).groupby(level=0).median()
-    overlaps = spread["between"] > _WIDER * spread[["in_pass", "in_step"]].max(axis=1)
+    overlaps = spread["between"] > WIDER_IF_OVERLAPPED * spread[["in_pass", "in_step"]].max(axis=1)
     return np.isin(chains.kind, spread.index[overlaps])
 
 

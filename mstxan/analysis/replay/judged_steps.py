@@ -16,6 +16,8 @@ from mstxan.model.table import MISSING, Floats, Ints, Mask
 
 _LEAST_COVERAGE = 0.25
 """A step that fewer than this share of the members have is too thin to compare."""
+_FEWEST_COMPLETE = 5
+"""As many steps as every cause can be judged on."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,10 @@ def line_up_steps(run: Run, role: str) -> JudgedSteps | None:
     numbers = by_cell("step", NO_STEP)
     coverage = (numbers != NO_STEP).sum(axis=0)
     kept = coverage >= _LEAST_COVERAGE * coverage.max()
+    # A member's absence would look like a change in the others' waiting, so such steps go if most remain.
+    is_complete = coverage == coverage.max()
+    if is_complete.sum() >= max(kept.sum() / 2, _FEWEST_COMPLETE):
+        kept = is_complete
     is_warm_up = by_cell("warm_up", False).any(axis=0)
     # A step that is cut short on one rank holds up the others, so it is left out for all.
     is_whole = kept & ~is_warm_up & ~by_cell("cut", False).any(axis=0)
@@ -132,12 +138,12 @@ def _only_sampled(judged: JudgedSteps, sampled_steps: pd.DataFrame) -> JudgedSte
 
 
 def _positions(member: Ints, number: Ints) -> tuple[Ints, bool]:
-    """By number, unless some member shares under half of its steps with most others; then by order."""
+    """By number, unless under half of some member's steps are among the usual ones; then by order."""
     step = np.unique(number, return_inverse=True)[1]
     counts = np.bincount(member)
-    is_common = np.bincount(step)[step] > np.count_nonzero(counts) / 2
-    expected = np.minimum(counts, np.median(counts))
-    if (np.bincount(member, is_common) >= expected / 2).all():
+    best_covered = np.bincount(member, np.bincount(step)[step]).argmax()
+    is_usual = np.isin(step, step[member == best_covered])
+    if (np.bincount(member, is_usual) >= np.minimum(counts, counts[best_covered]) / 2).all():
         return step, False
     firsts = np.cumsum(counts) - counts
     return np.arange(len(member)) - firsts[member], True

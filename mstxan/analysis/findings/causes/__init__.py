@@ -18,6 +18,7 @@ from mstxan.analysis.findings.causes import (
     slow_ranks,
     stages,
     step_change,
+    transfer_stalls,
     uneven_data,
 )
 from mstxan.analysis.findings.workload import Workload
@@ -35,4 +36,5 @@ CAUSES: tuple[Callable[[Workload], Iterator[Cause]], ...] = (
     uneven_data.uneven_passes,
     links.slow_links,
     late_peer.late_peer,
+    transfer_stalls.stalled_transfers,
 )

@@ -24,6 +24,7 @@ from mstxan.text import Message, duration_text
 
 _STEADY_SHARE = 0.25
 """The steadiest so much of the work shows how far ranks differ for other reasons. An optimizer has less."""
+_USUALLY = 0.75
 _FEWEST_CALLS = 8
 """With one or two steps, only so many uneven calls in each tell routing from jitter."""
 
@@ -137,7 +138,7 @@ def _fixed_ranks(excess: Floats) -> Mask:
     """The members that are hot in three calls of four, and by half as much as the hottest is."""
     by_call = excess.reshape(len(excess), -1)
     typical = robust.median(robust.largest(by_call))
-    fixed: Mask = robust.quantile(by_call, 0.25, axis=1) > typical / 2
+    fixed: Mask = robust.quantile(by_call, 1 - _USUALLY, axis=1) > typical / 2
     return fixed
 
 

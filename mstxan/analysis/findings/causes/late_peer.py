@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from mstxan.analysis.findings import charts, robust
-from mstxan.analysis.findings.absent import true_transfers
-from mstxan.analysis.findings.cause import Cause, in_role, ranks_text, steps_in
+from mstxan.analysis.findings.absent import absent_ranks, true_transfers
+from mstxan.analysis.findings.cause import Cause, in_role, ranks_text, which_steps
 from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.schedule import Edit
@@ -34,7 +34,7 @@ def late_peer(load: Workload) -> Iterator[Cause]:
     waited = load.add_up_calls(exposed)
 
     # Some healthy rank always comes last, by up to the cards' spread and their noise.
-    absent = len(load.run.missing_ranks.get(load.judged.role, ()))
+    absent = len(absent_ranks(load.run))
     usual_lead = HEALTHY_SPREAD + critical_score(absent) * load.fit.noise
     is_held = robust.mean(waited, axis=1) > usual_lead * load.typical_work
     if not is_held.any():
@@ -55,8 +55,7 @@ def late_peer(load: Workload) -> Iterator[Cause]:
             "findings.late_peer.evidence",
             waiting=ranks_text(load.ranks[is_held].tolist()),
             time=duration_text(waited[hit].mean()),
-            affected=steps_in(hit),
-            judged=load.steps,
+            steps=which_steps(load, hit),
         ),
         advice=Message("findings.late_peer.advice", ranks=ranks_text(list(ranks))),
         chart=charts.by_rank(load, waited, hit, "absent"),

@@ -17,16 +17,13 @@ from mstxan.analysis.findings.cause import (
     which_steps,
     who,
 )
-from mstxan.analysis.findings.spikes import find_spikes
+from mstxan.analysis.findings.spikes import LEAST_COMMON_SPIKE, find_spikes
 from mstxan.analysis.findings.thresholds import FEWEST_STEPS, HEALTHY_SPREAD
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.schedule import Edit
 from mstxan.model.breakdown import HostActivity
 from mstxan.model.table import Floats, Mask
 from mstxan.text import Message, duration_text
-
-_LEAST_COMMON_STALL = 0.5
-"""Of a step's work. All ranks share shorter hiccups of the machine, the storage or the batch."""
 
 
 def recorded_collections(load: Workload) -> Iterator[Cause]:
@@ -51,7 +48,7 @@ def lone_spikes(load: Workload) -> Iterator[Cause]:
         spikes[columns.INPUT] = 0
     length = spikes.sum(axis=0)
     is_common = (length > 0).sum(axis=0) > load.present.sum(axis=0) / 2
-    spikes[:, :, is_common & (robust.median(length) < _LEAST_COMMON_STALL * load.typical_work)] = 0
+    spikes[:, :, is_common & (robust.median(length) < LEAST_COMMON_SPIKE * load.typical_work)] = 0
 
     hit = spikes.sum(axis=0) > 0
     wandering = hit & ~is_common & (spikes[columns.INPUT] == 0)

@@ -28,6 +28,8 @@ from mstxan.text import Message, duration_text
 
 _INPUT_MARGIN = 1.5
 """Input that is slower by at most this much more than the rank's other host work has the same cause."""
+_QUICK_STEPS = 0.25
+"""A rank that is still slow at this quantile of its steps is slow throughout."""
 _MOST_EXAMINED = 8
 
 
@@ -35,9 +37,8 @@ def slow_ranks(load: Workload) -> Iterator[Cause]:
     """Members that are slow throughout, in all of their work or in one marker."""
     fit = load.fit
     # A member that is slow only in some steps is left to `slow_steps`, which says in which.
-    is_intermittent = members_of(_slow_steps(load)) & (
-        robust.quantile(fit.rise, 0.25, axis=1) < fit.level / 2
-    )
+    may_be_intermittent = members_of(_slow_steps(load)) | (load.steps < FEWEST_STEPS)
+    is_intermittent = may_be_intermittent & (robust.quantile(fit.rise, _QUICK_STEPS, axis=1) < fit.level / 2)
     slow = _with_rest_of_host(load, steadily_slow(fit, load.peers) & ~is_intermittent)
     target = _at_peers_pace(load, load.present & slow[:, None])
     level = _level_in_steady_marker(load)
@@ -46,7 +47,7 @@ def slow_ranks(load: Workload) -> Iterator[Cause]:
     for column in load.sizeable_columns[:_MOST_EXAMINED]:
         # The offset keeps a marker that the peers lack comparable.
         fit = fit_peers(load.time[column] + LEAST_COST * load.typical_work, load.peers)
-        in_marker = steadily_slow(fit, load.peers, least=PLAIN_EXCESS) & ~slow
+        in_marker = steadily_slow(fit, load.peers, least=PLAIN_EXCESS) & ~slow & ~is_intermittent
         if in_marker.any():
             usual = _at_peers_pace(load, load.present & in_marker[:, None])
             target[column, in_marker] = usual[column, in_marker]
@@ -81,7 +82,7 @@ def _slow_steps(load: Workload) -> Mask:
     if load.steps < FEWEST_STEPS or not fit.freedom:
         return np.zeros_like(load.present)
     rise = _rise(load)
-    rise -= robust.quantile(rise, 0.25, axis=1).clip(min=0)[:, None]
+    rise -= robust.quantile(rise, _QUICK_STEPS, axis=1).clip(min=0)[:, None]
     # The fit's own noise is inflated by the very steps that are looked for.
     noise = min(fit.noise, robust.deviation(np.diff(rise, axis=1)))
     least = max(critical_score(rise.size, fit.freedom) * noise, LEAST_SPIKE)

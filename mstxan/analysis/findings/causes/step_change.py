@@ -41,7 +41,7 @@ def slower_from_some_step(load: Workload) -> Iterator[Cause]:
     if load.steps <= 2 * _FEWEST_ON_EACH_SIDE or load.follows_batches:
         return
     calls = load.schedule.calls
-    transfer = load.add_up_calls(calls.exposed_transfer)
+    transfer = load.add_up_calls(_measured_transfer(load))
     busy = load.time[columns.ESTIMATED :].sum(axis=0) + transfer
     series = _common(busy)
     ramp = _best_ramp(series)
@@ -55,15 +55,14 @@ def slower_from_some_step(load: Workload) -> Iterator[Cause]:
     cure = _cure(load, shape, transfer)
     location = locate(load, cure)
     is_in_transfer = _fit(_common(transfer), shape)[1] > rise / 2
+    longest_call = int(load.markers.add_up(calls.marker, calls.transfer).argmax())
     form = "at_once" if ramp.until == ramp.since + 1 else "gradually"
     step = int(load.judged.labels[ramp.since + 1])
     yield Cause(
         kind="step_change",
         hit=load.present & (shape > 0),
         cure=cure,
-        marker=int(np.bincount(calls.marker + 1, calls.transfer).argmax()) - 1
-        if is_in_transfer
-        else location.marker,
+        marker=longest_call if is_in_transfer else location.marker,
         title=in_role(load, Message(f"findings.step_change.title.{form}", step=step)),
         evidence=Message(
             "findings.step_change.evidence",
@@ -75,6 +74,17 @@ def slower_from_some_step(load: Workload) -> Iterator[Cause]:
         advice=Message("findings.step_change.advice", step=step),
         chart=charts.over_steps(load, {"typical": series}, "busy"),
     )
+
+
+def _measured_transfer(load: Workload) -> Floats:
+    """By call, as far as it is exposed. If some may be waiting for an absent rank, none is counted."""
+    calls = load.schedule.calls
+    measured = np.append(load.run.calls["transfer"].to_numpy(), np.nan)[calls.row]
+    exposed = np.where(
+        (calls.row < 0) | (calls.blocked == 0), calls.exposed_transfer, np.minimum(measured, calls.blocked)
+    )
+    is_known = load.present.all() and not np.isnan(exposed).any()
+    return exposed if is_known else np.zeros(len(exposed))
 
 
 def _common(values: Floats) -> Floats:

@@ -1,0 +1,73 @@
+"""stall and late_peer: a call that is far longer in a few steps than in the others, with every rank there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from mstxan.analysis.findings import charts, robust
+from mstxan.analysis.findings.cause import Cause, in_role, members_of, ranks_text, which_ranks, which_steps
+from mstxan.analysis.findings.spikes import LEAST_COMMON_SPIKE, stands_apart
+from mstxan.analysis.findings.thresholds import FEWEST_STEPS
+from mstxan.analysis.findings.workload import Workload
+from mstxan.analysis.replay.schedule import Edit
+from mstxan.model.calls import Operation
+from mstxan.model.table import Floats
+from mstxan.text import Message, duration_text
+
+
+def stalled_transfers(load: Workload) -> Iterator[Cause]:
+    """The network stalled, or else a member of the group of which there is no capture."""
+    if load.steps < FEWEST_STEPS or load.follows_batches:
+        return
+    calls = load.schedule.calls
+    least = LEAST_COMMON_SPIKE * load.typical_work
+    # A receive from an absent rank waits for whatever delays the pipeline, so only collectives count.
+    is_long = (calls.exposed_transfer > least) & (calls.operation < Operation.SEND) & (calls.row >= 0)
+    if not is_long.any():
+        return
+    excess = np.where(is_long, np.minimum(_excess(load), calls.blocked), 0)
+    delay = np.nan_to_num(load.add_up_calls(excess))
+    hit = stands_apart(delay / least)
+    excess *= hit[calls.member, calls.step]
+    if not excess.any():
+        return
+
+    worst = int(excess.argmax())
+    absent = tuple(load.run.call_groups["absent"].iloc[calls.group[worst]]) if calls.group[worst] >= 0 else ()
+    values = {
+        "name": load.markers.names[calls.marker[worst]],
+        "steps": which_steps(load, hit),
+        "waiting": which_ranks(load, members_of(hit)),
+        "absent": ranks_text(list(absent)),
+        "time": duration_text(calls.transfer[worst]),
+        "usual": duration_text(calls.transfer[worst] - excess[worst]),
+    }
+    form = "absent" if absent else "transfer"
+    yield Cause(
+        kind="late_peer" if absent else "stall",
+        hit=hit,
+        cure=Edit(transfer=1 - np.nan_to_num(robust.ratio(excess, calls.transfer))),
+        marker=int(calls.marker[worst]),
+        ranks=absent or None,
+        title=in_role(load, Message(f"findings.stall.{form}.title", **values)),
+        evidence=Message(f"findings.stall.{form}.evidence", **values),
+        advice=Message(f"findings.stall.{form}.advice", **values),
+        chart=charts.slowest_by_step(load, load.add_up_calls(calls.exposed_transfer), "transfers"),
+    )
+
+
+def _excess(load: Workload) -> Floats:
+    """By call: over the median of the calls at its place in the step. A call of a few steps only has none."""
+    calls = load.schedule.calls
+    table = pd.DataFrame({"member": calls.member, "step": calls.step, "marker": calls.marker})
+    table["place"] = table.groupby(["member", "step", "marker"]).cumcount()
+    usual = (
+        pd.Series(calls.transfer)
+        .groupby([table["member"], table["marker"], table["place"]])
+        .transform("median")
+    )
+    excess: Floats = (calls.transfer - usual.to_numpy()).clip(min=0)
+    return excess

@@ -1,0 +1,90 @@
+"""Ranks that lack steps, differ in their markers, or were left out."""
+
+import json
+
+import pytest
+
+from tests.findings.lockstep import Meet, Work, analyzed, cells, found, training, write_job
+
+
+def slow(*ranks, shape=(6, 10), **others):
+    pace = cells(1, 1.3, list(ranks), shape=shape)
+    return training(forward=100 * pace, backward=200 * pace, **others)
+
+
+def edit_steps(folder, rank, keep=range(10), shift=0):
+    """Keep only some of a rank's steps, and renumber them."""
+    path = folder / f"rank{rank}.pt.trace.json"
+    trace = json.loads(path.read_text())
+    steps = [event for event in trace["traceEvents"] if event["name"].startswith("ProfilerStep")]
+    first, last = steps[keep[0]], steps[keep[-1]]
+    for number, step in enumerate(steps):
+        step["name"] = f"ProfilerStep#{number + shift}"
+    end = last["ts"] + last["dur"] - 1
+    trace["traceEvents"] = [event for event in trace["traceEvents"] if first["ts"] <= event["ts"] < end]
+    path.write_text(json.dumps(trace))
+
+
+@pytest.mark.parametrize("meet", [Meet(), Meet("", inside="grad_sync")], ids=["calls", "totals"])
+def test_ranks_with_a_task_of_their_own_are_no_pipeline(judge, meet):
+    phases = [*slow(2, meet=meet), Work("log", cells(0, 3, [0, 5]))]
+    assert found(judge(phases)) == [("slow_rank", [2])]
+
+
+def test_a_slow_rank_that_lacks_a_few_steps_is_priced_on_the_others(tmp_path):
+    write_job(tmp_path, slow(1))
+    edit_steps(tmp_path, 1, range(7))
+    (finding,) = analyzed(tmp_path)["findings"]
+    assert (finding["ranks"], finding["steps_judged"]) == ([1], 7)
+    assert finding["cost_percent"] == pytest.approx(21.7, abs=1)
+
+
+@pytest.mark.parametrize("keep", [range(3), range(7, 10)])
+def test_a_slow_rank_that_lacks_most_steps_is_no_change_of_the_job(tmp_path, keep):
+    write_job(tmp_path, slow(1))
+    edit_steps(tmp_path, 1, keep)
+    summary = analyzed(tmp_path)
+    assert found(summary) == [("slow_rank", [1])]
+    assert [
+        text for text in summary["unjudged"] if "missing from rank 1" in text or "disagree" in text
+    ] == summary["unjudged"][:1]
+
+
+def test_step_numbers_that_disagree_are_lined_up_by_order(tmp_path):
+    write_job(tmp_path, slow(1))
+    edit_steps(tmp_path, 1, shift=500)
+    summary = analyzed(tmp_path)
+    assert found(summary) == [("slow_rank", [1])]
+    assert any("matched by their order" in text for text in summary["unjudged"])
+
+
+def test_ranks_that_were_left_out_are_in_the_verdict(judge):
+    assert "no data from ranks 0-1" in judge(slow(1), {"ranks": "2-5"})["verdict"]
+
+
+def test_most_ranks_being_slow_is_remarked_on(judge):
+    summary = judge(slow(0, 1, 2, 3, 4))
+    assert found(summary) == []
+    assert "less on rank 5" in summary["unjudged"][0]
+
+
+def test_a_rank_that_is_late_in_one_of_two_steps_is_named_without_a_cause(judge):
+    summary = judge(training(forward=cells(100, 900, [1], [1], shape=(6, 2))), shape=(6, 2))
+    assert found(summary) == []
+    assert "Rank 1 comes last for" in summary["verdict"]
+    assert "No straggler" not in summary["verdict"]
+
+
+def test_nothing_is_judged_if_everything_is_waiting(judge):
+    assert "too little here" in judge(slow(1, meet=Meet("", inside="sync")), {"wait": "."})["verdict"]
+
+
+def test_a_stall_of_the_network(judge):
+    summary = judge(training(meet=Meet(transfer=cells(2, 900, steps=[4]))))
+    (finding,) = summary["findings"]
+    assert (finding["kind"], finding["steps"], finding["marker"]) == ("stall", [4], "gloo:all_reduce")
+    assert finding["cost_percent"] == pytest.approx(100 * 89.8 / summary["step"], abs=0.3)
+
+
+def test_an_absent_rank_that_stalls_once(judge):
+    assert found(judge(training(forward=cells(100, 900, [1], [4])), absent=[1])) == [("late_peer", [1])]
