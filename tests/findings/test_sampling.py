@@ -9,7 +9,7 @@ from mstxan.simulate import Fault, Job, simulate
 
 FAULTS = {
     "slow_device": Fault("slow_device", (5,)),
-    "stall": Fault("stall", (2,), size=0.2, step=3),
+    "stall": Fault("stall", (2,), size=0.2, step=8),
 }
 
 

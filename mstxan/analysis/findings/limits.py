@@ -18,7 +18,8 @@ from mstxan.analysis.findings.thresholds import (
     SIZEABLE_SHARE,
 )
 from mstxan.analysis.findings.workload import Workload
-from mstxan.text import Message, numbers_text
+from mstxan.analysis.replay.judged_steps import JudgedSteps
+from mstxan.text import Message, duration_text, numbers_text
 
 
 def has_peers(load: Workload) -> bool:
@@ -60,8 +61,18 @@ def _of_ranks(load: Workload) -> Iterator[tuple[str, dict[str, object]]]:
     if load.judged.warm_up:
         yield "warm_up", {"steps": numbers_text(load.judged.warm_up)}
     if (load.judged.weights > 1).any():
-        steps = numbers_text(load.judged.labels.tolist())
-        yield "sampled", {"steps": steps, "count": load.steps, "total": int(load.judged.weights.sum())}
+        yield "sampled", _described_sample(load.judged)
+
+
+def _described_sample(judged: JudgedSteps) -> dict[str, object]:
+    durations = np.nan_to_num(judged.duration).max(axis=0)
+    return {
+        "steps": numbers_text(judged.labels.tolist()),
+        "count": len(judged.weights),
+        "total": int(judged.weights.sum()),
+        "shortest": duration_text(durations.min()),
+        "longest": duration_text(durations.max()),
+    }
 
 
 def _of_evidence(basis: RoleSchedule) -> Iterator[tuple[str, dict[str, object]]]:

@@ -67,8 +67,8 @@ def in_sampled_steps(run: Run, table: pd.DataFrame) -> Mask:
 
 def _sample(judged: JudgedSteps, share: float) -> pd.DataFrame:
     """One role's rows of `Run.sampled_steps`."""
-    longest = np.nan_to_num(judged.duration).max(axis=0)
-    weights = _weights(longest, max(int(share * len(longest)), _FEWEST_SAMPLED_STEPS))
+    durations = _job_durations(judged)
+    weights = _weights(durations, max(int(share * len(durations)), _FEWEST_SAMPLED_STEPS))
     member, step = np.nonzero(judged.present & (weights > 0))
     return pd.DataFrame(
         {
@@ -77,6 +77,20 @@ def _sample(judged: JudgedSteps, share: float) -> pd.DataFrame:
             "weight": weights[step],
         }
     )
+
+
+def _job_durations(judged: JudgedSteps) -> Floats:
+    """By step, as replay times it: from the last member's opening to the last member's close.
+
+    A stall then lengthens its own step, and not also the next, in which the others wait for it.
+    """
+    since_earliest = judged.opens - judged.opens[judged.present].min()
+    opens = pd.DataFrame(np.where(judged.present, since_earliest, np.nan))
+    # The clocks' offsets are not known yet, so members are taken to open most steps together.
+    offset = opens.sub(opens.median()).median(axis="columns")
+    opens = opens.sub(offset, axis="index")
+    closes = opens + judged.duration
+    return (closes.max() - opens.max()).fillna(0).to_numpy(float)
 
 
 def _weights(durations: Floats, count: int) -> Floats:
