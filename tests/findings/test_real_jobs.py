@@ -57,3 +57,9 @@ def test_two_of_eight_ranks_name_the_peer_that_they_wait_for(shared):
 
 def test_one_host_bound_step_of_eight_ranks_blames_no_card(shared):
     assert analyzed(shared / "samples/gpu/dlrm-8-ranks")["findings"] == []
+
+
+def test_a_heavy_stage_of_which_one_rank_was_captured(shared):
+    summary = analyzed(shared / "cases/slow-stage-messages", ranks="0-6")
+    (finding,) = [each for each in summary["findings"] if each["kind"] == "stage_imbalance"]
+    assert (finding["ranks"], finding["cost_percent"]) == ([6], pytest.approx(14, abs=3))

@@ -45,9 +45,9 @@ def test_a_slow_rank_that_lacks_most_steps_is_no_change_of_the_job(tmp_path, kee
     edit_steps(tmp_path, 1, keep)
     summary = analyzed(tmp_path)
     assert found(summary) == [("slow_rank", [1])]
-    assert [
-        text for text in summary["unjudged"] if "missing from rank 1" in text or "disagree" in text
-    ] == summary["unjudged"][:1]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(21.7, abs=4)
+    assert "Some steps are missing from rank 1" in summary["verdict"]
+    assert not any("disagree" in text for text in summary["unjudged"])
 
 
 def test_step_numbers_that_disagree_are_lined_up_by_order(tmp_path):
@@ -88,3 +88,8 @@ def test_a_stall_of_the_network(judge):
 
 def test_an_absent_rank_that_stalls_once(judge):
     assert found(judge(training(forward=cells(100, 900, [1], [4])), absent=[1])) == [("late_peer", [1])]
+
+
+def test_a_long_stall_needs_only_three_steps(judge):
+    phases = training(forward=cells(100, 2000, [0], [1], shape=(1, 3)))
+    assert found(judge(phases, shape=(1, 3))) == [("stall", [0])]

@@ -8,6 +8,7 @@ import pandas as pd
 from mstxan.analysis.findings import robust
 from mstxan.analysis.findings.thresholds import BEYOND_UNKNOWN_SIZES
 from mstxan.analysis.findings.workload import Workload
+from mstxan.analysis.replay.schedule import Edit
 from mstxan.model.calls import Operation
 from mstxan.model.intervals import run_starts
 from mstxan.model.run import Run
@@ -28,7 +29,22 @@ def absent_ranks(run: Run) -> list[int]:
     )
 
 
-def true_transfers(load: Workload, has_absent: Mask) -> Floats:
+def waits_for_absent(load: Workload) -> Floats:
+    """By call: how much of its transfer in the schedule is really a wait for an absent member."""
+    calls = load.schedule.calls
+    has_absent = np.array([*map(bool, load.run.call_groups["absent"]), False])[calls.group]
+    if not has_absent.any():
+        return np.zeros(len(calls.row))
+    wait = np.nan_to_num(calls.transfer - _true_transfers(load, has_absent)).clip(min=0)
+    return np.where(has_absent, wait, 0)
+
+
+def without_waits(load: Workload, wait: Floats) -> Edit:
+    """The edit in which the absent members come on time."""
+    return Edit(transfer=np.nan_to_num(1 - robust.ratio(wait, load.schedule.calls.transfer), nan=1))
+
+
+def _true_transfers(load: Workload, has_absent: Mask) -> Floats:
     """By call, NaN where nothing tells: what matching measured, else what the other calls suggest."""
     calls = load.schedule.calls
     transfer = np.append(load.run.calls["transfer"].to_numpy(), np.nan)[calls.row]

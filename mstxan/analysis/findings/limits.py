@@ -9,7 +9,7 @@ import numpy as np
 
 from mstxan.analysis.findings import hints
 from mstxan.analysis.findings.basis import RoleSchedule
-from mstxan.analysis.findings.cause import in_role, members_of, which_ranks, which_steps
+from mstxan.analysis.findings.cause import in_role, members_of, ranks_text, which_ranks
 from mstxan.analysis.findings.outliers import steadily_slow
 from mstxan.analysis.findings.thresholds import (
     FEWEST_PEERS_FOR_ONE_STEP,
@@ -49,15 +49,8 @@ def _of_ranks(load: Workload) -> Iterator[tuple[str, dict[str, object]]]:
         yield "one_rank", {}
     elif not is_judged.all():
         yield "ranks", {"ranks": which_ranks(load, ~is_judged)}
-    lacks_steps = is_judged & ~load.present.all(axis=1)
-    if lacks_steps.any():
-        yield (
-            "lacks_steps",
-            {
-                "ranks": which_ranks(load, lacks_steps),
-                "steps": which_steps(load, ~load.present & is_judged[:, None]),
-            },
-        )
+    if load.judged.lacking:
+        yield "lacks_steps", {"ranks": ranks_text(load.judged.lacking)}
     if load.judged.warm_up:
         yield "warm_up", {"steps": numbers_text(load.judged.warm_up)}
     if (load.judged.weights > 1).any():

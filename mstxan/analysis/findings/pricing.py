@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mstxan.analysis.findings.absent import waits_for_absent, without_waits
 from mstxan.analysis.findings.basis import RoleSchedule
-from mstxan.analysis.findings.cause import Cause
+from mstxan.analysis.findings.cause import Cause, members_of, steps_in
 from mstxan.analysis.findings.causes import CAUSES
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.engine import Replayed, replay
@@ -58,15 +59,16 @@ def price(basis: RoleSchedule, what_ifs: Sequence[tuple[Mask, float]]) -> Priced
     cures = [cause.cure for cause in causes]
     call_bytes = np.append(load.run.calls["bytes"].to_numpy(), MISSING)[schedule.calls.row]
     is_pipeline = _is_pipeline(load)
+    all_cures = [*cures, *_absent_on_time(load, causes)]
 
-    scenarios: dict[object, list[Edit]] = {"unedited": [], "cured": cures}
+    scenarios: dict[object, list[Edit]] = {"unedited": [], "cured": all_cures}
     scenarios["even"] = [even_job(schedule, call_bytes, load.stretch)]
     if is_pipeline:
         scenarios["even pipeline"] = (
             [*cures, even_job(cured, call_bytes, load.stretch)] if cures else scenarios["even"]
         )
     for number, left_out in enumerate(cures):
-        scenarios["only cause", number] = [cure for cure in cures if cure is not left_out]
+        scenarios["only cause", number] = [cure for cure in all_cures if cure is not left_out]
     for number, (chosen, factor) in enumerate(what_ifs):
         scenarios["what if", number] = [what_if(schedule, load.markers, chosen, factor)]
     busy_time = _busy_time(load, cured)
@@ -75,16 +77,35 @@ def price(basis: RoleSchedule, what_ifs: Sequence[tuple[Mask, float]]) -> Priced
     replayed = replay(schedule, list(scenarios.values()), load.judged.relative_weights)
 
     step = {name: time / load.steps for name, time in zip(scenarios, replayed.scenarios, strict=True)}
+    costs = [step["only cause", number] - step["cured"] for number in range(len(causes))]
     return Priced(
         basis=basis,
         replayed=replayed,
         step_time=step["unedited"],
-        costs=[(cause, step["only cause", number] - step["cured"]) for number, cause in enumerate(causes)],
-        cured_step_time=step["cured"],
+        costs=[(cause, cost / _share_seen(load, cause)) for cause, cost in zip(causes, costs, strict=True)],
+        # The step is no shorter than the causes explain, whatever the absent ranks were waited for.
+        cured_step_time=max(step["cured"], step["unedited"] - sum(costs))
+        if len(all_cures) > len(cures)
+        else step["cured"],
         unevenness=max(step["unedited"] - step["even"], 0),
         bubble=max(step["even pipeline"] - busy_time, 0) if is_pipeline else None,
         what_if_savings=[step["unedited"] - step["what if", number] for number in range(len(what_ifs))],
     )
+
+
+def _absent_on_time(load: Workload, causes: list[Cause]) -> list[Edit]:
+    """An absent rank may share a cause, as one of a heavy stage does. Waiting for it would hide the cure."""
+    if not causes or any(cause.kind == "late_peer" for cause in causes):
+        return []
+    wait = waits_for_absent(load)
+    return [without_waits(load, wait)] if wait.any() else []
+
+
+def _share_seen(load: Workload, cause: Cause) -> float:
+    """A cause that hits every step that its ranks have is taken to go on in the steps that they lack."""
+    members = members_of(cause.hit)
+    is_lasting = bool((cause.hit == load.present)[members].all())
+    return steps_in(cause.hit) / load.steps if is_lasting else 1.0
 
 
 def _is_pipeline(load: Workload) -> bool:

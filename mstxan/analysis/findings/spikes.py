@@ -33,10 +33,9 @@ def find_spikes(load: Workload) -> Floats:
     excess = np.stack([_excess(load, column) for column in candidates])
     noise = np.array([robust.deviation(values) for values in excess])
     critical = critical_score(excess.size, freedom=excess[0].size - len(excess[0]))
-    # Scaled so that 1 is both significant and long enough.
-    score = (
-        np.nan_to_num(excess) / np.maximum(critical * noise, LEAST_SPIKE * load.typical_work)[:, None, None]
-    )
+    # A spike as long as a whole step's work needs no test, which a few steps could not pass anyway.
+    least = np.clip(critical * noise, LEAST_SPIKE * load.typical_work, load.typical_work)
+    score = np.nan_to_num(excess) / least[:, None, None]
     score *= np.stack([_is_lone(load, column) for column in candidates])
     member, step = np.nonzero(stands_apart(score.max(axis=0)))
     worst = score.argmax(axis=0)[member, step]

@@ -45,6 +45,8 @@ def verdict(
         sentences.append(time_goes)
     if missing:
         sentences.append(Message("findings.verdict.missing", ranks=ranks_text(missing)))
+    elif lacking := [rank for load in loads if not load.follows_batches for rank in load.judged.lacking]:
+        sentences.append(Message("findings.verdict.lacking", ranks=ranks_text(sorted(set(lacking)))))
     return reduce(lambda first, second: Message("findings.sentences", first=first, second=second), sentences)
 
 

@@ -35,6 +35,8 @@ class JudgedSteps:
     """The members' step numbers disagree, so their steps were lined up by order."""
     warm_up: list[int]
     """The numbers of the steps that were left out as warm-up."""
+    lacking: list[int]
+    """The ranks that have only some of the steps."""
     weights: Floats
     """By step: how many steps it stands for, which is 1 unless the run was sampled."""
 
@@ -104,6 +106,8 @@ def line_up_steps(run: Run, role: str) -> JudgedSteps | None:
     numbers = by_cell("step", NO_STEP)
     coverage = (numbers != NO_STEP).sum(axis=0)
     kept = coverage >= _LEAST_COVERAGE * coverage.max()
+    has_step = numbers[:, kept] != NO_STEP
+    lacking = members["rank"][has_step.any(axis=1) & ~has_step.all(axis=1)].tolist()
     # A member's absence would look like a change in the others' waiting, so such steps go if most remain.
     is_complete = coverage == coverage.max()
     if is_complete.sum() >= max(kept.sum() / 2, _FEWEST_COMPLETE):
@@ -120,6 +124,7 @@ def line_up_steps(run: Run, role: str) -> JudgedSteps | None:
         duration=by_cell("duration", np.nan)[:, kept],
         by_order=by_order,
         warm_up=numbers[:, is_warm_up & ~kept].max(axis=0).tolist(),
+        lacking=lacking,
         weights=np.ones(kept.sum()),
     )
     return judged if run.sampled_steps is None else _only_sampled(judged, run.sampled_steps)

@@ -45,7 +45,7 @@ def _even_work(schedule: Schedule, stretch: Floats | None) -> Floats:
     del own_work
     span_marker = np.zeros(len(span_work), np.int64)
     span_marker[span] = segments.marker + 1
-    work = _to_mean(span_work, span_marker)[span]
+    work: Floats = _to_mean(span_work, span_marker)[span]
     work[is_blocked] = 1
     return work
 

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from mstxan.analysis.findings import charts, robust
-from mstxan.analysis.findings.absent import absent_ranks, true_transfers
+from mstxan.analysis.findings.absent import absent_ranks, waits_for_absent, without_waits
 from mstxan.analysis.findings.cause import Cause, in_role, ranks_text, which_steps
 from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
-from mstxan.analysis.replay.schedule import Edit
 from mstxan.model.calls import Operation
 from mstxan.model.table import Floats
 from mstxan.text import Message, duration_text
@@ -22,13 +21,9 @@ _NAMED = 0.5
 
 def late_peer(load: Workload) -> Iterator[Cause]:
     calls = load.schedule.calls
-    has_absent = np.array([*map(bool, load.run.call_groups["absent"]), False])[calls.group]
-    if not has_absent.any():
+    wait = waits_for_absent(load)
+    if not wait.any():
         return
-    # In the schedule, the wait for an absent member is part of the transfer.
-    wait = np.where(
-        has_absent, np.nan_to_num(calls.transfer - true_transfers(load, has_absent)).clip(min=0), 0
-    )
     # A receive waits in a healthy pipeline too.
     exposed = np.minimum(wait, calls.blocked) * (calls.operation < Operation.SEND)
     waited = load.add_up_calls(exposed)
@@ -47,7 +42,7 @@ def late_peer(load: Workload) -> Iterator[Cause]:
     yield Cause(
         kind="late_peer",
         hit=hit,
-        cure=Edit(transfer=np.nan_to_num(1 - robust.ratio(wait, calls.transfer), nan=1)),
+        cure=without_waits(load, wait),
         marker=int(load.markers.add_up(calls.marker, exposed).argmax()),
         ranks=ranks,
         title=in_role(load, Message(f"findings.late_peer.title.{form}", ranks=ranks_text(list(ranks)))),

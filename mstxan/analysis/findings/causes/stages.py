@@ -83,10 +83,19 @@ def _cause(load: Workload, hit: Mask, means: Floats, heavy: Mask) -> Cause:
             own=duration_text(own),
             usual=duration_text(usual),
             percent=100 * (own / usual - 1),
-            where=location.sentence,
+            where=_in_kernels(load, hit) or location.sentence,
         ),
         advice=Message(
             "findings.stage_imbalance.advice.single" if has_one_rank else "findings.stage_imbalance.advice"
         ),
         chart=charts.by_group([str(number) for number in stage], means, heavy, "stage", "work"),
     )
+
+
+def _in_kernels(load: Workload, hit: Mask) -> Message | None:
+    """Work includes the idle time between kernels, so their own time is given where it is known."""
+    compute = load.judged.spread(load.run.breakdown, "compute")
+    own, usual = (float(robust.mean(compute[cells])) for cells in (hit, load.present & ~hit))
+    if np.isnan(own + usual):
+        return None
+    return Message("findings.stage_imbalance.kernels", own=duration_text(own), usual=duration_text(usual))
