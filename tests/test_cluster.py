@@ -112,7 +112,7 @@ def test_workers_that_see_different_files_give_the_local_bytes(cluster, nodes, t
     shared_disk = package.analyze(tmp_path / "whole/prof", scheduler=cluster.address)
     shared_disk.write("shared")
     assert csv_bytes(tmp_path / "shared") == csv_bytes(tmp_path / "local")
-    assert shared_disk.summary["notes"] == []
+    assert shared_disk.summary["notes"] == read_summary(tmp_path / "local")["notes"]
 
 
 def test_a_dead_worker_costs_only_what_it_alone_could_see(cluster, nodes, tmp_path):

@@ -244,7 +244,11 @@ def test_a_failure_of_the_main_process_is_a_message_and_status_2(tmp_path, error
 def test_a_signal_during_the_fork_leaves_nothing_for_long(job, tmp_path, monkeypatch, name):
     (tmp_path / "job.tar").write_bytes(tar_of(job))
     (scratch := tmp_path / "scratch").mkdir()
-    setup = f"os.register_at_fork(after_in_parent=lambda: os.kill(os.getpid(), signal.{name}))"
+    # If the tests run under `nohup`, their children inherit an ignored SIGHUP.
+    setup = (
+        "signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"
+        f"os.register_at_fork(after_in_parent=lambda: os.kill(os.getpid(), signal.{name}))"
+    )
     command = ["analyze", tmp_path / "job.tar", "-j", 2, "-o", tmp_path / "out"]
     result = run_main(setup, *command, env=os.environ | {"TMPDIR": str(scratch)})
     if name == "SIGKILL":
