@@ -68,7 +68,7 @@ def analysis_html(run: Run, diagnosis: Diagnosis, lang: str) -> str:
         verdict=diagnosis.verdict.render(lang),
         colour=_TONE_COLOURS[verdict_tone(run, diagnosis)],
         simulated=Message("page.simulated").render(lang) if run.simulated else "",
-        points=_first_few([_in_brief(cause) for cause in ranked_causes(diagnosis)], lang),
+        points=_first_few([_in_brief(cause) for cause in ranked_causes(run, diagnosis)], lang),
         remarks=_first_few([*remarks, *diagnosis.unjudged], lang),
         stacks=_step_bars(run, lang),
     )

@@ -28,8 +28,7 @@ def verdict(
     rough: bool,
 ) -> Message:
     """The costliest of findings and bottlenecks first, then the other, then what the verdict lacks."""
-    # Waiting for late peers is what the findings explain, and totals do not split it from communication.
-    explained = ("waiting", "communication") if rough else ("waiting",)
+    explained = kinds_that_findings_explain(run, rough)
     rivals = [bottleneck for bottleneck in bottlenecks if not findings or bottleneck.kind not in explained]
     missing = absent_ranks(run)
     if findings:
@@ -48,6 +47,12 @@ def verdict(
     elif lacking := [rank for load in loads if not load.follows_batches for rank in load.judged.lacking]:
         sentences.append(Message("findings.verdict.lacking", ranks=ranks_text(sorted(set(lacking)))))
     return reduce(lambda first, second: Message("findings.sentences", first=first, second=second), sentences)
+
+
+def kinds_that_findings_explain(run: Run, rough: bool) -> tuple[str, ...]:
+    """Waiting for late peers, and communication too where waiting could not be split from it."""
+    is_split = not rough and run.breakdown["waiting"].notna().any()
+    return ("waiting",) if is_split else ("waiting", "communication")
 
 
 def _found(findings: Sequence[Finding], rough: bool) -> Message:

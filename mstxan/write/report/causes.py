@@ -20,7 +20,7 @@ _LONGEST_LABEL = 100
 
 def listed_causes(run: Run, diagnosis: Diagnosis) -> dict[str, object]:
     """`findings` and `bottlenecks`. Each has its `place` among them all."""
-    places = {id(cause): place for place, cause in enumerate(ranked_causes(diagnosis))}
+    places = {id(cause): place for place, cause in enumerate(ranked_causes(run, diagnosis))}
 
     def describe(finding: Finding) -> dict[str, object]:
         focus = finding_focus(finding, run, diagnosis)
