@@ -47,6 +47,7 @@ def test_headers_and_files(job, analyze):
         "steps": "\ufeffRank,StepId,Duration(Us),Role,Stage,Host,DeviceId",
     }
     assert {file.name for file in out.iterdir() if file.suffix != ".csv"} == {
+        "diagnosis.json",
         "report.html",
         "summary.json",
         "ticket.md",

@@ -54,11 +54,8 @@ def chains(run):
 
 def test_our_own_output_gives_the_same_results(earlier, tmp_path):
     first, second = read_summary(earlier), again(earlier, tmp_path)
-    for key in ("simulated", "layout", "settings", "step_time_us", "problems"):
+    for key in ("simulated", "layout", "settings", "step_time_us", "problems", "slowdown", "findings"):
         assert second[key] == first[key]
-    # Saved totals have no calls to replay, so their slowdown is a rough one.
-    assert second["rough"]
-    assert second["slowdown"] == pytest.approx(first["slowdown"], abs=0.04)
     assert second["findings"][0]["ranks"] == [5]
 
 
@@ -113,7 +110,11 @@ def test_a_newer_format_is_refused_and_damaged_side_files_are_problems(earlier, 
     (ticket / "breakdown.csv").write_text("")
     mstxan("analyze", ticket, "-o", tmp_path / "out")
     summary = read_summary(tmp_path / "out")
-    assert [problem["path"] for problem in summary["problems"]] == ["summary.json", "breakdown.csv", "steps.csv"]
+    assert [problem["path"] for problem in summary["problems"]] == [
+        "summary.json",
+        "breakdown.csv",
+        "steps.csv",
+    ]
     assert summary["step_time_us"] is None
 
 

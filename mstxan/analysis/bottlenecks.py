@@ -223,19 +223,24 @@ class _Explainer:
         # Without kernels, a marker on a device does not show whether it computes beside a call.
         may_be_hidden = basis_of(self._run) is Basis.COLLECTIVES and self._run.platform != "cpu"
         hidden = Message("bottlenecks.communication.hidden", time=duration_text(overlapped))
+        if not is_split:
+            title, finding, first_step = "communication.or_waiting", "unsplit", "split_it"
+        elif self._run.size_is_assumed:
+            title, finding, first_step = "communication.or_absent", "size_unknown", "add_ranks"
+        else:
+            title, finding, first_step = "communication", "transfer", ""
         evidence = _sentences(
-            self._say("communication.transfer" if is_split else "communication.unsplit", time),
+            self._say(f"communication.{finding}", time),
             places and Message("bottlenecks.where", places=places),
             hidden if overlapped > 0 else None,
             Message("bottlenecks.communication.upper_bound") if may_be_hidden else None,
         )
         advice = _sentences(
             Message("bottlenecks.communication.capture_kernels") if may_be_hidden else None,
-            None if is_split else Message("bottlenecks.communication.split_it"),
+            Message(f"bottlenecks.communication.{first_step}") if first_step else None,
             Message("bottlenecks.communication.advice"),
             Message(f"bottlenecks.communication.{self._run.platform}"),
         )
-        title = "communication" if is_split else "communication.or_waiting"
         return self._say("communication.at_most" if may_be_hidden else title, time), evidence, advice
 
     def waiting(self, time: float) -> _Explanation:

@@ -100,6 +100,7 @@ def analyze(
     run = load_run(source, request, progress or (lambda done, total: None))
 
     # These need pandas, which has been loading while the workers read.
+    from mstxan.analysis.earlier_verdict import with_earlier_verdict
     from mstxan.analysis.filters import Filters, narrow_listing, narrow_ranks_and_steps
     from mstxan.analysis.findings.diagnosis import diagnose
     from mstxan.analysis.matching import match_run
@@ -123,6 +124,8 @@ def analyze(
     if timeline:
         run = replace(run, notes=[*run.notes, *kernels_left_out(run)])
     diagnosis = diagnose(run, work=working, wait=waiting, what_ifs=what_ifs)
+    asks_anew = any((chosen_ranks, chosen_steps, working, waiting, layout, order, logs))
+    run, diagnosis = with_earlier_verdict(run, diagnosis, asks_anew)
     run = narrow_listing(run, filters)
     spelled: dict[str, object] = {
         "ranks": chosen_ranks,

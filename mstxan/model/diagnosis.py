@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Series:
     label: Message
-    x: list[int] | list[str]
+    x: Sequence[int | str]
     y: list[float]
     """Durations in ns."""
     suspect: bool = False

@@ -18,6 +18,7 @@ from mstxan.text import Message
 if TYPE_CHECKING:
     import pandas as pd
 
+    from mstxan.model.saved_diagnosis import SavedDiagnosis
     from mstxan.model.training import Training
 
 LAYERS = ("framework", "cann", "device")
@@ -131,6 +132,10 @@ class Run:
 
     Each is as the analysis that made it returns it. A sampled run has `collectives` and `call_times` here.
     """
+    saved_diagnosis: SavedDiagnosis | None = None
+    """The verdict of an earlier output folder whose CSVs are unchanged."""
+    size_is_assumed: bool = False
+    """Nothing states how many ranks the job has, so its calls were matched as if all were captured."""
     missing_ranks: dict[str, list[int]] = field(default_factory=dict)
     """By role, the job's ranks that gave no data, absent or unreadable, unless --ranks left them out."""
     concurrent_roles: list[list[str]] = field(default_factory=list)

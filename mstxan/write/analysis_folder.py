@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mstxan.errors import MstxanError
+from mstxan.model import saved_diagnosis
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
 from mstxan.text import Message
@@ -14,6 +15,7 @@ from mstxan.write import tables
 from mstxan.write.breakdown_tables import breakdown_table, operator_table
 from mstxan.write.collectives_csv import collectives_sheet
 from mstxan.write.csv_file import write_csv
+from mstxan.write.diagnosis_json import write_diagnosis
 from mstxan.write.report.page import write_report
 from mstxan.write.staging import staged
 from mstxan.write.summary import write_summary
@@ -49,6 +51,7 @@ def write_analysis(out: Path, run: Run, diagnosis: Diagnosis, extras: Extras, la
             from mstxan.write.timeline import write_timeline
 
             write_timeline(folder / "timeline.json", run)
+        write_diagnosis(folder / saved_diagnosis.FILE_NAME, run, diagnosis)
         write_ticket(folder / "ticket.md", run, diagnosis, extras.command, lang)
         write_report(folder / "report.html", run, diagnosis, lang)
         marks.result()

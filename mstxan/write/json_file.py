@@ -11,7 +11,11 @@ from pathlib import Path
 def write_index(path: Path, content: Mapping[str, object]) -> None:
     """Write it last: it lists the files beside it, so that a later run can tell which of them are stale."""
     files = sorted(file.name for file in path.parent.iterdir())
-    text = json.dumps({**content, "files": files}, ensure_ascii=False, indent=1, allow_nan=False)
+    write_json(path, {**content, "files": files})
+
+
+def write_json(path: Path, content: Mapping[str, object]) -> None:
+    text = json.dumps(content, ensure_ascii=False, indent=1, allow_nan=False)
     path.write_bytes(text.encode(errors="backslashreplace") + b"\n")
 
 

@@ -21,6 +21,7 @@ _SIGNATURES = {
     ".md": re.compile(rf"{_TICKET_TITLE}\r?\n\r?\n(\*\*|> )".encode()),
     ".json": re.compile(
         rb'\{\s*"format": \d+,\s*"(version|headline)": ".*",\s*"(simulated|input)":'
+        rb'|\{\s*"format": \d+,\s*"checksums": \['
         rb'|\{"displayTimeUnit":"ns","otherData":\{"clocks":'
     ),
     ".jsonl": re.compile(rb'\{"pack":0,'),

@@ -36,8 +36,10 @@ class Verdict:
     def of(cls, side: Side) -> Verdict:
         run, diagnosis = side.run, side.diagnosis
         ranks = {str(role): set(rows["rank"].tolist()) for role, rows in run.members.groupby("role")}
-        replayed = diagnosis.critical_path is not None
-        return cls(diagnosis.findings, ranks, side.steps["step"].nunique(), replayed, not run.segments.empty)
+        # An output folder has no segments, but may have kept the findings of a replay.
+        replayed = diagnosis.replay_error_percent is not None
+        from_captures = replayed or not run.segments.empty
+        return cls(diagnosis.findings, ranks, side.steps["step"].nunique(), replayed, from_captures)
 
 
 def compare_findings(base: Verdict, new: Verdict, is_borne_out: IsBorneOut) -> list[FindingChange]:

@@ -38,6 +38,7 @@ def match_run(run: Run) -> Run:
     notes = notes_on_matching(matching, waits, matches)
     call_groups, call_group = matching.membership.table(matching.group)
     peer_rank = _peer_ranks(matching)
+    size_is_assumed = not all(job.is_size_stated for job in matching.membership.job_of)
     del matching  # It holds a second copy of every call's times.
     columns = {name: run.calls[name].to_numpy() for name in run.calls} | {
         "call_group": call_group,
@@ -53,6 +54,7 @@ def match_run(run: Run) -> Run:
         calls=calls,
         matches=matches,
         call_groups=call_groups,
+        size_is_assumed=size_is_assumed,
         breakdown=with_waiting(run.breakdown, calls, ["member", "step"]),
         self_times=with_waiting(run.self_times, calls, ["member", "step", "marker"]),
         notes=[*run.notes, *notes],

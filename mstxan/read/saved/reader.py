@@ -15,6 +15,7 @@ from mstxan.model.run import LAYERS, NO_STEP, Run
 from mstxan.model.table import Ints
 from mstxan.read.saved.breakdown_csv import read_breakdown, read_operators
 from mstxan.read.saved.collectives_csv import saved_collectives
+from mstxan.read.saved.diagnosis_json import with_saved_diagnosis
 from mstxan.read.saved.mark_stats_csv import MARK_COLUMNS, read_marks, read_steps
 from mstxan.read.saved.parent_cells import marker_tree
 from mstxan.read.saved.summary_json import Summary, read_summary
@@ -67,7 +68,7 @@ def read_saved(mark_stats: Path) -> Run:
     if is_ours:
         saved |= saved_collectives(mark_stats, problems)
     phases = {row.role: row.phase for row in summary.phases}
-    return Run(
+    run = Run(
         members=members,
         markers=markers,
         totals=_totals(marks.assign(member=_member_of(marks, members), marker=marker)),
@@ -87,6 +88,7 @@ def read_saved(mark_stats: Path) -> Run:
         notes=notes,
         training=training,
     )
+    return with_saved_diagnosis(run, mark_stats) if is_ours else run
 
 
 def _apart(roles: list[str], phases: dict[str, str]) -> list[list[str]]:
