@@ -26,12 +26,17 @@ def even_job(schedule: Schedule, call_bytes: Ints, stretch: Floats | None) -> Ed
 def _even_work(schedule: Schedule, stretch: Floats | None) -> Floats:
     segments = schedule.segments
     # A marker's call is its span. Time in no marker counts as one call a step.
-    spans_before = np.zeros(schedule.members, np.int64)
-    np.maximum.at(spans_before, segments.member, segments.span + 1)
-    spans_before = np.cumsum(spans_before) - spans_before + schedule.members * schedule.steps
-    span = spans_before[segments.member]
+    end = np.zeros(schedule.members, np.int64)
+    np.maximum.at(end, segments.member, segments.span + 1)
+    # A member's numbers need not start at 0: those of a schedule made from totals run on across members.
+    first = end.copy()
+    in_marker = segments.marker != NO_MARKER
+    np.minimum.at(first, segments.member[in_marker], segments.span[in_marker])
+    span_count = end - first
+    spans_before = np.cumsum(span_count) - span_count + schedule.members * schedule.steps
+    span = (spans_before - first)[segments.member]
     span += segments.span
-    np.copyto(span, schedule.cell, where=segments.marker == NO_MARKER)
+    np.copyto(span, schedule.cell, where=~in_marker)
     # The spans of steps that are not judged leave gaps in the numbers, which would cost memory.
     is_used = np.zeros(span.max() + 1, bool)
     is_used[span] = True
