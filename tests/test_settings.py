@@ -10,6 +10,7 @@ import mstxan as package
 from mstxan.model.secrets import MASK, masked_address
 from mstxan.record.shareable import loggable
 from tests.captures import simple
+from tests.findings.lockstep import training, write_job
 from tests.support import ROOT, mstxan, read_summary
 
 # As weak as a password can be, so that only its place gives it away.
@@ -92,6 +93,15 @@ def test_no_secret_gets_out_unless_asked_for(prof, analyze, tmp_path):
     mstxan("compare", other, prof, "-o", tmp_path / "compared", "--show-secrets")
     assert SECRET in everything_in(tmp_path / "compared")
     assert SECRET in values_of(analyze(prof, "--show-secrets").summary)["remote"].popitem()[0]
+
+
+def test_escaped_keys_in_a_traces_header_are_read_and_masked(tmp_path):
+    write_job(tmp_path, training(), shape=(1, 3))
+    (path,) = tmp_path.iterdir()
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | {"密码": "hunter2", "批大小": 8}))
+    shown = values_of(package.analyze(tmp_path, jobs=1).summary)
+    assert shown["批大小"] == {"8": "0"}
+    assert "hunter2" not in str(shown["密码"])
 
 
 def test_no_secret_reaches_the_monitors_log():

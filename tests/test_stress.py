@@ -145,6 +145,12 @@ def test_a_huge_cell_is_refused_at_the_stated_limit(tmp_path):
         package.analyze(tmp_path)
 
 
+def test_what_ifs_may_be_a_mapping(job):
+    (what_if,) = package.analyze(job, what_if={"forward": 0.5}, jobs=1).summary["what_if"]
+    assert what_if["change"] == "forward=0.5"
+    assert what_if["saving_percent"] > 0
+
+
 def test_numpy_and_pandas_values_are_good_arguments(job, tmp_path):
     analysis = package.analyze(
         np.array([str(path) for path in job.iterdir()]),

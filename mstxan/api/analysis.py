@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -35,7 +35,7 @@ def analyze(
     spans_from: str = "auto",
     work: Several = None,
     wait: Several = None,
-    what_if: Several = None,
+    what_if: Several | Mapping[str, float] = None,
     kernels: bool = True,
     tp: int | None = None,
     pp: int | None = None,
@@ -68,7 +68,7 @@ def analyze(
         "rename": rename,
         "work": work,
         "wait": wait,
-        "what_if": what_if,
+        "what_if": arguments.what_if_texts(what_if),
     }
     texts = {name: arguments.as_texts(given) for name, given in lists.items()}
     includes, excludes = (

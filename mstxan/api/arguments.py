@@ -112,6 +112,13 @@ def as_rename(rule: str) -> tuple[re.Pattern[str], str]:
     return pattern, name
 
 
+def what_if_texts(given: Several | Mapping[str, float]) -> list[str]:
+    """Each as `REGEX=FACTOR`, which may also be given as a mapping from the one to the other."""
+    if isinstance(given, Mapping):
+        return [f"{text}={factor}" for pattern, factor in given.items() for text in as_texts(pattern)]
+    return as_texts(given)
+
+
 def as_what_if(change: str) -> tuple[str, re.Pattern[str], float]:
     """`REGEX=FACTOR` as it was given, its pattern and its factor."""
     # A Chinese keyboard types a full-width sign and digits.

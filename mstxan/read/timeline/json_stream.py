@@ -17,7 +17,7 @@ import msgspec
 import numpy as np
 
 from mstxan.errors import MstxanError
-from mstxan.model.table import Ints
+from mstxan.model.table import Ints, encodable
 from mstxan.read.text_file import byte_blocks, declared_encoding
 from mstxan.read.timeline.event import ArgsT, Event
 from mstxan.read.timeline.json_search import last_event, next_event
@@ -221,7 +221,7 @@ class EventStream(Generic[ArgsT]):
                     self.problems.append(self._message("bad_metadata", key=member[1][:80]))
             else:
                 if at < len(text):  # A number at the very end may have lost digits.
-                    self.members[member[1]] = value
+                    self.members[_unescaped(member[1])] = value
 
     def _message(self, name: str, **values: object) -> Message:
         return Message(f"trace.{name}", file=self.path.name, **values)
@@ -276,3 +276,11 @@ def read_slices(
     if errors and len(errors) == len(files):
         raise errors[0]
     return members, problems + [error.message for error in errors]
+
+
+def _unescaped(key: str) -> str:
+    """A member's name as it was meant: `json.dumps` writes every Chinese character as an escape."""
+    try:
+        return encodable(json.loads(f'"{key}"', strict=False))
+    except ValueError:
+        return key
