@@ -10,7 +10,8 @@ LAPTOP = {"width": 1366, "height": 768}
 
 
 def chromium_path():
-    names = ("chromium", "chromium-browser", "google-chrome", "chrome")
+    # The headless shell opens a page in half the time, as it has no window to draw.
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", "chrome")
     return next(filter(None, map(shutil.which, names)), None)
 
 
