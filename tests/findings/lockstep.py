@@ -44,7 +44,7 @@ def training(fetch=3, forward=100, backward=200, optimizer=20, meet=None):
     return [*phases, meet or Meet(), Work("optimizer", optimizer)]
 
 
-def write_job(folder, phases, shape=(RANKS, STEPS), noise=0.005, absent=(), seed=0):
+def write_job(folder, phases, shape=(RANKS, STEPS), noise=0.005, absent=(), seed=0, per_host=None):
     """Returns the mean step time."""
     random = np.random.default_rng(seed)
     now = np.full(shape[0], 1000.0)
@@ -78,6 +78,7 @@ def write_job(folder, phases, shape=(RANKS, STEPS), noise=0.005, absent=(), seed
     for rank in set(range(shape[0])) - set(absent):
         about = {"backend": "gloo", "rank": rank, "world_size": shape[0]}
         trace = {"schemaVersion": 1, "baseTimeNanoseconds": 10**18, "distributedInfo": about}
+        trace |= {"host_name": f"node{rank // per_host}"} if per_host else {}
         (folder / f"rank{rank}.pt.trace.json").write_text(json.dumps(trace | {"traceEvents": events[rank]}))
     return (now.mean() - 1000) / shape[1]
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mstxan.simulate import Job
+from mstxan.simulate import Fault, Job
 from tests.findings.lockstep import RANKS, STEPS, Meet, Work, cells, found, kinds, training
 
 IN_TURN = np.eye(RANKS)[:, np.arange(STEPS) % RANKS]
@@ -122,3 +122,15 @@ def test_warm_up_is_left_out(judge):
     summary = judge(training(forward=cells(100, steps=[0], value=np.linspace(900, 2000, RANKS)[:, None])))
     assert found(summary) == []
     assert "warm-up" in summary["unjudged"][0]
+
+
+def test_pauses_show_through_uneven_data(judge):
+    data = np.random.default_rng(0).uniform(0.6, 1.4, (RANKS, STEPS))
+    summary = judge(training(forward=100 * data + 110 * IN_TURN, backward=200 * data))
+    assert sorted(kinds(summary)) == ["data_imbalance", "gc_pause"]
+
+
+@pytest.mark.parametrize(("recorded", "kind"), [(True, "stall"), (False, "gc_pause")])
+def test_spikes_that_the_collectors_records_lack_are_stalls(judge_simulated, recorded, kind):
+    faults = tuple(Fault("stall", (rank,), 0.05, step=1 + 2 * rank) for rank in range(3))
+    assert kinds(judge_simulated(Job(ranks=4, steps=8, gc_records=recorded, faults=faults))) == [kind]

@@ -1,5 +1,7 @@
 """Slow links, absent ranks, and waiting that no call records."""
 
+import re
+import sqlite3
 from dataclasses import replace
 
 import pytest
@@ -28,7 +30,7 @@ def test_a_slow_group_and_a_slow_link_are_two_findings(judge_simulated):
 
 
 def test_the_only_group_that_crosses_hosts_may_be_slower(judge_simulated):
-    assert found(judge_simulated(replace(JOB, ranks_per_host=6).with_fault("slow_collective", 5))) == []
+    assert found(judge_simulated(replace(JOB, ranks_per_host=6).with_fault("slow_collective", 5, 0.9))) == []
 
 
 def test_a_damaged_slow_rank_is_named_and_the_verdict_says_that_it_is_missing(tmp_path):
@@ -40,11 +42,14 @@ def test_a_damaged_slow_rank_is_named_and_the_verdict_says_that_it_is_missing(tm
     assert summary["findings"][0]["cost_percent"] == pytest.approx(
         simulation.cost_percent(job.faults[0]), abs=2
     )
-    assert "no data from rank 5" in summary["verdict"]
+    assert "rank 5, of which there is no capture" in summary["verdict"]
+    assert summary["slowdown"] > 1.1
 
 
 def test_a_healthy_absent_rank_is_not_blamed(judge_simulated):
-    summary = judge_simulated(replace(JOB, noise=0.03, faults=(Fault("late_peer", (5,), 0.035),)))
+    summary = judge_simulated(
+        replace(JOB, pp=1, tp=2, noise=0.002, faults=(Fault("late_peer", (5,), 0.035),))
+    )
     assert found(summary) == []
     assert "No straggler found among the ranks that were read" in summary["verdict"]
 
@@ -66,6 +71,8 @@ def three_calls(pace, transfers):
 def test_a_wait_that_grows_with_the_work_before_it_is_for_an_absent_peer(judge):
     assert found(judge(three_calls(SLOW, (2, 2, 2)), absent=[2])) == [("late_peer", [2])]
     assert found(judge(three_calls(1, (30, 30, 30)), absent=[2])) == []
+    gradients_and_loss = [Work("backward", 300), Meet(transfer=90), Work("optimizer", 20), Meet(transfer=1)]
+    assert found(judge(gradients_and_loss, absent=[2])) == []
 
 
 def test_one_call_a_step_cannot_tell_an_absent_peer_from_transfer(judge):
@@ -98,3 +105,25 @@ def test_buckets_that_overlap_backward_neither_hide_a_slow_card_nor_make_one(jud
     summary = judge_simulated(job.with_fault("slow_device", 3))
     assert found(summary) == [("slow_device", [3])]
     assert summary["findings"][0]["cost_percent"] == pytest.approx(summary["truth"][0], abs=2)
+
+
+def test_a_link_that_costs_nothing_is_not_named_beside_one_that_does(judge_simulated):
+    summary = judge_simulated(JOB.with_fault("slow_link", 1).with_fault("slow_link", 2, 0.004))
+    assert found(summary) == [("slow_collective", [1, 5])]
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "expected"),
+    [
+        ("slow_collective", 0.06, []),
+        ("slow_collective", 0.3, [("slow_collective", [0, 1, 2, 3])]),
+        ("late_peer", 0.6, [("late_peer", [1])]),
+    ],
+)
+def test_without_sizes_only_a_large_difference_between_stages_counts(tmp_path, kind, size, expected):
+    for file in simulate(JOB.with_fault(kind, 1, size)).write(tmp_path):
+        with sqlite3.connect(file) as database:
+            database.create_function("unsized", 1, lambda text: re.sub(r'count(?=\\?")', "other", text))
+            database.execute("UPDATE STRING_IDS SET value = unsized(value)")
+        database.close()
+    assert found(analyzed(tmp_path)) == expected

@@ -144,3 +144,24 @@ def test_a_stall_is_no_part_of_the_bubble(judge_simulated):
     ]
     assert bubbles[1] == pytest.approx(bubbles[0] * (1 - stalled["truth"][0] / 100), abs=2)
     assert found(stalled) == [("stall", [3])]
+
+
+def test_without_a_sign_of_routing_a_layer_must_be_plainly_uneven(judge):
+    assert "load_imbalance" not in kinds(judge(layers(lambda layer: hot_on(layer, 1.2), "mlp", "all_reduce")))
+
+
+def test_most_of_the_work_is_no_layer(judge):
+    assert found(judge([Work("head", 100), Work("body", cells(200, 300, [2])), Meet()])) == [
+        ("slow_rank", [2])
+    ]
+
+
+def test_one_spike_a_step_is_a_pause_even_in_a_layer(judge):
+    spikes = 90 * np.eye(RANKS)[:, np.arange(STEPS) % RANKS]
+    assert kinds(judge([Work("head", 100 + spikes), Work("body", 200), Meet()])) == ["gc_pause"]
+
+
+def test_stages_may_differ_as_healthy_cards_do(judge_simulated):
+    job = Job(ranks=2, steps=5, pp=2, microbatches=16, noise=0.001).with_fault("stage_imbalance", 1, 0.038)
+    summary = judge_simulated(job)
+    assert (found(summary), summary["truth"][0] > 1) == ([], True)

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mstxan
+from mstxan.analysis.findings import diagnosis
 from mstxan.analysis.replay import engine, measured
 from mstxan.analysis.replay.longest_path import CycleError, Dependencies
 from mstxan.simulate import Job, simulate
@@ -121,3 +122,10 @@ def test_any_job_gets_a_well_formed_verdict(tmp_path_factory, seed):
         assert 0 < finding["steps_affected"] == len(finding["steps"]) <= finding["steps_judged"]
         assert not re.search(r"\b(nan|inf)\b", finding["text"])
     assert all(ranks == sorted(set(ranks)) != [] for _, ranks in found(summary))
+
+
+def test_a_replay_that_misses_the_step_gives_way_to_the_rough_rule(judge, monkeypatch):
+    monkeypatch.setattr(diagnosis, "_LARGEST_REPLAY_ERROR", -1)
+    summary = judge(training(forward=cells(100, 160, [1])))
+    assert (found(summary), summary["rough"]) == ([("slow_rank", [1])], True)
+    assert "does not reproduce the measured steps" in summary["unjudged"][0]

@@ -45,7 +45,7 @@ def test_a_rank_with_less_work_blames_nobody(judge, paces):
 
 
 def test_half_of_the_ranks_may_be_slow(judge):
-    assert found(judge(at_pace(cells(1, 1.3, [0, 1, 2])))) == [("slow_rank", [0, 1, 2])]
+    assert found(judge(at_pace(cells(1, 1.07, [0, 1, 2])))) == [("slow_rank", [0, 1, 2])]
 
 
 def test_a_small_marker_that_is_plainly_slow_on_one_rank(judge):
@@ -76,7 +76,7 @@ def test_a_slow_rank_that_also_fetches_slowly_is_one_finding(judge):
 
 def test_one_step_needs_four_peers(judge):
     for ranks, expected in ((6, [("slow_rank", [1])]), (3, [])):
-        summary = judge(at_pace(cells(1, 1.5, [1], shape=(ranks, 1))), shape=(ranks, 1))
+        summary = judge(at_pace(cells(1, 1.5, [1], shape=(ranks, 1))), shape=(ranks, 1), noise=0)
         assert found(summary) == expected
         assert "Capture 5 steps or more" in summary["unjudged"][0]
 
@@ -120,3 +120,20 @@ def test_advice_fits_the_platform(judge):
     (finding,) = judge(at_pace(cells(1, 1.3, [2]), meet=Meet()))["findings"]
     assert "npu-smi" not in finding["advice"]
     assert "cores" in finding["advice"]
+
+
+def test_a_slow_optimizer_under_uneven_data_is_no_slow_card(judge):
+    data = np.random.default_rng(1).uniform(0.7, 1.3, (RANKS, STEPS))
+    summary = judge(training(forward=100 * data, backward=200 * data, optimizer=cells(20, 40, [3])))
+    (finding,) = [each for each in summary["findings"] if each["kind"] == "slow_rank"]
+    assert (finding["marker"], finding["cost_percent"]) == ("optimizer", pytest.approx(5, abs=2))
+
+
+def test_the_last_rank_of_a_slow_host_needs_less_proof(judge):
+    paces = by_rank(1.07, 1.07, 1.038, 1, 1, 1)
+    assert found(judge(at_pace(paces), noise=0.001, per_host=3)) == [("slow_rank", [0, 1, 2])]
+
+
+def test_a_plain_difference_in_each_of_three_noisy_steps(judge):
+    pace = np.array([[1, 1, 1], [1.35, 1.6, 1.45]])
+    assert found(judge(at_pace(pace), shape=(2, 3))) == [("slow_rank", [1])]

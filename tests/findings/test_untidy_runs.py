@@ -66,6 +66,7 @@ def test_most_ranks_being_slow_is_remarked_on(judge):
     summary = judge(slow(0, 1, 2, 3, 4))
     assert found(summary) == []
     assert "less on rank 5" in summary["unjudged"][0]
+    assert "most ranks may be slow" in summary["verdict"]
 
 
 def test_a_rank_that_is_late_in_one_of_two_steps_is_named_without_a_cause(judge):
@@ -93,3 +94,11 @@ def test_an_absent_rank_that_stalls_once(judge):
 def test_a_long_stall_needs_only_three_steps(judge):
     phases = training(forward=cells(100, 2000, [0], [1], shape=(1, 3)))
     assert found(judge(phases, shape=(1, 3))) == [("stall", [0])]
+
+
+def test_a_role_without_steps_is_not_passed_over_in_silence(tmp_path):
+    write_job(tmp_path / "actor", training())
+    write_job(tmp_path / "rollout", slow(2), seed=1)
+    for path in (tmp_path / "rollout").iterdir():
+        path.write_text(path.read_text().replace("ProfilerStep#", "turn "))
+    assert "rollout has no steps and was not judged" in analyzed(tmp_path, grouping="roles")["verdict"]

@@ -11,6 +11,7 @@ from mstxan.analysis.findings.columns import choose_columns
 from mstxan.analysis.findings.host_bound import launching_stretch
 from mstxan.analysis.findings.peers import Peers, find_peers, partitions
 from mstxan.analysis.findings.rough import without_waiting
+from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.marker_names import MarkerNames
 from mstxan.analysis.replay.barriers import with_barriers
@@ -48,13 +49,13 @@ class RoleSchedule:
 def why_not_replay(run: Run, judged: JudgedSteps, markers: MarkerNames, overrides: Overrides) -> str | None:
     # Ranks with only the step table have no segments. A few are left unjudged; many decide for all.
     with_segments = len(np.unique(judged.locate(run.segments)[1]))
-    if with_segments <= _LEAST_REPLAYED_SHARE * judged.present.any(axis=1).sum():
+    if with_segments < _LEAST_REPLAYED_SHARE * judged.present.any(axis=1).sum():
         return "summary" if basis_of(run) is breakdown.Basis.SUMMARY else "totals"
     if (overrides.wait & ~markers.is_call).any() or (overrides.work & markers.is_call).any():
         return "overridden"
     matched_members = run.calls["member"].to_numpy()[run.matches["call"].to_numpy()]
     has_matches = np.isin(judged.members.index, matched_members).any()
-    return None if has_matches or len(judged.members) == 1 else "no_calls"
+    return None if has_matches or with_segments == 1 else "no_calls"
 
 
 def replayed_basis(run: Run, judged: JudgedSteps, markers: MarkerNames, overrides: Overrides) -> RoleSchedule:
@@ -67,7 +68,7 @@ def replayed_basis(run: Run, judged: JudgedSteps, markers: MarkerNames, override
         schedule = with_overlapped_buckets(schedule, markers, ~blocks[schedule.calls.group])
     schedule = with_barriers(schedule, partitions(run, judged, peers), overrides.work)
     load = _workload(run, judged, peers, markers, schedule)
-    if run.platform != "cpu" and (stretch := launching_stretch(load)).max() > 1:
+    if run.platform != "cpu" and (stretch := launching_stretch(load)).max() > 1 + HEALTHY_SPREAD:
         load = replace(load, stretch=stretch)
     return RoleSchedule(load)
 

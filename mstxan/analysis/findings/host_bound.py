@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from mstxan.analysis.findings import columns, robust
-from mstxan.analysis.findings.host_or_device import QUEUED, layer_total
+from mstxan.analysis.findings.host_or_device import layer_total
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.breakdown import NO_MARKER
 from mstxan.model.table import Floats
@@ -39,21 +39,30 @@ def _hidden_with_kernels(load: Workload) -> Floats:
 
 
 def _hidden_in_markers(load: Workload) -> Floats:
+    markers, calls = load.markers, load.schedule.calls
+    is_nested = (calls.blocked > 0) & (markers.parent[calls.marker] != NO_MARKER)
+    roots = np.unique(markers.root[calls.marker[is_nested]])
+    hidden = np.zeros(load.present.shape)
+    for root in roots[load.streamed[roots]].tolist():
+        hidden += _hidden_in_marker(load, root)
+    return hidden
+
+
+def _hidden_in_marker(load: Workload, root: int) -> Floats:
     """A marker's host time is its launching, unless the host waits for the device in it."""
     markers, calls, segments = load.markers, load.schedule.calls, load.schedule.segments
-    hidden = np.zeros(load.present.shape)
-    blocking = np.flatnonzero((calls.blocked > 0) & (markers.parent[calls.marker] != NO_MARKER))
-    for root in np.unique(markers.root[calls.marker[blocking]]).tolist():
-        is_root = np.arange(len(markers)) == root
-        is_inside = markers.root[calls.marker] == root
-        if not load.streamed[root] or is_inside.sum() < _FREQUENT * np.nansum(
-            layer_total(load, "calls", is_root)
-        ):
-            continue
-        host, device, lag = (layer_total(load, layer, is_root) for layer in ("host", "device", "lag"))
-        is_host_bound = load.peers.smallest(robust.mean(lag, axis=1) / robust.mean(device, axis=1)) < QUEUED
-        ends_ahead = lag + device > host
-        own = load.add_up(segments.work * (markers.root[segments.marker] == root))
-        own += load.add_up_calls(calls.exposed_transfer * is_inside)
-        hidden += np.where(is_host_bound[:, None] & ends_ahead, np.nan_to_num(host - own).clip(min=0), 0)
-    return hidden
+    is_root = np.arange(len(markers)) == root
+    is_inside = markers.root[calls.marker] == root
+    calls_per_span = is_inside.sum() / max(np.nansum(layer_total(load, "calls", is_root)), 1)
+    if calls_per_span < _FREQUENT:
+        return np.zeros(load.present.shape)
+
+    host, device, lag = (layer_total(load, layer, is_root) for layer in ("host", "device", "lag"))
+    lead = lag + device - host
+    # Even a host that bounds the job ends ahead of its device, but by less than the time between two calls.
+    least_lead = load.peers.smallest(lead).clip(min=0)
+    is_host_bound = robust.mean(least_lead, axis=1) < robust.mean(device, axis=1) / calls_per_span
+    shown = load.add_up(segments.work * (markers.root[segments.marker] == root))
+    shown += load.add_up_calls(calls.exposed_transfer * is_inside)
+    hidden = np.nan_to_num(host + least_lead - shown).clip(min=0)
+    return np.where(is_host_bound[:, None] & (lead > 0), hidden, 0)

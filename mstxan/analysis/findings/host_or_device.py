@@ -11,10 +11,9 @@ from mstxan.analysis.findings.cause import members_of, whole_hosts
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.table import Floats, Mask
 
-_MOSTLY = 2 / 3
 _AHEAD = 0.8
 """A host that needs under this share of a span's Device time does not wait for the device in it."""
-QUEUED = 0.1
+_QUEUED = 0.1
 """A device whose spans wait this share of their length before they start has work queued."""
 
 
@@ -43,14 +42,15 @@ def find_sides(load: Workload, hit: Mask, *, among_peers: bool = True) -> Sides:
     compute, usual_compute = means(load.add_up(load.schedule.segments.compute))
     in_kernels = robust.ratio(compute - usual_compute, work - usual_work)
     if not np.isnan(in_kernels[slow]).any():
-        return Sides(slow & (in_kernels < 1 - _MOSTLY), slow & (in_kernels > _MOSTLY), host_slowdown)
+        mostly_in_kernels = in_kernels > 0.5
+        return Sides(slow & ~mostly_in_kernels, slow & mostly_in_kernels, host_slowdown)
 
     device, usual_device = means(layer_total(load, "device", load.streamed & ~load.markers.is_call))
     lag, usual_lag = means(layer_total(load, "lag", load.streamed & ~load.markers.is_call))
     has_two_clocks = (device > 0) & (host > 0) & (host != device)
     # A full queue blocks the host too, but leaves the device's spans waiting as long as on other ranks.
-    keeps_ahead = (host < _AHEAD * device) | (lag > np.maximum(QUEUED * device, usual_lag / 2))
-    others_keep_ahead = (usual_host < _AHEAD * usual_device) | (usual_lag > QUEUED * usual_device)
+    keeps_ahead = (host < _AHEAD * device) | (lag > np.maximum(_QUEUED * device, usual_lag / 2))
+    others_keep_ahead = (usual_host < _AHEAD * usual_device) | (usual_lag > _QUEUED * usual_device)
 
     # Where every host waits for its device in each span, only work that never touches the device can tell.
     probe, usual_probe = means(layer_total(load, "host", ~load.streamed | load.markers.is_call))

@@ -19,12 +19,23 @@ from mstxan.analysis.findings.thresholds import (
 )
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.judged_steps import JudgedSteps
+from mstxan.model.table import Mask
 from mstxan.text import Message, duration_text, numbers_text
 
 
 def has_peers(load: Workload) -> bool:
-    """Whether some step has two members to compare."""
-    return bool(load.present.sum(axis=0).max() > 1)
+    return compared_steps(load) > 0
+
+
+def compared_steps(load: Workload) -> int:
+    """How many steps have two members to compare."""
+    return int((load.present.sum(axis=0) > 1).sum())
+
+
+def quick_members(load: Workload) -> Mask:
+    """Those that work far less than their peers. If most ranks are slow, only these show it."""
+    mirrored = replace(load.fit, level=-load.fit.level, residual=-load.fit.residual)
+    return steadily_slow(mirrored, load.peers, least=2 * HEALTHY_SPREAD)
 
 
 def has_work(load: Workload) -> bool:
@@ -72,16 +83,15 @@ def _of_evidence(basis: RoleSchedule) -> Iterator[tuple[str, dict[str, object]]]
     load, peers = basis.load, basis.load.peers
     if basis.why_rough:
         yield f"rough.{basis.why_rough}", {}
-    if load.steps == 1:
+    if compared_steps(load) == 1:
         yield "one_step" if peers.sizes.max() >= FEWEST_PEERS_FOR_ONE_STEP else "one_step_few", {}
-    elif load.steps < FEWEST_STEPS:
+    elif compared_steps(load) < FEWEST_STEPS:
         yield "two_steps", {}
     if load.judged.by_order:
         yield "renumbered", {}
     if not has_work(load):
         yield "no_work", {}
-    is_quick = steadily_slow(replace(load.fit, level=-load.fit.level), peers, least=2 * HEALTHY_SPREAD)
-    if is_quick.any():
+    if (is_quick := quick_members(load)).any():
         percent = -100 * float(np.expm1(load.fit.level[is_quick].mean()))
         yield "quick", {"ranks": which_ranks(load, is_quick), "percent": percent}
     if not is_timed(load):

@@ -9,7 +9,13 @@ import numpy as np
 
 from mstxan.analysis.findings import robust
 from mstxan.analysis.findings.peers import Peers
-from mstxan.analysis.findings.thresholds import FEWEST_PEERS_FOR_ONE_STEP, HEALTHY_SPREAD, critical_score
+from mstxan.analysis.findings.thresholds import (
+    FEWEST_PEERS_FOR_ONE_STEP,
+    FEWEST_STEPS,
+    HEALTHY_SPREAD,
+    PLAIN_EXCESS,
+    critical_score,
+)
 from mstxan.model.table import Floats, Mask
 
 HEALTHY_QUANTILE = 0.35
@@ -83,7 +89,10 @@ def steadily_slow(fit: Fit, peers: Peers, least: float = HEALTHY_SPREAD) -> Mask
     # The reference lies amid the healthy peers, so with many of them only half of their spread is above it.
     healthy_lead = least * (0.5 + 1 / np.maximum(peers.sizes, 2))
     threshold = np.maximum(least, healthy_lead + critical_score(members, fit.freedom) * error)
-    return _beyond_spread(fit.level, np.abs(fit.level) > threshold, peers, critical_score(members))
+    # A few steps of a few ranks cannot reach the critical score, however plain the difference is in each.
+    is_plain = (steps >= FEWEST_STEPS) & (robust.smallest(fit.rise, axis=1) > least + PLAIN_EXCESS)
+    stands_out = (np.abs(fit.level) > threshold) | is_plain
+    return _beyond_spread(fit.level, stands_out, peers, critical_score(members))
 
 
 def _slow_in_one_step(fit: Fit, peers: Peers, least: float, members: int) -> Mask:

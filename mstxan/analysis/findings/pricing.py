@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from mstxan.analysis.findings.causes import CAUSES
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.engine import Replayed, replay
 from mstxan.analysis.replay.scenarios import even_job, what_if
-from mstxan.analysis.replay.schedule import Edit, Schedule
+from mstxan.analysis.replay.schedule import Edit, Schedule, edited
 from mstxan.model.calls import Operation
 from mstxan.model.table import MISSING, Mask
 
@@ -62,7 +63,10 @@ def price(basis: RoleSchedule, what_ifs: Sequence[tuple[Mask, float]]) -> Priced
     all_cures = [*cures, *_absent_on_time(load, causes)]
 
     scenarios: dict[object, list[Edit]] = {"unedited": [], "cured": all_cures}
-    scenarios["even"] = [even_job(schedule, call_bytes, load.stretch)]
+    # An absent rank has no markers to even out, so in an even job it comes on time.
+    on_time = [cause.cure for cause in causes if cause.kind == "late_peer"]
+    evened = reduce(edited, on_time, schedule)
+    scenarios["even"] = [*on_time, even_job(evened, call_bytes, load.stretch)]
     if is_pipeline:
         scenarios["even pipeline"] = (
             [*cures, even_job(cured, call_bytes, load.stretch)] if cures else scenarios["even"]
@@ -72,7 +76,7 @@ def price(basis: RoleSchedule, what_ifs: Sequence[tuple[Mask, float]]) -> Priced
     for number, (chosen, factor) in enumerate(what_ifs):
         scenarios["what if", number] = [what_if(schedule, load.markers, chosen, factor)]
     busy_time = _busy_time(load, cured)
-    del cured, call_bytes  # Replay needs the memory.
+    del cured, evened, call_bytes  # Replay needs the memory.
 
     replayed = replay(schedule, list(scenarios.values()), load.judged.relative_weights)
 

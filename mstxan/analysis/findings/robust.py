@@ -12,6 +12,7 @@ from mstxan.model.table import Floats
 Numbers = NDArray[Any]
 
 _MAD_TO_DEVIATION = 1.4826
+_MOST_SPIKES = 1 / 3
 SPIKE = 3.5
 """Noise hardly ever lies more deviations from its median than this."""
 
@@ -76,11 +77,11 @@ def midmean(values: Numbers) -> Floats:
 def deviation(values: Numbers) -> float:
     """The standard deviation of the bulk: spikes, even in a third of the values, are left out."""
     known = values[~np.isnan(values)]
-    if not len(known):
+    distance = np.abs(known - np.median(known)) if len(known) else known
+    if np.count_nonzero(distance) <= _MOST_SPIKES * len(distance):
         return 0.0
-    distance = np.abs(known - np.median(known))
     # A value that is itself the median of its rank or step says nothing of the scatter.
-    rough = _MAD_TO_DEVIATION * np.median(distance[distance > 0]) if distance.any() else 0.0
+    rough = _MAD_TO_DEVIATION * np.median(distance[distance > 0])
     return float(np.sqrt(np.mean(distance[distance <= SPIKE * rough] ** 2)))
 
 

@@ -7,13 +7,13 @@ from functools import reduce
 
 from mstxan.analysis.collectives import call_times
 from mstxan.analysis.findings.absent import absent_ranks
-from mstxan.analysis.findings.cause import ranks_text
-from mstxan.analysis.findings.limits import has_peers, has_work
+from mstxan.analysis.findings.cause import in_role, ranks_text, which_ranks
+from mstxan.analysis.findings.limits import compared_steps, has_peers, has_work, quick_members
 from mstxan.analysis.findings.thresholds import FEWEST_STEPS
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.diagnosis import Bottleneck, Finding
 from mstxan.model.run import Run
-from mstxan.text import Message
+from mstxan.text import Message, names_text
 
 _MOSTLY_LAST = 0.75
 """Of the waiting. Between two healthy ranks, each is last for about half."""
@@ -42,11 +42,19 @@ def verdict(
         sentences = [bottleneck, stragglers] if leads else [stragglers, bottleneck]
     elif not findings:
         sentences.append(time_goes)
-    if missing:
+    if roles := roles_without_steps(run, loads):
+        sentences.append(Message("findings.verdict.roles", roles=names_text(roles)))
+    if set(missing) - set(findings[0].ranks if findings else ()):
         sentences.append(Message("findings.verdict.missing", ranks=ranks_text(missing)))
     elif lacking := [rank for load in loads if not load.follows_batches for rank in load.judged.lacking]:
         sentences.append(Message("findings.verdict.lacking", ranks=ranks_text(sorted(set(lacking)))))
     return reduce(lambda first, second: Message("findings.sentences", first=first, second=second), sentences)
+
+
+def roles_without_steps(run: Run, loads: Sequence[Workload]) -> list[str]:
+    """The roles that could not be judged although others could."""
+    judged = {load.judged.role for load in loads}
+    return [role for role in run.members["role"].unique() if judged and role not in judged]
 
 
 def kinds_that_findings_explain(run: Run, rough: bool) -> tuple[str, ...]:
@@ -80,6 +88,9 @@ def _none_found(loads: Sequence[Workload], has_missing_ranks: bool) -> Message:
     compared = [load for load in loads if has_peers(load) and has_work(load)]
     if not compared:
         return Message("findings.verdict.unjudged")
-    if all(load.steps < FEWEST_STEPS for load in compared):
+    if all(compared_steps(load) < FEWEST_STEPS for load in compared):
         return Message("findings.verdict.tentative")
+    for load in compared:
+        if (is_quick := quick_members(load)).any():
+            return Message("findings.verdict.quick", ranks=in_role(load, which_ranks(load, is_quick)))
     return Message("findings.verdict.partial" if has_missing_ranks else "findings.verdict.healthy")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -39,7 +38,9 @@ def slow_ranks(load: Workload) -> Iterator[Cause]:
     # A member that is slow only in some steps is left to `slow_steps`, which says in which.
     may_be_intermittent = members_of(_slow_steps(load)) | (load.steps < FEWEST_STEPS)
     is_intermittent = may_be_intermittent & (robust.quantile(fit.rise, _QUICK_STEPS, axis=1) < fit.level / 2)
-    slow = _with_rest_of_host(load, steadily_slow(fit, load.peers) & ~is_intermittent)
+    # Where hosts set the pace, it is partly an estimate, and they differ more than cards do.
+    least = HEALTHY_SPREAD if load.stretch is None else 2 * HEALTHY_SPREAD
+    slow = _with_rest_of_host(load, steadily_slow(fit, load.peers, least) & ~is_intermittent)
     target = _at_peers_pace(load, load.present & slow[:, None])
     level = _level_in_steady_marker(load)
     target[columns.WORK, level > 0] = (load.time * np.exp(-level)[:, None])[columns.WORK, level > 0]
@@ -135,10 +136,6 @@ def _by_side(load: Workload, hit: Mask, target: Floats) -> Iterator[Cause]:
         return
     sides = find_sides(load, hit)
     unplaced = members_of(hit) & ~sides.host & ~sides.device
-    # What holds up the other ranks of its host is the likeliest cause for one that cannot be placed.
-    on_slow_host = unplaced & np.isin(load.hosts, load.hosts[sides.host])
-    sides = replace(sides, host=sides.host | on_slow_host)
-    unplaced &= ~on_slow_host
     for kind, members in (("slow_device", sides.device), ("slow_host", sides.host), ("slow_rank", unplaced)):
         if members.any():
             yield slow_cause(load, kind, hit & members[:, None], target, sides)
@@ -196,6 +193,5 @@ def _wording(load: Workload, kind: str, members: Mask) -> tuple[str, str]:
         return "side", f"advice.{platform}"
     if platform == "cpu":
         return "side.cpu", "advice.cpu"
-    has_kernels = not np.isnan(load.schedule.segments.compute).all()
-    form = "both" if has_kernels else "one_clock" if load.streamed.any() else "host_only"
+    form = "one_clock" if load.streamed.any() else "host_only"
     return f"side.{form}", f"advice.{form}"

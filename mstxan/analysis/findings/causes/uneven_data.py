@@ -11,7 +11,7 @@ import pandas as pd
 from mstxan.analysis.findings import charts, robust
 from mstxan.analysis.findings.cause import Cause, in_role, locate
 from mstxan.analysis.findings.pieces import Pieces, reshaped, split_column
-from mstxan.analysis.findings.thresholds import FEWEST_STEPS, HEALTHY_SPREAD, critical_score
+from mstxan.analysis.findings.thresholds import FALSE_ALARM_RATE, FEWEST_STEPS, HEALTHY_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.schedule import Edit
 from mstxan.model.table import Floats
@@ -94,6 +94,9 @@ def _agreement(load: Workload, first: Floats, second: Floats) -> float | None:
 
 
 def _is_significant(correlation: float, freedom: int) -> bool:
+    if math.factorial(min(max(freedom + 1, 0), 10)) * FALSE_ALARM_RATE < 1:
+        # So few values can fall into the same order by chance.
+        return False
     score = correlation * math.sqrt(max(freedom - 1, 0) / max(1 - correlation**2, 1e-9))
     return score > critical_score(1, freedom - 1)
 
