@@ -40,7 +40,8 @@ def check_timeline(page, fault):
     labels = page.locator(".timeline-rank.suspect").all()
     assert all(map(in_first_screen, labels))
     named = {int(rank) for label in labels for rank in re.findall(r"\d+", label.inner_text())}
-    assert named or fault.kind == "step_change"
+    assert named
+    assert str(min(fault.ranks, default="")) in labels[0].inner_text()
     assert named <= set(fault.ranks) or not fault.ranks
 
 
@@ -81,12 +82,6 @@ def check_communication(charts, fault):
     row = round(frame["y0"])
     assert row == np.argmax(chart["traces"][0]["x"])
     assert str(min(fault.ranks)) in axis_names(chart["layout"]["yaxis"])[row]
-
-
-def check_timeline(page, fault):
-    suspect = page.locator(".timeline-rank.suspect").first
-    assert in_first_screen(suspect)
-    assert str(min(fault.ranks, default="")) in suspect.inner_text()
 
 
 @pytest.mark.parametrize("kind", FAULT_KINDS)
