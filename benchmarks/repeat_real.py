@@ -98,7 +98,7 @@ def repeat_database(source, target, repeats, rank):
 
 
 def repeat_step_table(source, target, repeats):
-    """torch_npu's own figures for each step, which the vendor's tool needs. The other tables keep one step."""
+    """torch_npu's figures for each step, which the vendor's tool needs. The other tables keep one step."""
     shutil.copyfile(source, target)
     with closing(sqlite3.connect(target)) as database:
         step, *figures = database.execute("SELECT * FROM StepTraceTime").fetchone()
