@@ -18,6 +18,14 @@ class Cost(NamedTuple):
     """Resident, with shared pages counted once for each process."""
 
 
+def load_into_page_cache(folder):
+    """So that no tool's time depends on the disk, or on which tool ran first."""
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb") as file:
+            while file.read(2**20):
+                pass
+
+
 def measure(command, runs):
     """The median time of several runs. Sampling memory takes a little time, so that gets one more."""
     sampled = _sampled_run(command)

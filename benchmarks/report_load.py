@@ -19,7 +19,17 @@ import mstxan
 from mstxan.simulate import Job, simulate
 
 REPEATS = 5
-VIEWS = ("step", "marker", "heat", "balance", "tree", "configuration", "overview")
+VIEWS = (
+    "timeline",
+    "tree",
+    "communication",
+    "step",
+    "balance",
+    "heat",
+    "marker",
+    "configuration",
+    "overview",
+)
 # The frame after the one in which a condition holds is the first that can have painted it.
 PAINTED = """(condition) => new Promise((resolve) => {
     const look = () => requestAnimationFrame(condition() ? () => resolve(performance.now()) : look);

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import known_answers
 import repeat_real
-from measure import measure, median_seconds
+from measure import load_into_page_cache, measure, median_seconds
 from vendor_parity import differences
 
 import mstxan
@@ -67,6 +67,7 @@ class Bench:
             shutil.rmtree(partial, ignore_errors=True)
             write(partial)
             partial.rename(folder)
+        load_into_page_cache(folder)
         return folder
 
     def out(self, name):
