@@ -66,7 +66,9 @@ def command(
       mstxan analyze ./prof --what-if 'backward=0.8' --what-if 'HcclAllreduce=0'
     """
     from mstxan.api.analysis import analyze
+    from mstxan.collect.machine import return_large_arrays
 
+    return_large_arrays()
     with terminal.progress(Message("cli.reading")) as progress:
         analysis = analyze(paths, progress=progress, **choices)
     report(analysis, out, lang, open_report)
