@@ -93,10 +93,11 @@ def _marker_times(run: Run, waiting: tuple[str, ...]) -> pd.DataFrame:
     step = mean_step(run).reindex(table["role"])
 
     judged = in_judged_steps(run, run.self_times)
-    member = run.self_times["member"].to_numpy(np.int64)[judged]
-    marker = run.self_times["marker"].to_numpy(np.int64)[judged]
+    member = run.self_times["member"].to_numpy()[judged]
+    marker = run.self_times["marker"].to_numpy()[judged]
     row = np.where(marker == NO_MARKER, count + member_role[member], marker)
     only_waits = waiting_markers(run, waiting)[marker]
+    del marker
     own_time = np.zeros(len(row))
     for part in (*PARTS, "waiting"):
         is_measured = step[part].notna().to_numpy() & (part in run.self_times)
@@ -109,6 +110,7 @@ def _marker_times(run: Run, waiting: tuple[str, ...]) -> pd.DataFrame:
         table[part] = np.where(is_measured, _rolled_up(means, parent, depth), np.nan)
         if part not in ("communication", "waiting"):
             own_time += np.where(only_waits, 0, times)
+        del times
 
     table["depth"] = depth
     table["self"] = np.nansum([table[f"self_{part}"] for part in PARTS], axis=0)

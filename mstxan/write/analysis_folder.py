@@ -35,13 +35,13 @@ class Extras:
 def write_analysis(out: Path, run: Run, diagnosis: Diagnosis, extras: Extras, lang: str) -> Path:
     refuse_inputs(out, run.inputs)
     with staged(out, inputs=[*run.inputs, *extras.paths]) as folder, ThreadPoolExecutor(1) as thread:
-        # This is by far the largest file, and Arrow can format it while Python makes the others.
-        marks = thread.submit(write_csv, tables.mark_table(run), folder / "mark_stats.csv")
         write_csv(tables.step_table(run), folder / "steps.csv")
         write_csv(breakdown_table(run), folder / "breakdown.csv")
         write_csv(operator_table(run), folder / "operators.csv")
         for layer, name in tables.STATISTICS_FILES.items():
             write_csv(tables.statistics_table(run, layer), folder / name)
+        # This is by far the largest file, and Arrow can format it while Python makes the others.
+        marks = thread.submit(write_csv, tables.mark_table(run), folder / "mark_stats.csv")
         write_csv(collectives_sheet(run), folder / "collectives.csv")
         if run.training:
             write_training_csv(folder / "training.csv", run.training)
