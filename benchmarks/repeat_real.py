@@ -44,6 +44,7 @@ REPEATED_TABLES = {
     "STEP_TIME": {"id": "step", "startNs": "time", "endNs": "time"},
     "MEMORY_RECORD": {"timestamp": "time"},
 }
+SUMMARY_TABLES = ("StepTraceTime", "CommAnalyzerTime", "CommAnalyzerBandwidth", "CommAnalyzerMatrix")
 DATABASE_ID_STRIDE = 20_000
 """More than the spread of any kind of id in the sample."""
 FIRST_NEW_STRING = 1 << 32
@@ -97,15 +98,28 @@ def repeat_database(source, target, repeats, rank):
         database.commit()
 
 
-def repeat_step_table(source, target, repeats):
-    """torch_npu's figures for each step, which the vendor's tool needs. The other tables keep one step."""
+def repeat_summaries(source, target, repeats):
+    """torch_npu's own figures for each step and collective, which the vendor's tool reads."""
     shutil.copyfile(source, target)
     with closing(sqlite3.connect(target)) as database:
-        step, *figures = database.execute("SELECT * FROM StepTraceTime").fetchone()
-        database.executemany(
-            f"INSERT INTO StepTraceTime VALUES (?{', ?' * len(figures)})",
-            [(int(step) + copy, *figures) for copy in range(1, repeats)],
-        )
+        (collectives,) = database.execute("SELECT count(*) FROM CommAnalyzerTime").fetchone()
+
+        def moved(column, value, copy):
+            if column == "step":
+                return re.sub(r"\d+", lambda number: str(int(number[0]) + copy), value)
+            if column == "start_timestamp":
+                return value + copy * ASCEND_PERIOD_NS / 1000
+            return renumbered(value, copy, 1, collectives) if column.endswith("op_name") else value
+
+        for table in SUMMARY_TABLES:
+            columns = [row[1] for row in database.execute(f"PRAGMA table_info({table})")]
+            rows = database.execute(f"SELECT * FROM {table}").fetchall()
+            copies = (
+                [moved(column, value, copy) for column, value in zip(columns, row, strict=True)]
+                for copy in range(1, repeats)
+                for row in rows
+            )
+            database.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})", copies)
         database.commit()
 
 
@@ -210,7 +224,7 @@ def generate(kind, folder, repeats, ranks=1, samples=SAMPLES):
             repeat_database(
                 source / OUTPUT / f"ascend_pytorch_profiler_{real}.db", exports[-1], repeats, rank
             )
-            repeat_step_table(source / OUTPUT / "analysis.db", capture / OUTPUT / "analysis.db", repeats)
+            repeat_summaries(source / OUTPUT / "analysis.db", capture / OUTPUT / "analysis.db", repeats)
         else:
             exports.append(capture / OUTPUT / "trace_view.json")
             repeat_timeline(source / OUTPUT / "trace_view.json", exports[-1], repeats)

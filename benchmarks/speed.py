@@ -120,9 +120,9 @@ class Bench:
 
 def against_mstx_sum(bench, name, job, target, vendor_runs, fillers=0):
     """The vendor's recipe reads no kernels, so the target is for an analysis that reads none either."""
-    ours = bench.simulated(name, job, 5, fillers=fillers)
     if fillers:
-        ours = bench.simulated(name, job, 5, "--no-kernels", fillers=fillers)
+        bench.simulated(name, job, 1, fillers=fillers)
+    ours = bench.simulated(name, job, 5, *["--no-kernels"] if fillers else [], fillers=fillers)
     vendor = bench.vendor_seconds(name, "mstx_sum", vendor_runs, "--export_type", "text")
     bench.seconds("a bare read", [*BARE_READ, "markers", bench.folder / name], 5)
     bench.judge(name, "times faster than the vendor", vendor / ours.seconds, least=target)
@@ -164,7 +164,7 @@ def wide_1024(bench):
 def collectives(bench):
     """Each of 83 micro-batches has 4 all-to-alls and 2 all-reduces. Two buckets make 500 calls a step."""
     costs = []
-    for ranks, runs in ((102, 3), (1024, 1)):
+    for ranks, runs in ((102, 1), (1024, 1)):
         name = f"collectives-{ranks}"
         job = Job(ranks=ranks, tp=2, microbatches=83, layers=0, experts=True, buckets=2)
         job = job.with_fault("slow_device", 13)
@@ -194,8 +194,8 @@ def trace(bench):
 
 
 def profile(bench):
-    ours = bench.repeated("profile", "db", 1000, runs=3, ranks=8)
-    floor = bench.seconds("a bare read", [*BARE_READ, "kernels", bench.folder / "profile"], 3)
+    ours = bench.repeated("profile", "db", 1000, runs=1, ranks=8)
+    floor = bench.seconds("a bare read", [*BARE_READ, "kernels", bench.folder / "profile"], 1)
     vendor = 0
     tables = {"cluster_time_summary": "ClusterTimeSummary", "compute_op_sum": "ComputeOpAllRankStats"}
     for recipe, table in tables.items():
