@@ -109,7 +109,7 @@ def _share_seen(load: Workload, cause: Cause) -> float:
     """A cause that hits every step that its ranks have is taken to go on in the steps that they lack."""
     members = members_of(cause.hit)
     is_lasting = bool((cause.hit == load.present)[members].all())
-    return steps_in(cause.hit) / load.steps if is_lasting else 1.0
+    return steps_in(cause.hit) / steps_in(load.present) if is_lasting else 1.0
 
 
 def _is_pipeline(load: Workload) -> bool:
