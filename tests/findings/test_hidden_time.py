@@ -113,7 +113,7 @@ def test_hosts_are_compared_by_their_launching_where_they_bound_the_job(tmp_path
 @pytest.mark.parametrize("write", [write_kernels, write_markers])
 def test_a_host_behind_a_full_queue_is_not_slow(tmp_path, write):
     write(tmp_path, layer_by_layer(50, paced(500, 1.3), queue=3000))
-    assert [ranks for _, ranks in found(analyzed(tmp_path))] == [[2]]
+    assert found(analyzed(tmp_path)) == [("slow_device", [2])]
 
 
 def test_calls_of_a_data_parallel_group_may_block_too(tmp_path):

@@ -97,3 +97,9 @@ def test_work_and_wait_override(judge):
     assert "backward" in waiting["waiting"]
     assert "gloo:all_reduce" not in judge(phases, {"work": "gloo"})["waiting"]
     assert "--wait nothing matches no marker" in judge(phases, {"wait": "nothing"})["unjudged"][0]
+
+
+def test_a_wait_for_another_stage_is_not_slow_work(tmp_path):
+    job = replace(JOB, tp=2, pp=2, buckets=4, batched_sends=True)
+    summary, _ = saved(job.with_fault("dataloader_stall", 5, 0.3), tmp_path)
+    assert found(summary) == [("dataloader_stall", [5])]

@@ -17,7 +17,6 @@ WAIT = _words(
     "|send|recv|receive|^hccl|^hcom_|^nccl|等待|同步|通信|通讯|归约|规约|广播|发送|接收|屏障",
 )
 POINT_TO_POINT = _words("p2p", "send|recv|receive|发送|接收")
-FORWARD = _words("fwd|fw", "forward|前向|正向")
 EXPERTS = _words("moe", "expert|专家")
 WHOLE_PHASE = _words(
     "fwd|fw|bwd|bw|step|iter(ation)?|train|update|gen|log(ging|s)?|save|ckpt|gc|eval",

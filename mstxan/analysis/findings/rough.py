@@ -8,7 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
-from mstxan.analysis.findings import columns, hints, robust
+from mstxan.analysis.findings import columns, robust
 from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.buckets import WIDER_IF_OVERLAPPED
@@ -21,8 +21,6 @@ _TOGETHER = 0.95
 """The correlation over ranks from which two markers are passes over the same layers."""
 _LARGE = 0.25
 """Of the longest marker."""
-_FORWARD_BONUS = 2.0
-"""A forward pass comes first, so it is the side that others wait for, unless the data is clear."""
 _WIDER = 3.0
 """Waiting swings with every rank's work, so for its size it varies this many times more than work does."""
 
@@ -121,8 +119,7 @@ def _wait_score(load: Workload, column: int) -> float:
     time, deviation = load.time[column], _deviation(load, column)
     swing = np.nanstd(time - robust.mean(time, axis=1)[:, None])
     skew = np.nanmean(deviation**3) / np.nanstd(deviation) ** 3
-    is_forward = bool(hints.FORWARD.search(load.columns.names[column]))
-    return float(np.log(swing + 1) - np.clip(skew, -1, 1) - _FORWARD_BONUS * is_forward)
+    return float(np.log(swing + 1) - np.clip(skew, -1, 1))
 
 
 def _restless(load: Workload, pool: list[int]) -> list[int]:

@@ -203,9 +203,6 @@ def _with_latency(calls: CallSites, segments: Segments, lines: _Lines, window: I
     ends = lines.key(calls.member[blocking], calls.awaited[blocking])
     order = np.argsort(ends, kind="stable")
     blocking, ends = np.append(blocking[order], MISSING), ends[order]
-    calls = _after_overlapped_call(
-        calls, blocking[np.searchsorted(ends, lines.key(calls.member, calls.issued))]
-    )
 
     latest = blocking[np.searchsorted(ends, lines.key(calls.member, calls.issued), "right") - 1]
     is_own = (latest >= 0) & (calls.member[latest] == calls.member)
@@ -215,16 +212,6 @@ def _with_latency(calls: CallSites, segments: Segments, lines: _Lines, window: I
     ahead = _ahead_in_queue(calls, window)
     free = np.maximum(free, np.where(ahead >= 0, calls.end[ahead], 0))
     return replace(calls, queued_behind=ahead, latency=(calls.start - free).clip(min=0).astype(float))
-
-
-def _after_overlapped_call(calls: CallSites, ending_next: Ints) -> CallSites:
-    """A call that seems to start just before a blocking one ends was issued after it."""
-    overlap = calls.awaited[ending_next] - calls.issued
-    follows = (ending_next >= 0) & (calls.member[ending_next] == calls.member)
-    follows &= (overlap < STAMP_TOLERANCE) & (overlap < calls.issued - calls.issued[ending_next])
-    issued_at = np.where(follows, calls.awaited_at[ending_next], calls.issued_at)
-    issued = np.where(follows, calls.awaited[ending_next], calls.issued)
-    return replace(calls, issued_at=issued_at, issued=issued, awaited=np.maximum(calls.awaited, issued + 1))
 
 
 def _ahead_in_queue(calls: CallSites, window: Ints) -> Ints:
