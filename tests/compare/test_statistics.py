@@ -83,6 +83,12 @@ def test_an_inconclusive_verdict_gives_its_true_reason(tmp_path, new, advice):
     assert summary["advice"][0].startswith(advice)
 
 
+def test_a_noisy_run_against_itself_is_said_to_be_one_recording(tmp_path):
+    result = compare(saved(tmp_path / "a", WILD), saved(tmp_path / "b", WILD))
+    assert result.headline.startswith("Step time shows no change")
+    assert "one recording" in result.summary["advice"][0]
+
+
 def test_one_step_a_side_gives_the_difference_as_untested(tmp_path):
     result = compare(saved(tmp_path / "a", [1000]), saved(tmp_path / "b", [1300]))
     assert "+30.0%" in result.headline

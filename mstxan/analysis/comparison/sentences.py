@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 
+import numpy as np
 import pandas as pd
 
 from mstxan.analysis.comparison.inference import FEWEST_STEPS
@@ -25,6 +26,8 @@ from mstxan.model.comparison import (
 from mstxan.text import Message, duration_text, names_text
 
 _MOST_NAMES = 6
+_ROUNDING = 1e-6
+"""The share by which saving a step time may change it."""
 _VARIANCE_LEFT_BY_SPIKE = 0.1
 """If less is left without the longest step, that one step is why the interval is wide."""
 
@@ -41,7 +44,9 @@ def headline(jobs: list[JobChange], tokens: Change | None, min_effect: float) ->
 def job_sentence(job: JobChange, min_effect: float, named: bool) -> Message:
     change = job.step_time
     sentence = Message("compare.step.unknown")
-    if not math.isnan(change.percent):
+    if change.verdict == "inconclusive" and _is_one_recording(job):
+        sentence = Message("compare.step.identical", time=duration_text(change.base))
+    elif not math.isnan(change.percent):
         times = {"base": duration_text(change.base), "new": duration_text(change.new)}
         figures = _figures(change, Message("compare.step.values", **times, speedup=change.speedup))
         sentence = Message(f"compare.step.{change.verdict}", figures=figures, effect=min_effect)
@@ -79,7 +84,14 @@ def advice(
         yield Message("compare.not_comparable", names=names_text(names, _MOST_NAMES), reason=reason)
 
 
+def _is_one_recording(job: JobChange) -> bool:
+    base, new = (job.sample(label).to_numpy(float) for label in SIDES)
+    return len(base) == len(new) and np.allclose(base, new, rtol=_ROUNDING)
+
+
 def _why_inconclusive(job: JobChange, min_effect: float) -> Message:
+    if _is_one_recording(job):
+        return Message("compare.one_recording")
     if job.step_time.low > 0 or job.step_time.high < 0:
         return Message("compare.near_effect", effect=min_effect)
     samples = {label: job.sample(label) for label in SIDES}
