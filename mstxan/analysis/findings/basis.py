@@ -49,7 +49,7 @@ class RoleSchedule:
 def why_not_replay(run: Run, judged: JudgedSteps, markers: MarkerNames, overrides: Overrides) -> str | None:
     # Ranks with only the step table have no segments. A few are left unjudged; many decide for all.
     with_segments = len(np.unique(judged.locate(run.segments)[1]))
-    if with_segments < _LEAST_REPLAYED_SHARE * judged.present.any(axis=1).sum():
+    if with_segments <= _LEAST_REPLAYED_SHARE * judged.present.any(axis=1).sum():
         return "summary" if basis_of(run) is breakdown.Basis.SUMMARY else "totals"
     if (overrides.wait & ~markers.is_call).any() or (overrides.work & markers.is_call).any():
         return "overridden"
