@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,14 +33,13 @@ class Extras:
 
 def write_analysis(out: Path, run: Run, diagnosis: Diagnosis, extras: Extras, lang: str) -> Path:
     refuse_inputs(out, run.inputs)
-    with staged(out, inputs=[*run.inputs, *extras.paths]) as folder, ThreadPoolExecutor(1) as thread:
+    with staged(out, inputs=[*run.inputs, *extras.paths]) as folder:
+        write_csv(tables.mark_table(run), folder / "mark_stats.csv")
         write_csv(tables.step_table(run), folder / "steps.csv")
         write_csv(breakdown_table(run), folder / "breakdown.csv")
         write_csv(operator_table(run), folder / "operators.csv")
         for layer, name in tables.STATISTICS_FILES.items():
             write_csv(tables.statistics_table(run, layer), folder / name)
-        # This is by far the largest file, and Arrow can format it while Python makes the others.
-        marks = thread.submit(write_csv, tables.mark_table(run), folder / "mark_stats.csv")
         write_csv(collectives_sheet(run), folder / "collectives.csv")
         if run.training:
             write_training_csv(folder / "training.csv", run.training)
@@ -54,7 +52,6 @@ def write_analysis(out: Path, run: Run, diagnosis: Diagnosis, extras: Extras, la
         write_diagnosis(folder / saved_diagnosis.FILE_NAME, run, diagnosis)
         write_ticket(folder / "ticket.md", run, diagnosis, extras.command, lang)
         write_report(folder / "report.html", run, diagnosis, lang)
-        marks.result()
         write_summary(
             folder / "summary.json", run, diagnosis, lang, sorted(file.name for file in folder.iterdir())
         )
