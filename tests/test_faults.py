@@ -250,7 +250,12 @@ def test_a_killed_worker_costs_nothing(long_job, tmp_path):
 
 @linux_only
 def test_ctrl_c_leaves_no_file_and_no_worker(long_job, tmp_path):
-    process = start_mstxan("analyze", long_job, "-o", tmp_path, "--jobs", 2, start_new_session=True)
+    def as_in_a_terminal():
+        # A shell's background jobs, such as CI's stages, start with Ctrl-C ignored.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        os.setsid()
+
+    process = start_mstxan("analyze", long_job, "-o", tmp_path, "--jobs", 2, preexec_fn=as_in_a_terminal)
     workers = workers_of(process)
     os.killpg(process.pid, signal.SIGINT)
     _, errors = process.communicate()
