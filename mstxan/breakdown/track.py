@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mstxan.model.intervals import previous_cover
+from mstxan.model.intervals import changes, previous_cover
 from mstxan.model.table import MISSING, Ints
 
 
@@ -57,9 +57,7 @@ def distinct(moments: Sequence[Ints]) -> Ints:
     """The moments of several arrays, in order and without repeats."""
     ordered = np.concatenate(moments)
     ordered.sort(kind="stable")  # The arrays are mostly in order already, which this sort exploits.
-    is_new = np.ones(len(ordered), bool)
-    is_new[1:] = ordered[1:] != ordered[:-1]
-    return ordered[is_new]
+    return ordered[changes(ordered)]
 
 
 def _running_at(start: Ints, end: Ints, moments: Ints) -> Ints:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mstxan.model.table import MISSING, Ints
+from mstxan.model.table import MISSING, Ints, Mask
 
 _HUGE = 2**62
 """Above every timestamp, and with room to spare below the limit of int64."""
@@ -107,6 +107,15 @@ def lookup(keys: Ints, wanted: Ints) -> Ints:
     rows = order[places]
     is_found = (keys[rows] == wanted) & (wanted != MISSING)
     return np.where(is_found, rows, MISSING)
+
+
+def changes(*keys: NDArray[Any]) -> Mask:
+    """Whether each row differs from the one before it in any key. The first row does."""
+    changed = np.zeros(len(keys[0]), bool)
+    changed[:1] = True
+    for key in keys:
+        changed[1:] |= key[1:] != key[:-1]
+    return changed
 
 
 def run_starts(sorted_keys: NDArray[np.integer[Any]]) -> Ints:

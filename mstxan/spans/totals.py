@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstxan.model.events import Events
-from mstxan.model.intervals import covered
+from mstxan.model.intervals import changes, covered
 from mstxan.model.run import LAYERS
 from mstxan.model.table import Floats, Ints, Mask
 from mstxan.spans.span_table import Spans
@@ -22,7 +22,7 @@ _NEVER = np.iinfo(np.int64).max
 def span_totals(spans: Spans, step: Ints, marker: Ints, group: Ints) -> Columns:
     """Columns of `Run.totals`. NaN spreads through a sum, as it must: a partial total would look fast."""
     order = np.lexsort((group, marker, step))
-    group_starts = _group_starts(step[order], marker[order], group[order])
+    group_starts = np.flatnonzero(changes(step[order], marker[order], group[order]))
     first_spans = order[group_starts]
     totals: Columns = {
         "step": step[first_spans],
@@ -40,15 +40,6 @@ def span_totals(spans: Spans, step: Ints, marker: Ints, group: Ints) -> Columns:
     for name, values in per_span.items():
         totals[name] = np.add.reduceat(values[order], group_starts, dtype=values.dtype)
     return totals
-
-
-def _group_starts(*sorted_keys: Ints) -> Ints:
-    """The first row, and each row in which some key differs from the row before."""
-    starts_group = np.zeros(len(sorted_keys[0]), bool)
-    starts_group[:1] = True
-    for key in sorted_keys:
-        starts_group[1:] |= key[1:] != key[:-1]
-    return np.flatnonzero(starts_group)
 
 
 def step_totals(steps: Steps, spans: Spans, collections: Events) -> Columns:

@@ -10,6 +10,7 @@ from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.engine import batch_holding, replayed_moments
 from mstxan.analysis.replay.schedule import Edit
 from mstxan.model.breakdown import State
+from mstxan.model.intervals import changes
 from mstxan.model.table import Ints
 
 
@@ -46,8 +47,7 @@ def fixed_times(load: Workload, cure: Edit, step: int) -> pd.DataFrame:
     member = np.repeat(segments.member[rows], 2)
     measured = np.column_stack([segments.start[rows], segments.end[rows]]).ravel()
     replayed = np.column_stack([starts, ends]).ravel()
-    is_new = np.ones(len(member), bool)
-    is_new[1:] = (np.diff(member) != 0) | (np.diff(measured) != 0) | (np.diff(replayed) != 0)
+    is_new = changes(member, measured, replayed)
     member = member[is_new]
     return pd.DataFrame(
         {

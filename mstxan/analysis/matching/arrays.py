@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mstxan.model.intervals import changes
 from mstxan.model.table import Floats, Ints, Mask
 
 ROWS_PER_BATCH = 200_000
@@ -27,15 +28,6 @@ def batches(sizes: Ints) -> Iterator[slice]:
     batch = (np.cumsum(sizes) - sizes) // ROWS_PER_BATCH
     firsts = np.flatnonzero(changes(batch)).tolist()
     return map(slice, firsts, [*firsts[1:], len(sizes)])
-
-
-def changes(*keys: NDArray[Any]) -> Mask:
-    """Whether each row differs from the one before it in any key. The first row does."""
-    changed = np.zeros(len(keys[0]), bool)
-    changed[:1] = True
-    for key in keys:
-        changed[1:] |= key[1:] != key[:-1]
-    return changed
 
 
 def numbered(*keys: NDArray[Any]) -> Ints:

@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mstxan.analysis.matching.arrays import changes, expanded, is_least, stable_order
+from mstxan.analysis.matching.arrays import expanded, is_least, stable_order
 from mstxan.model.calls import Operation
+from mstxan.model.intervals import changes
 from mstxan.model.run import Run
 from mstxan.model.table import Ints, Mask
 

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mstxan.analysis.matching.arrays import changes, row_quantile
+from mstxan.analysis.matching.arrays import row_quantile
 from mstxan.analysis.matching.lanes import CallArrays, LaneIndex, Lanes
 from mstxan.analysis.matching.pairing import RESOLUTION_NS
+from mstxan.model.intervals import changes
 from mstxan.model.table import Floats, Ints, Mask
 
 END_NOISE_NS = 20_000

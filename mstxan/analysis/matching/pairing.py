@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mstxan.analysis.matching.arrays import batches, changes, count_by, is_least, mean_by
+from mstxan.analysis.matching.arrays import batches, count_by, is_least, mean_by
 from mstxan.analysis.matching.lanes import (
     POINT_TO_POINT,
     ROOTED,
@@ -25,6 +25,7 @@ from mstxan.analysis.matching.lanes import (
     is_among,
 )
 from mstxan.model.calls import Operation
+from mstxan.model.intervals import changes
 from mstxan.model.table import MISSING, Floats, Ints, Mask
 
 _SAME_SIZE = (Operation.ALL_REDUCE, Operation.BROADCAST, Operation.REDUCE, Operation.SEND, Operation.RECEIVE)

@@ -13,12 +13,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from mstxan.analysis.matching.arrays import changes, count_by
+from mstxan.analysis.matching.arrays import count_by
 from mstxan.analysis.matching.lanes import CallArrays, Lanes, Rows
 from mstxan.analysis.matching.membership import PIPELINE, CallGroup, JobRanks, Membership
 from mstxan.analysis.matching.pairing import LaneComparison
 from mstxan.analysis.matching.schedules import PipelineSchedule, schedules_for
 from mstxan.model.calls import Operation
+from mstxan.model.intervals import changes
 from mstxan.model.table import MISSING, Ints
 
 _LEAST_ROUTED = 0.5

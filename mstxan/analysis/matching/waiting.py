@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mstxan.analysis.matching.arrays import ROWS_PER_BATCH, changes, is_least, numbered
+from mstxan.analysis.matching.arrays import ROWS_PER_BATCH, is_least, numbered
 from mstxan.analysis.matching.lanes import POINT_TO_POINT, ROOTED, is_among
 from mstxan.analysis.matching.matcher import Matching
 from mstxan.model.calls import Operation
+from mstxan.model.intervals import changes
 from mstxan.model.run import Run
 from mstxan.model.table import MISSING, Floats, Ints, Mask
 

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mstxan.analysis.step_times import timed_steps
-from mstxan.model.intervals import lookup
+from mstxan.model.intervals import changes, lookup
 from mstxan.model.run import NO_STEP, Run
 from mstxan.model.table import MISSING, Floats, Ints, Mask
 
@@ -64,9 +64,7 @@ class JudgedSteps:
         member = table["member"].to_numpy()
         number = table["step"].to_numpy()
         # Rows mostly come in runs of one member and step, so each run is looked up once.
-        is_new = np.ones(len(table), bool)
-        is_new[1:] = (member[1:] != member[:-1]) | (number[1:] != number[:-1])
-        firsts = np.flatnonzero(is_new)
+        firsts = np.flatnonzero(changes(member, number))
 
         own_member, own_step = np.nonzero(self.present)
         run_member = self.members.index.to_numpy()[own_member]

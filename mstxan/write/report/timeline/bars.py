@@ -12,9 +12,8 @@ from enum import IntEnum
 import numpy as np
 import pandas as pd
 
-from mstxan.analysis.matching.arrays import changes
 from mstxan.model.breakdown import State
-from mstxan.model.intervals import innermost
+from mstxan.model.intervals import changes, innermost
 from mstxan.model.table import MISSING, Ints, Mask
 
 _LEAST_HIDDEN = 0.05

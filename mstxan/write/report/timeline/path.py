@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from mstxan.analysis.matching.arrays import changes
+from mstxan.model.intervals import changes
 from mstxan.model.run import Run
 from mstxan.write.report.timeline.rows import TimelineRows
 

@@ -12,12 +12,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from mstxan.analysis.matching.arrays import changes
 from mstxan.analysis.replay.sampling import in_sampled_steps
 from mstxan.analysis.time_shares import waiting_markers, work_and_wait
 from mstxan.model.breakdown import NO_MARKER, Basis
 from mstxan.model.diagnosis import Diagnosis
-from mstxan.model.intervals import lookup
+from mstxan.model.intervals import changes, lookup
 from mstxan.model.run import Run
 from mstxan.model.table import Floats, Ints
 from mstxan.text import numbers_text
