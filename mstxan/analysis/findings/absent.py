@@ -47,7 +47,7 @@ def without_waits(load: Workload, wait: Floats) -> Edit:
 def _true_transfers(load: Workload, has_absent: Mask) -> Floats:
     """By call, NaN where nothing tells: what matching measured, else what the other calls suggest."""
     calls = load.schedule.calls
-    transfer = np.append(load.run.calls["transfer"].to_numpy(), np.nan)[calls.row]
+    transfer = load.measured_transfer
     is_collective = calls.operation < Operation.SEND
     transfer[np.isnan(transfer) & ~is_collective] = 0
     for estimate in (_from_complete_groups, _from_work_before, _from_quickest_calls):
@@ -64,7 +64,7 @@ def _from_complete_groups(load: Workload, is_unknown: Mask, has_absent: Mask) ->
     label = np.append(np.where(labels == "", MISSING, pd.factorize(labels)[0]), MISSING)[calls.group]
     complete = pd.Series(np.where(has_absent | (label == MISSING), np.nan, calls.transfer))
     usual = complete.groupby([label, calls.operation]).transform("median").to_numpy()
-    has_no_size = np.append(load.run.calls["bytes"].to_numpy(), MISSING)[calls.row] < 0
+    has_no_size = load.call_bytes < 0
     return np.where(is_unknown & has_no_size & (calls.transfer > BEYOND_UNKNOWN_SIZES * usual), usual, np.nan)
 
 
@@ -102,7 +102,7 @@ def _from_work_before(load: Workload, is_unknown: Mask, has_absent: Mask) -> Flo
 def _from_quickest_calls(load: Workload, is_unknown: Mask, has_absent: Mask) -> Floats:
     """A group's calls of one size have one transfer, which is at most what the quick ones take."""
     calls = load.schedule.calls
-    size = np.append(load.run.calls["bytes"].to_numpy(), MISSING)[calls.row]
+    size = load.call_bytes
     time = pd.Series(np.where(is_unknown & (size > 0), calls.transfer, np.nan))
     return (
         time.groupby([calls.group, calls.operation, size]).transform("quantile", _QUICK).to_numpy(np.float64)

@@ -62,7 +62,8 @@ def diagnose(
     shares = sorted((entry for entry in shares if entry[0] >= LEAST_COST), key=lambda entry: -entry[0])
     findings = [as_finding(role.load, cause, share) for share, cause, role in shares]
     fixed_times = None
-    for _, cause, role in shares[:1]:
+    if shares:
+        _, cause, role = shares[0]
         if not role.basis.why_rough:
             fixed_times = paths.fixed_times(role.load, cause.cure, worst_steps(role.load, cause)[0])
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mstxan.analysis.findings import columns, robust
+from mstxan.analysis.findings import robust
 from mstxan.analysis.findings.host_or_device import layer_total
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.breakdown import NO_MARKER
@@ -34,7 +34,7 @@ def _hidden_with_kernels(load: Workload) -> Floats:
     launch_wait = robust.median(load.judged.spread(load.run.breakdown, "launch_wait"), axis=1)
     # Behind a full queue, a host launches at the device's pace, which says nothing of its own.
     is_host_bound = load.peers.smallest(launch_wait) < _STARVED_NS
-    own = load.time[columns.ESTIMATED :].sum(axis=0) + load.add_up_calls(load.schedule.calls.exposed_transfer)
+    own = load.own_time + load.add_up_calls(load.schedule.calls.exposed_transfer)
     return np.where(is_host_bound[:, None], launching - own, 0)
 
 

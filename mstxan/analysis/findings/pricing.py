@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-import numpy as np
-
 from mstxan.analysis.findings.absent import waits_for_absent, without_waits
 from mstxan.analysis.findings.basis import RoleSchedule
 from mstxan.analysis.findings.cause import Cause, members_of, steps_in
@@ -17,7 +15,7 @@ from mstxan.analysis.replay.engine import Replayed, replay
 from mstxan.analysis.replay.scenarios import even_job, what_if
 from mstxan.analysis.replay.schedule import Edit, Schedule, edited
 from mstxan.model.calls import Operation
-from mstxan.model.table import MISSING, Mask
+from mstxan.model.table import Mask
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ def price(basis: RoleSchedule, what_ifs: Sequence[tuple[Mask, float]]) -> Priced
     schedule = load.schedule
     causes, cured = find_causes(load)
     cures = [cause.cure for cause in causes]
-    call_bytes = np.append(load.run.calls["bytes"].to_numpy(), MISSING)[schedule.calls.row]
+    call_bytes = load.call_bytes
     is_pipeline = _is_pipeline(load)
     all_cures = [*cures, *_absent_on_time(load, causes)]
 

@@ -17,7 +17,7 @@ from mstxan.analysis.marker_names import MarkerNames
 from mstxan.analysis.replay.judged_steps import JudgedSteps
 from mstxan.analysis.replay.schedule import Edit, Schedule, edited
 from mstxan.model.run import Run
-from mstxan.model.table import Floats, Ints, Mask
+from mstxan.model.table import MISSING, Floats, Ints, Mask
 
 
 @dataclass(frozen=True)
@@ -83,11 +83,28 @@ class Workload:
         work: Floats = self.time[columns.WORK].sum(axis=0)
         return work
 
+    @property
+    def own_time(self) -> Floats:
+        """All that is not blocked: work, estimated work, input and garbage collection."""
+        own: Floats = self.time[columns.ESTIMATED :].sum(axis=0)
+        return own
+
     @cached_property
     def typical_work(self) -> float:
         """A member's own time in a step, input included."""
-        own = self.time[columns.ESTIMATED :].sum(axis=0)
-        return max(float(robust.median(own.ravel())), 1.0)
+        return max(float(robust.median(self.own_time.ravel())), 1.0)
+
+    @property
+    def call_bytes(self) -> Ints:
+        """By call; MISSING if unknown."""
+        sizes: Ints = np.append(self.run.calls["bytes"].to_numpy(), MISSING)[self.schedule.calls.row]
+        return sizes
+
+    @property
+    def measured_transfer(self) -> Floats:
+        """By call: as matching measured it, whatever was edited since. NaN where it could not."""
+        transfer: Floats = np.append(self.run.calls["transfer"].to_numpy(), np.nan)[self.schedule.calls.row]
+        return transfer
 
     @cached_property
     def fit(self) -> Fit:

@@ -124,5 +124,5 @@ def _with_barrier(schedule: Schedule, exit_point: _Exit, match: Ints) -> Schedul
     member, step = np.divmod(exit_point.cell, schedule.steps)
     # After a stretch, it comes before a call that is issued there; else after one that is awaited there.
     moment = exit_point.moment + np.where(has_stretch, -2, 1)
-    sites = barrier_sites(member, step, exit_point.position, moment, np.zeros(len(member)))
+    sites = barrier_sites(member, step, exit_point.position, moment)
     return with_calls(schedule, sites, match)

@@ -30,7 +30,7 @@ def totals_schedule(run: Run, judged: JudgedSteps, waits: Mask, counts_as_work: 
     )
     step_time = pd.Series(duration).groupby(match).transform("median").to_numpy()
     segments.end[lasts] = step_time
-    calls = barrier_sites(member, step, lasts + 1, segments.end[lasts], np.zeros(len(lasts)))
+    calls = barrier_sites(member, step, lasts + 1, segments.end[lasts])
     memberships = Memberships(match, np.arange(len(lasts)), np.ones(len(lasts), bool))
     schedule = Schedule(segments, calls, memberships, len(judged.members), np.arange(judged.numbers.shape[1]))
     return filled_to_step_time(schedule)

@@ -137,7 +137,7 @@ def with_calls(schedule: Schedule, calls: CallSites, match: Ints) -> Schedule:
     return replace(schedule, calls=stack(schedule.calls, calls), memberships=stack(known, added))
 
 
-def barrier_sites(member: Ints, step: Ints, position: Ints, moment: Ints, transfer: Floats) -> CallSites:
+def barrier_sites(member: Ints, step: Ints, position: Ints, moment: Ints) -> CallSites:
     """Calls that left no record, each issued and awaited at one position."""
     none = np.full(len(member), MISSING)
     return CallSites(
@@ -155,8 +155,8 @@ def barrier_sites(member: Ints, step: Ints, position: Ints, moment: Ints, transf
         awaited=moment + 1,
         queued_behind=none,
         latency=np.zeros(len(member)),
-        transfer=transfer,
-        blocked=transfer,
+        transfer=np.zeros(len(member)),
+        blocked=np.zeros(len(member)),
     )
 
 

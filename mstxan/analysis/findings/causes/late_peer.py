@@ -8,7 +8,7 @@ import numpy as np
 
 from mstxan.analysis.findings import charts, robust
 from mstxan.analysis.findings.absent import absent_ranks, waits_for_absent, without_waits
-from mstxan.analysis.findings.cause import Cause, in_role, ranks_text, which_steps
+from mstxan.analysis.findings.cause import Cause, in_role, ranks_text, which_ranks, which_steps
 from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.calls import Operation
@@ -48,7 +48,7 @@ def late_peer(load: Workload) -> Iterator[Cause]:
         title=in_role(load, Message(f"findings.late_peer.title.{form}", ranks=ranks_text(list(ranks)))),
         evidence=Message(
             "findings.late_peer.evidence",
-            waiting=ranks_text(load.ranks[is_held].tolist()),
+            waiting=which_ranks(load, is_held),
             time=duration_text(waited[hit].mean()),
             steps=which_steps(load, hit),
         ),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mstxan.analysis.findings import charts, robust
-from mstxan.analysis.findings.cause import Cause, who
+from mstxan.analysis.findings.cause import Cause, members_of, who
 from mstxan.analysis.findings.outliers import fit_peers, steadily_slow
 from mstxan.analysis.findings.peers import Peers
 from mstxan.analysis.findings.thresholds import BEYOND_UNKNOWN_SIZES, LEAST_COST, PLAIN_EXCESS
@@ -78,7 +78,7 @@ def _matches(load: Workload) -> pd.DataFrame:
     is_used = members > 1
     any_call = largest(call).astype(np.int64)
     is_pair = calls.operation[any_call] >= Operation.SEND
-    size = np.append(run.calls["bytes"].to_numpy(), MISSING)[calls.row[any_call]]
+    size = load.call_bytes[any_call]
     labels = np.append(pd.factorize(run.call_groups["label"])[0], MISSING)
     table = pd.DataFrame(
         {
@@ -134,7 +134,7 @@ def _cause(
         title=Message(
             f"findings.slow_collective.title.{form}",
             name=load.markers.names[marker],
-            who=who(load, np.asarray(hit.any(axis=1))),
+            who=who(load, members_of(hit)),
         ),
         evidence=Message(
             f"findings.slow_collective.evidence.{form}",

@@ -9,7 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
-from mstxan.analysis.findings import charts, columns, robust
+from mstxan.analysis.findings import charts, robust
 from mstxan.analysis.findings.cause import Cause, in_role, locate
 from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE
 from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, critical_score
@@ -42,7 +42,7 @@ def slower_from_some_step(load: Workload) -> Iterator[Cause]:
         return
     calls = load.schedule.calls
     transfer = load.add_up_calls(_measured_transfer(load))
-    busy = load.time[columns.ESTIMATED :].sum(axis=0) + transfer
+    busy = load.own_time + transfer
     series = _common(busy)
     ramp = _best_ramp(series)
     if ramp is None:
@@ -79,7 +79,7 @@ def slower_from_some_step(load: Workload) -> Iterator[Cause]:
 def _measured_transfer(load: Workload) -> Floats:
     """By call, as far as it is exposed. If some may be waiting for an absent rank, none is counted."""
     calls = load.schedule.calls
-    measured = np.append(load.run.calls["transfer"].to_numpy(), np.nan)[calls.row]
+    measured = load.measured_transfer
     exposed = np.where(
         (calls.row < 0) | (calls.blocked == 0), calls.exposed_transfer, np.minimum(measured, calls.blocked)
     )

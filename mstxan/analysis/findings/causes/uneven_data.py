@@ -43,10 +43,9 @@ def uneven_tokens(load: Workload) -> Iterator[Cause]:
         return
     slope = np.nansum(changes[0] * changes[1]) / np.nansum(changes[0] ** 2)
     if np.nanmax(slope * tokens) > HEALTHY_SPREAD:
-        evened = load.work * np.exp(-slope * np.nan_to_num(tokens))
-        evened *= load.peers.mean(load.work) / load.peers.mean(evened)
+        cure = _redistributed(load, np.exp(-slope * np.nan_to_num(tokens)))
         sign = Message("findings.data_imbalance.tokens", correlation=agreement)
-        yield _cause(load, load.scaled_by(robust.ratio(evened, load.work)), sign)
+        yield _cause(load, cure, sign)
 
 
 def _tokens(load: Workload) -> Floats | None:
@@ -172,8 +171,11 @@ def _cause(load: Workload, cure: Edit, sign: Message) -> Cause:
 
 def occasional_long_batches(load: Workload, factor: Floats) -> Cause:
     """For steps in which all of some rank's work is long, when that rank keeps changing."""
+    return _cause(load, _redistributed(load, factor), Message("findings.data_imbalance.occasional"))
+
+
+def _redistributed(load: Workload, factor: Floats) -> Edit:
+    """The edit that scales each cell's work by `factor`, but keeps the peers' total in each step."""
     evened = load.work * factor
     evened *= load.peers.mean(load.work) / load.peers.mean(evened)
-    return _cause(
-        load, load.scaled_by(robust.ratio(evened, load.work)), Message("findings.data_imbalance.occasional")
-    )
+    return load.scaled_by(robust.ratio(evened, load.work))
