@@ -6,7 +6,7 @@ import json
 import math
 import os
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 
 LANGUAGES = ("en", "zh")
@@ -58,6 +58,14 @@ class Message:
 
     def __repr__(self) -> str:
         return f"Message({self.key!r}, {self.values!r})"
+
+
+def paragraph(*sentences: Message | None) -> Message:
+    """The sentences in a row, spaced as each language does it. None is skipped."""
+    return reduce(
+        lambda first, second: Message("findings.sentences", first=first, second=second),
+        filter(None, sentences),
+    )
 
 
 def default_language() -> str:

@@ -25,7 +25,7 @@ from mstxan.analysis.time_shares import (
 from mstxan.model.breakdown import PARTS, Basis, HostActivity
 from mstxan.model.diagnosis import Bottleneck
 from mstxan.model.run import Run
-from mstxan.text import Message, duration_text
+from mstxan.text import Message, duration_text, paragraph
 
 LEAST_PERCENT = 10
 """Removing a smaller part altogether would hardly be noticed."""
@@ -85,9 +85,7 @@ def where_the_time_goes(run: Run, waiting: Collection[str] = ()) -> Message:
             Message("serving.in_phase", role=role, sentence=where_the_time_goes(own, waiting))
             for role, own in list(by_phase.items())[:_MOST_NAMED]
         ]
-        return reduce(
-            lambda first, second: Message("findings.sentences", first=first, second=second), sentences
-        )
+        return paragraph(*sentences)
     percents = breakdown_percent(run)
     shares = {part: percents[part] or 0 for part in PARTS}
     if not sum(shares.values()):
@@ -127,11 +125,6 @@ def profiler_burden(run: Run) -> Message | None:
 
 def listed(items: Sequence[Message]) -> Message:
     return reduce(lambda first, second: Message("breakdown.list", first=first, second=second), items)
-
-
-def _sentences(*sentences: Message | None) -> Message:
-    said = [sentence for sentence in sentences if sentence]
-    return reduce(lambda first, second: Message("breakdown.sentences", first=first, second=second), said)
 
 
 def _short(name: str) -> str:
@@ -176,13 +169,13 @@ class _Explainer:
     def input(self, time: float) -> _Explanation:
         by_name = self._self_times("input")
         places = _named_times(by_name)
-        evidence = _sentences(
+        evidence = paragraph(
             self._say("input.evidence", time),
             places and Message("bottlenecks.where", places=places),
             self._spread("input"),
         )
         in_process = by_name.index.str.contains("_SingleProcessDataLoaderIter") & (by_name > 0)
-        advice = _sentences(
+        advice = paragraph(
             Message("bottlenecks.input.no_workers" if in_process.any() else "bottlenecks.input.workers"),
             Message("bottlenecks.input.advice"),
         )
@@ -198,7 +191,7 @@ class _Explainer:
             if spent >= _LISTED_ACTIVITY_SHARE * time
         ]
         wait = launch_wait(run)
-        evidence = _sentences(
+        evidence = paragraph(
             self._say("host.evidence", time),
             Message("bottlenecks.host.activities", activities=listed(activities)) if activities else None,
             _costliest_calls(idle),
@@ -213,7 +206,7 @@ class _Explainer:
         on_device = main_causes[0] in (HostActivity.QUEUED, HostActivity.COPYING)
         if profiler_burden(run) and not on_device:
             advice.insert(0, Message("bottlenecks.host.capture_again"))
-        return self._say("host.on_device" if on_device else "host", time), evidence, _sentences(*advice)
+        return self._say("host.on_device" if on_device else "host", time), evidence, paragraph(*advice)
 
     def communication(self, time: float) -> _Explanation:
         steps, overlapped = self._steps, self._means["overlapped"]
@@ -229,13 +222,13 @@ class _Explainer:
             title, finding, first_step = "communication.or_absent", "size_unknown", "add_ranks"
         else:
             title, finding, first_step = "communication", "transfer", ""
-        evidence = _sentences(
+        evidence = paragraph(
             self._say(f"communication.{finding}", time),
             places and Message("bottlenecks.where", places=places),
             hidden if overlapped > 0 else None,
             Message("bottlenecks.communication.upper_bound") if may_be_hidden else None,
         )
-        advice = _sentences(
+        advice = paragraph(
             Message("bottlenecks.communication.capture_kernels") if may_be_hidden else None,
             Message(f"bottlenecks.communication.{first_step}") if first_step else None,
             Message("bottlenecks.communication.advice"),
@@ -261,7 +254,7 @@ class _Explainer:
         # `time` leaves the bubble out, but the calls' own waiting cannot.
         has_bubble = not np.isclose(whole, time)
         where = "bottlenecks.waiting.where_with_bubble" if has_bubble else "bottlenecks.where"
-        evidence = _sentences(
+        evidence = paragraph(
             self._say("waiting.beyond_bubble" if has_bubble else "waiting.evidence", time),
             places and Message(where, places=places),
             latecomer,

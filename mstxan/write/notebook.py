@@ -13,7 +13,7 @@ from mstxan.model.comparison import Difference
 from mstxan.model.diagnosis import Bottleneck, Diagnosis, Finding
 from mstxan.model.run import Run
 from mstxan.model.table import encodable
-from mstxan.text import TEMPLATES, Message, duration_text
+from mstxan.text import TEMPLATES, Message, duration_text, paragraph
 from mstxan.write.cause_order import ranked_causes
 from mstxan.write.compare import brief
 from mstxan.write.report.rank_steps import drawn_parts
@@ -93,7 +93,7 @@ def _in_brief(cause: Finding | Bottleneck) -> Message:
     """A bottleneck goes without its evidence, as the chart shows that."""
     if isinstance(cause, Finding):
         return cause.text
-    return Message("breakdown.sentences", first=cause.title, second=cause.advice)
+    return paragraph(cause.title, cause.advice)
 
 
 def _first_few(messages: Sequence[Message], lang: str) -> list[str]:

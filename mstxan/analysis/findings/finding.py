@@ -10,7 +10,7 @@ from mstxan.model.diagnosis import Finding
 from mstxan.model.run import Run
 from mstxan.model.settings import UNSET
 from mstxan.model.table import Ints
-from mstxan.text import Message
+from mstxan.text import Message, paragraph
 
 _HIGHEST_COST = 99.9
 """No cure leaves a step of no length."""
@@ -21,9 +21,7 @@ _PER_RANK_KINDS = ("slow_device", "slow_host", "slow_rank", "dataloader_stall", 
 def as_finding(load: Workload, cause: Cause, cost_share: float) -> Finding:
     members = load.judged.members[members_of(cause.hit) & (cause.ranks is None)]
     ranks = sorted(cause.ranks or members["rank"].tolist())
-    evidence = cause.evidence
-    for setting in _own_settings(load.run, ranks) if cause.kind in _PER_RANK_KINDS else ():
-        evidence = Message("findings.sentences", first=evidence, second=setting)
+    settings = _own_settings(load.run, ranks) if cause.kind in _PER_RANK_KINDS else []
     return Finding(
         kind=cause.kind,
         ranks=ranks,
@@ -36,7 +34,7 @@ def as_finding(load: Workload, cause: Cause, cost_share: float) -> Finding:
         steps_affected=steps_in(cause.hit),
         steps_judged=load.steps,
         title=cause.title,
-        evidence=evidence,
+        evidence=paragraph(cause.evidence, *settings),
         advice=cause.advice,
         chart=cause.chart,
         steps=load.judged.labels[worst_steps(load, cause)].tolist(),

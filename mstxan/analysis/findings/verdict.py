@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 
 from mstxan.analysis.collectives import call_times
 from mstxan.analysis.findings.absent import absent_ranks
@@ -13,7 +12,7 @@ from mstxan.analysis.findings.thresholds import FEWEST_STEPS
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.diagnosis import Bottleneck, Finding
 from mstxan.model.run import Run
-from mstxan.text import Message, names_text
+from mstxan.text import Message, names_text, paragraph
 
 _MOSTLY_LAST = 0.75
 """Of the waiting. Between two healthy ranks, each is last for about half."""
@@ -48,7 +47,7 @@ def verdict(
         sentences.append(Message("findings.verdict.missing", ranks=ranks_text(missing)))
     elif lacking := [rank for load in loads if not load.follows_batches for rank in load.judged.lacking]:
         sentences.append(Message("findings.verdict.lacking", ranks=ranks_text(sorted(set(lacking)))))
-    return reduce(lambda first, second: Message("findings.sentences", first=first, second=second), sentences)
+    return paragraph(*sentences)
 
 
 def roles_without_steps(run: Run, loads: Sequence[Workload]) -> list[str]:
