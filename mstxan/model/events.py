@@ -41,6 +41,10 @@ class Kind(IntEnum):
     """
 
 
+MARKER_KINDS = {"marker": Kind.MARK, "marker_ex": Kind.MARK, "push/pop": Kind.RANGE, "start/end": Kind.RANGE}
+"""By a marker's `event_type`, as traces and CSVs spell it."""
+
+
 @dataclass
 class Events(Table):
     """In any order. `name` and `domain` are codes of `Recording.strings`; a MISSING domain is `default`."""

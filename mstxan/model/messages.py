@@ -22,7 +22,7 @@ _OPERATIONS = (
     "ReduceScatterV Scatter Send"
 )
 _SPELLINGS = {name.lower(): name for name in _OPERATIONS.split()} | {"receive": "Recv"}
-_SERIAL_NUMBERS = re.compile(r"(_+\d+)+$")
+SERIAL_NUMBERS = re.compile(r"(_+\d+)+$")
 _ELEMENT_BITS = re.compile(r"[A-Z]+(8|16|32|64|128)(?!\d)", re.IGNORECASE)
 
 
@@ -96,7 +96,7 @@ def collective_name(exported: str) -> str:
     """The name that a marker would give to `hcom_allReduce__210_0_1`: `HcclAllreduce`."""
     match = _EXPORTED_COLLECTIVE.match(exported)
     if not match:
-        return _SERIAL_NUMBERS.sub("", exported) or exported
+        return SERIAL_NUMBERS.sub("", exported) or exported
     operation = match[1]
     capitalised = operation[0].upper() + operation[1:]
     return "Hccl" + _SPELLINGS.get(operation.lower(), capitalised)

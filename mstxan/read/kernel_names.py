@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 
+from mstxan.model.messages import SERIAL_NUMBERS
+
 ASCEND_COPIES = ("MEMCPY_ASYNC", "MEMSET_ASYNC", "MEMSET")
 """The tasks that copy or fill memory for the framework."""
 
-_SERIAL_SUFFIX = re.compile(r"(_+\d+)+$")
 _RETURN_TYPE = re.compile(r"^(void|std::enable_if<.*?>::type) ")
 _GPU_COMMUNICATION = re.compile(
     # NCCL and RCCL, and the libraries that run inside them.
@@ -31,7 +32,7 @@ def gpu_operator(kernel: str) -> str:
     """The kernel's name without its return type, parameter list and serial number."""
     name = kernel.replace("(anonymous namespace)::", "").removesuffix(" [clone .kd]").removesuffix(".kd")
     name = _RETURN_TYPE.sub("", _without_parameters(name))
-    return _SERIAL_SUFFIX.sub("", name) or kernel
+    return SERIAL_NUMBERS.sub("", name) or kernel
 
 
 def is_gpu_communication(kernel: str) -> bool:
@@ -43,7 +44,7 @@ def is_gpu_communication(kernel: str) -> bool:
 
 def ascend_operator(kernel: str) -> str:
     """The op type in a name such as `aclnnMm_MatMulCommon_MatMulV2`, `trans_TransData_9` or `Conv2D1`."""
-    name = _SERIAL_SUFFIX.sub("", kernel)
+    name = SERIAL_NUMBERS.sub("", kernel)
     if match := _ENDS_IN_OP_TYPE.fullmatch(name):
         return match[2]
     match = _MINDSPORE_NODE.match(name) or _COMPILED_BINARY.match(name) or _NUMBERED_OP_TYPE.fullmatch(name)

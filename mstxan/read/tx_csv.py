@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mstxan.errors import MstxanError
-from mstxan.model.events import THREAD_BITS, Events, Kind, Recording, Tasks
+from mstxan.model.events import MARKER_KINDS, THREAD_BITS, Events, Kind, Recording, Tasks
 from mstxan.model.table import MISSING, Ints, Mask, Strings, Table
 from mstxan.read.sheets.batch import Rows
 from mstxan.read.sheets.header import find_header
@@ -23,7 +23,6 @@ _START, _END = "Start_time(us)", "End_time(us)"
 _DEVICE_START, _DEVICE_END = "Device Start_time(us)", "Device End_time(us)"
 _TIMES = (_START, _END, _DEVICE_START, _DEVICE_END)
 _NEEDED = ("message", _START, _END)
-_KINDS = {"marker": Kind.MARK, "marker_ex": Kind.MARK, "push/pop": Kind.RANGE, "start/end": Kind.RANGE}
 _HOST_FIELDS = ("kind", "name", "domain", "thread", "end", "start")
 """What the lines of one marker share. They are sorted by these, the last first."""
 _TEXTS = ("message", "domain", "event_type", "Device_id", "pid", "tid")
@@ -127,7 +126,7 @@ def _longest_interval(lines: _MarkerLines) -> int:
 
 def _lines(rows: Rows, times: dict[str, Ints], strings: Strings) -> _MarkerLines:
     start, end = times[_START], times[_END]
-    stated_kind = rows.coded("event_type", lambda text: _KINDS.get(text.strip().lower(), MISSING))
+    stated_kind = rows.coded("event_type", lambda text: MARKER_KINDS.get(text.strip().lower(), MISSING))
     kind_by_length = np.where(end != start, Kind.RANGE, Kind.MARK)
     kind = np.where(stated_kind == MISSING, kind_by_length, stated_kind)
     is_mark = kind == Kind.MARK

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from mstxan.model.events import Kind
+from mstxan.model.events import MARKER_KINDS, Kind
 from mstxan.model.messages import element_size
 from mstxan.model.table import MISSING
 from mstxan.read.kernel_names import is_ascend_communication
@@ -19,7 +19,6 @@ from mstxan.read.timeline.event_columns import EventColumns, whole_number
 MARKER_OPS = ("mstx_", "Hccl")
 LAUNCH = "Node@launch"
 
-_MARKER_KINDS = {"marker": Kind.MARK, "marker_ex": Kind.MARK, "push/pop": Kind.RANGE, "start/end": Kind.RANGE}
 _GROUP_TRACK = re.compile("Group (.+?) (?:Aicpu )?Communication")
 _CORE_TYPE = re.compile(r"(KERNEL_)?(AI_?CORE|AI_VECTOR_CORE|AIVEC|MIX_AI[CV]|AI_?CPU|SIMT)|DSA_SQE|DVPP")
 _NO_LINK = ("ON_CHIP", "INVALID_TYPE", "N/A", None)
@@ -203,6 +202,6 @@ def _cann_sort(name: str, args: AscendArgs) -> str:
 
 
 def _marker_kind(event: AscendEvent, event_type: str) -> int:
-    if event_type in _MARKER_KINDS:
-        return _MARKER_KINDS[event_type]
+    if event_type in MARKER_KINDS:
+        return MARKER_KINDS[event_type]
     return Kind.MARK if event.dur in (0, "0.0") else Kind.RANGE
