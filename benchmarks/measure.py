@@ -1,4 +1,4 @@
-"""A command's wall time, and the peak memory of all its processes together."""
+"""A command's wall time, the peak memory of all its processes together, and a browser page's CPU time."""
 
 import os
 import statistics
@@ -63,3 +63,15 @@ def _resident_bytes(pid):
         for children in Path(f"/proc/{pid}/task").glob("*/children"):
             total += sum(map(_resident_bytes, children.read_text().split()))
     return total
+
+
+def page_cpu_clock(page):
+    """A function that gives the milliseconds of CPU time that a Playwright page has used."""
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def cpu():
+        metrics = devtools.send("Performance.getMetrics")["metrics"]
+        return next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration") * 1000
+
+    return cpu

@@ -13,6 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from measure import page_cpu_clock
 from playwright.sync_api import sync_playwright
 
 import mstxan
@@ -61,12 +62,7 @@ def make_report(ranks, folder):
 def visit(browser, report):
     """Milliseconds in a fresh tab: until each view is shown, and of the page's CPU time for all of it."""
     page = browser.new_page(viewport={"width": 1366, "height": 768})
-    devtools = page.context.new_cdp_session(page)
-    devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
-
-    def cpu():
-        metrics = devtools.send("Performance.getMetrics")["metrics"]
-        return next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration") * 1000
+    cpu = page_cpu_clock(page)
 
     page.add_init_script(FIRST_CHART)
     page.goto(report.resolve().as_uri())

@@ -13,6 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from measure import page_cpu_clock
 from playwright.sync_api import sync_playwright
 
 import mstxan
@@ -53,12 +54,7 @@ def make_report(name, folder):
 def visit(browser, report):
     """Milliseconds of the page's own CPU time, which other load on the machine changes little."""
     page = browser.new_page(viewport={"width": 1280, "height": 800})
-    devtools = page.context.new_cdp_session(page)
-    devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
-
-    def cpu():
-        metrics = devtools.send("Performance.getMetrics")["metrics"]
-        return next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration") * 1000
+    cpu = page_cpu_clock(page)
 
     def timed(script, argument=None):
         before = cpu()
