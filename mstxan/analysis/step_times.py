@@ -10,8 +10,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from mstxan.analysis.matching.arrays import sums_by_key
 from mstxan.analysis.memo import once_per_run
 from mstxan.model.breakdown import PARTS, Basis
+from mstxan.model.intervals import changes
 from mstxan.model.run import NO_STEP, Run
 from mstxan.model.table import Floats, Ints, Mask
 
@@ -136,11 +138,9 @@ def _cut_short(run: Run, steps: pd.DataFrame) -> Mask:
 
     # Summary tables have no markers, so their kernels are counted.
     counted = run.totals if len(run.totals) else run.operators
-    sums = counted.groupby(_KEY, sort=False)["calls"].sum()
-    calls = sums.reindex(pd.MultiIndex.from_frame(steps[_KEY]), fill_value=0).to_numpy()
+    calls = _calls_in(counted, member, steps["step"].to_numpy())
     # Without Framework times, a step's first or last spans can fall outside all steps.
-    outside = pd.MultiIndex.from_arrays([member[last], np.full(len(last), NO_STEP)])
-    last_calls = calls[last] + sums.reindex(outside, fill_value=0).to_numpy()
+    last_calls = calls[last] + _calls_in(counted, member[last], np.full(len(last), NO_STEP))
     fewest_calls = _least_of_others(calls, first, last)
     call_ratio = np.where(fewest_calls > 0, last_calls / fewest_calls.clip(min=1), 1)
 
@@ -156,6 +156,15 @@ def _cut_short(run: Run, steps: pd.DataFrame) -> Mask:
     cut = np.zeros(len(steps), bool)
     cut[last] = is_cut & (other_steps > 0)
     return cut
+
+
+def _calls_in(table: pd.DataFrame, member: Ints, step: Ints) -> Floats:
+    """The sum of a table's `calls` for each of these members and steps."""
+    keys = [table[key].to_numpy() for key in _KEY]
+    # Rows mostly come in runs of one member and step, so each run is looked up once.
+    firsts = np.flatnonzero(changes(*keys))
+    run_calls = np.add.reduceat(table["calls"].to_numpy(float), firsts)
+    return sums_by_key([member, step], [key[firsts] for key in keys], run_calls)[0]
 
 
 def _least_of_others(values: Floats, first: Ints, last: Ints) -> Floats:

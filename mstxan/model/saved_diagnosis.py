@@ -45,7 +45,10 @@ class _SavedSentence(Message):
 def checksums(run: Run) -> list[float]:
     """Each member's step time and marked time, which tell whether the CSVs were edited or replaced."""
     step_time = np.nan_to_num(run.steps["duration"].to_numpy(float))
-    marked_time = np.nansum(run.totals[list(LAYERS)].to_numpy(float), axis=1)
+    marked_time = np.zeros(len(run.totals))
+    for layer in LAYERS:
+        times = run.totals[layer].to_numpy(float)
+        np.add(marked_time, times, out=marked_time, where=~np.isnan(times))
     sums = [
         np.bincount(table["member"].to_numpy(np.int64), times, len(run.members))
         for table, times in ((run.steps, step_time), (run.totals, marked_time))

@@ -26,14 +26,15 @@ def even_job(schedule: Schedule, call_bytes: Ints, stretch: Floats | None) -> Ed
 def _even_work(schedule: Schedule, stretch: Floats | None) -> Floats:
     segments = schedule.segments
     # A marker's call is its span. Time in no marker counts as one call a step.
-    end = np.zeros(schedule.members, np.int64)
+    # `at` is fast only if both of its arrays have one type.
+    end = np.zeros(schedule.members, segments.span.dtype)
     np.maximum.at(end, segments.member, segments.span + 1)
     # A member's numbers need not start at 0: those of a schedule made from totals run on across members.
     first = end.copy()
     in_marker = segments.marker != NO_MARKER
     np.minimum.at(first, segments.member[in_marker], segments.span[in_marker])
     span_count = end - first
-    spans_before = np.cumsum(span_count) - span_count + schedule.members * schedule.steps
+    spans_before = np.cumsum(span_count, dtype=np.int64) - span_count + schedule.members * schedule.steps
     span = (spans_before - first)[segments.member]
     span += segments.span
     np.copyto(span, schedule.cell, where=~in_marker)
