@@ -15,7 +15,7 @@ import numpy as np
 import mstxan
 from mstxan.analysis.comparison.side import job_step_times
 from mstxan.analysis.trend.moves import fit_times
-from mstxan.model.comparison import MIN_EFFECT
+from mstxan.model.min_effect import MIN_EFFECT
 from mstxan.simulate import Job, simulate
 
 RUNS = 20

@@ -20,6 +20,12 @@ from mstxan.text import Message
 if TYPE_CHECKING:
     from mstxan.api.results import Analysis
 
+_NEEDED_AFTER_READING = (
+    "mstxan.collect.merge",
+    "mstxan.analysis.findings.diagnosis",
+    "mstxan.api.results",
+)
+
 
 def analyze(
     path: PathLike | Iterable[PathLike],
@@ -91,15 +97,14 @@ def analyze(
         step_marker=arguments.as_pattern(step_marker, "--step-marker") if step_marker else None,
         renames=tuple(map(arguments.as_rename, texts["rename"])),
     )
-    source = Source(
-        paths, arguments.positive(jobs, "--jobs"), scheduler, logs, predictions, show_secrets, grouping
-    )
+    jobs = arguments.positive(jobs, "--jobs")
+    source = Source(paths, jobs, scheduler, logs, predictions, show_secrets, grouping, _NEEDED_AFTER_READING)
     request = Request(options, chosen_ranks, keep_spans=spans or timeline, kernels=bool(kernels))
     if timeline:
         request = replace(request, keep_kernels=True, steps=chosen_steps)
     run = load_run(source, request, progress or (lambda done, total: None))
 
-    # These need pandas, which has been loading while the workers read.
+    # Imported late, so that they and pandas load while the workers read.
     from mstxan.analysis.earlier_verdict import with_earlier_verdict
     from mstxan.analysis.filters import Filters, narrow_listing, narrow_ranks_and_steps
     from mstxan.analysis.findings.diagnosis import diagnose
@@ -110,7 +115,6 @@ def analyze(
     from mstxan.api.results import Analysis
     from mstxan.collect.members import GivenLayout, with_layout
     from mstxan.write.analysis_folder import Extras
-    from mstxan.write.timeline_slices import kernels_left_out
 
     run = with_layout(run, GivenLayout(layout, order))
     run = with_step_flags(run)
@@ -122,6 +126,8 @@ def analyze(
     run = with_sampled_calls(run)
     run = with_warnings(run, narrow_listing(run, filters))
     if timeline:
+        from mstxan.write.timeline_slices import kernels_left_out
+
         run = replace(run, notes=[*run.notes, *kernels_left_out(run)])
     diagnosis = diagnose(run, work=working, wait=waiting, what_ifs=what_ifs)
     asks_anew = any((chosen_ranks, chosen_steps, working, waiting, layout, order, logs))

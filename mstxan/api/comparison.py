@@ -17,7 +17,8 @@ from mstxan.api.arguments import PathLike
 from mstxan.api.results import Analysis
 from mstxan.breakdown.from_marker_totals import with_breakdown_of_totals
 from mstxan.errors import MstxanError
-from mstxan.model.comparison import MIN_EFFECT, SIDES, Difference
+from mstxan.model.comparison import SIDES, Difference
+from mstxan.model.min_effect import MIN_EFFECT
 from mstxan.model.table import encodable
 from mstxan.text import LANGUAGES, Message, default_language
 from mstxan.write.compare import tables

@@ -20,7 +20,7 @@ from mstxan.api.comparison import as_analysed, checked_limits
 from mstxan.api.results import Analysis
 from mstxan.breakdown.from_marker_totals import with_breakdown_of_totals
 from mstxan.errors import MstxanError, Problem
-from mstxan.model.comparison import MIN_EFFECT
+from mstxan.model.min_effect import MIN_EFFECT
 from mstxan.model.table import encodable
 from mstxan.model.trend import TrendHistory
 from mstxan.text import LANGUAGES, Message

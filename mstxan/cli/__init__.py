@@ -67,7 +67,7 @@ def main() -> None:
     # Nothing here multiplies matrices, and on 192 cores BLAS would start 192 threads in every process.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing pandas makes many objects and no garbage, so collecting at start and at exit is wasted.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
 
     stdout = process.guard_stream("stdout")

@@ -12,8 +12,8 @@ from click.core import ParameterSource
 from mstxan import __version__
 from mstxan.cli import terminal
 from mstxan.errors import Problem
-from mstxan.model.comparison import MIN_EFFECT
 from mstxan.model.groupings import GROUPINGS
+from mstxan.model.min_effect import MIN_EFFECT
 from mstxan.text import LANGUAGES, Message, default_language
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]

@@ -30,6 +30,8 @@ class Source:
     predictions: bool = False
     show_secrets: bool = False
     grouping: str = "auto"
+    preload: Sequence[str] = ()
+    """Modules that the caller needs next. They take as long to import as a small job takes to read."""
 
 
 @contextmanager
@@ -56,7 +58,7 @@ def read_captures(
         else:
             found = discover(source.paths, scratch)
             workers = 0 if source.jobs == 1 else source.jobs or default_jobs(found.captures)
-            outcomes = read_locally(found.captures, request, workers, scratch, progress)
+            outcomes = read_locally(found.captures, request, workers, scratch, progress, source.preload)
 
         if not outcomes and not found.saved:
             problems = [*found.problems, *found.unread]

@@ -58,9 +58,14 @@ def batches(captures: Sequence[Capture], workers: int) -> list[Batch]:
 
 
 def read_locally(
-    captures: Sequence[Capture], request: Request, jobs: int, scratch: Path, progress: Progress
+    captures: Sequence[Capture],
+    request: Request,
+    jobs: int,
+    scratch: Path,
+    progress: Progress,
+    preload: Sequence[str] = (),
 ) -> list[Outcome]:
-    """With `jobs` 0, in this process."""
+    """With `jobs` 0, in this process. Otherwise it imports the modules in `preload` meanwhile."""
     outcomes: list[Outcome] = []
 
     def accept(finished: Sequence[Outcome]) -> None:
@@ -79,7 +84,7 @@ def read_locally(
 
     waiting = batches(captures, jobs)
     while waiting:
-        suspects, waiting = _run_workers(waiting, request, jobs, scratch, accept)
+        suspects, waiting = _run_workers(waiting, request, jobs, scratch, accept, preload)
         for capture in suspects:
             # Alone, a capture shows whether it was the cause, and has the most memory to work with.
             killed_again, _ = _run_workers([[capture]], request, 1, scratch, accept)
@@ -98,6 +103,7 @@ def _run_workers(
     jobs: int,
     scratch: Path,
     accept: Callable[[Sequence[Outcome]], None],
+    preload: Sequence[str] = (),
 ) -> tuple[list[Capture], list[Batch]]:
     """Returns the captures whose workers died, and the batches that no worker was left to take."""
     waiting = deque(range(len(work)))
@@ -105,8 +111,7 @@ def _run_workers(
     workers: list[_Worker] = []
     with ExitStack() as cleanup:
         with stop_signals_held():
-            # Merging needs pandas, which takes as long to load as a small job takes to read.
-            loading = threading.Thread(target=_load_pandas)
+            loading = threading.Thread(target=_load, args=(preload,))
             for _ in range(min(jobs, len(work))):
                 workers.append(_Worker(work, request, scratch))
                 cleanup.callback(workers[-1].stop)
@@ -138,10 +143,11 @@ def _hand_out(waiting: deque[int], workers: Sequence[_Worker]) -> list[_Worker]:
     return [worker for worker in workers if worker.in_hand]
 
 
-def _load_pandas() -> None:
-    # Whatever fails here fails again where pandas is needed, and is explained there.
+def _load(modules: Sequence[str]) -> None:
+    # Whatever fails here fails again where the module is needed, and is explained there.
     with _FORK_LOCK, suppress(Exception):
-        import_module("pandas")
+        for name in modules:
+            import_module(name)
 
 
 class _Worker:

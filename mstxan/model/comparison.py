@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SIDES = ("base", "new")
-MIN_EFFECT = 3.0
-"""The smallest change that counts, unless the user sets another."""
 ACCOUNT_PARTS = ("compute", "communication", "waiting", "input", "idle", "other")
 """The breakdown's parts, but that `waiting` is taken out of `communication`, so that all six add up."""
 UNTESTED = "untested"

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+import pandas as pd
 
 from mstxan.errors import MstxanError
 from mstxan.model import saved_diagnosis
@@ -13,7 +16,7 @@ from mstxan.text import Message
 from mstxan.write import tables
 from mstxan.write.breakdown_tables import breakdown_table, operator_table
 from mstxan.write.collectives_csv import collectives_sheet
-from mstxan.write.csv_file import write_csv
+from mstxan.write.csv_file import writing_csvs
 from mstxan.write.diagnosis_json import write_diagnosis
 from mstxan.write.report.page import write_report
 from mstxan.write.staging import staged
@@ -34,28 +37,35 @@ class Extras:
 def write_analysis(out: Path, run: Run, diagnosis: Diagnosis, extras: Extras, lang: str) -> Path:
     refuse_inputs(out, run.inputs)
     with staged(out, inputs=[*run.inputs, *extras.paths]) as folder:
-        write_csv(tables.mark_table(run), folder / "mark_stats.csv")
-        write_csv(tables.step_table(run), folder / "steps.csv")
-        write_csv(breakdown_table(run), folder / "breakdown.csv")
-        write_csv(operator_table(run), folder / "operators.csv")
-        for layer, name in tables.STATISTICS_FILES.items():
-            write_csv(tables.statistics_table(run, layer), folder / name)
-        write_csv(collectives_sheet(run), folder / "collectives.csv")
-        if run.training:
-            write_training_csv(folder / "training.csv", run.training)
-        if extras.spans and run.spans is not None:
-            tables.write_parquet(tables.span_table(run, run.spans), folder / "spans.parquet")
-        if extras.timeline:
-            from mstxan.write.timeline import write_timeline
-
-            write_timeline(folder / "timeline.json", run)
-        write_diagnosis(folder / saved_diagnosis.FILE_NAME, run, diagnosis)
-        write_ticket(folder / "ticket.md", run, diagnosis, extras.command, lang)
-        write_report(folder / "report.html", run, diagnosis, lang)
-        write_summary(
-            folder / "summary.json", run, diagnosis, lang, sorted(file.name for file in folder.iterdir())
-        )
+        with writing_csvs((folder / name, table) for name, table in _csv_tables(run)):
+            _write_other_files(folder, run, diagnosis, extras, lang)
+        files = sorted(file.name for file in folder.iterdir())
+        write_summary(folder / "summary.json", run, diagnosis, lang, files)
     return out / "report.html"
+
+
+def _csv_tables(run: Run) -> Iterator[tuple[str, pd.DataFrame]]:
+    yield "mark_stats.csv", tables.mark_table(run)
+    yield "steps.csv", tables.step_table(run)
+    yield "breakdown.csv", breakdown_table(run)
+    yield "operators.csv", operator_table(run)
+    for layer, name in tables.STATISTICS_FILES.items():
+        yield name, tables.statistics_table(run, layer)
+    yield "collectives.csv", collectives_sheet(run)
+
+
+def _write_other_files(folder: Path, run: Run, diagnosis: Diagnosis, extras: Extras, lang: str) -> None:
+    if run.training:
+        write_training_csv(folder / "training.csv", run.training)
+    if extras.spans and run.spans is not None:
+        tables.write_parquet(tables.span_table(run, run.spans), folder / "spans.parquet")
+    if extras.timeline:
+        from mstxan.write.timeline import write_timeline
+
+        write_timeline(folder / "timeline.json", run)
+    write_diagnosis(folder / saved_diagnosis.FILE_NAME, run, diagnosis)
+    write_ticket(folder / "ticket.md", run, diagnosis, extras.command, lang)
+    write_report(folder / "report.html", run, diagnosis, lang)
 
 
 def refuse_inputs(out: Path, inputs: list[Path]) -> None:

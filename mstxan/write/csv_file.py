@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import codecs
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +15,7 @@ import pyarrow.compute as pc
 
 from mstxan.model.formula_guard import guarded
 
-_ROWS_PER_CHUNK = 100_000
+_ROWS_PER_CHUNK = 30_000
 _NEED_QUOTES = ',"\n\r;\t'
 """With the semicolon and the tab, which are delimiters to Excel in some countries."""
 _DECIMALS = 3
@@ -25,16 +28,38 @@ def write_csv(table: pd.DataFrame, path: Path, *, plain: bool = False) -> None:
 
     A `plain` file, for scripts, has no byte-order mark and unrounded floats.
     """
-    columns = [_Column(table[name], rounded=not plain) for name in table]
-    header = ",".join(_text_cell(name) for name in table.columns)
-    with path.open("wb") as file:
-        if not plain:
-            file.write(codecs.BOM_UTF8)  # Without it, Excel takes UTF-8 for the local code page.
-        file.write(header.encode() + b"\n")
-        for start in range(0, len(table), _ROWS_PER_CHUNK):
-            rows = slice(start, start + _ROWS_PER_CHUNK)
-            file.write(_joined_lines([column.cells(rows) for column in columns]))
-            file.write(b"\n")
+    _Sheet(table, plain).write(path)
+
+
+@contextmanager
+def writing_csvs(tables: Iterable[tuple[Path, pd.DataFrame]]) -> Iterator[None]:
+    """Write these files beside the work in the context. Arrow releases the GIL, so that uses another core."""
+    thread = ThreadPoolExecutor(max_workers=1)
+    try:
+        # pandas is not safe across threads, so the other thread gets only Arrow's arrays.
+        writes = [thread.submit(_Sheet(table, plain=False).write, path) for path, table in tables]
+        yield
+        for write in writes:
+            write.result()
+    finally:
+        thread.shutdown(cancel_futures=True)
+
+
+class _Sheet:
+    def __init__(self, table: pd.DataFrame, plain: bool) -> None:
+        self._columns = [_Column(table[name], rounded=not plain) for name in table]
+        self._length = len(table)
+        header = ",".join(_text_cell(name) for name in table.columns)
+        # Without the byte-order mark, Excel takes UTF-8 for the local code page.
+        self._header = (b"" if plain else codecs.BOM_UTF8) + header.encode() + b"\n"
+
+    def write(self, path: Path) -> None:
+        with path.open("wb") as file:
+            file.write(self._header)
+            for start in range(0, self._length, _ROWS_PER_CHUNK):
+                rows = slice(start, start + _ROWS_PER_CHUNK)
+                file.write(_joined_lines([column.cells(rows) for column in self._columns]))
+                file.write(b"\n")
 
 
 class _Column:
