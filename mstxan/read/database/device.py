@@ -9,10 +9,11 @@ import numpy as np
 from mstxan.model.events import Events, Kernels, Kind, Launches, Tasks, Transfers
 from mstxan.model.intervals import extents, lookup, pick, thread_keys
 from mstxan.model.messages import element_size
-from mstxan.model.table import MISSING, Ints, Table, encodable
+from mstxan.model.table import MISSING, Ints, Mask, Table, encodable
 from mstxan.read.ascend import hccl
 from mstxan.read.ascend.launch_origins import REPLAY_TASK, CannCalls, Framework, Origins, Replays, in_graph
 from mstxan.read.database.pytorch_api import LaunchLinks
+from mstxan.read.database.scan import RowFilter
 from mstxan.read.database.sqlite_file import Database
 from mstxan.read.database.string_ids import StringIds
 from mstxan.read.host_side import SHORTEST_HOST_CALL_NS, named
@@ -66,6 +67,16 @@ _OP_COLUMNS = ["opName", "connectionId", "groupName", "count", "deviceId", "opId
 _TASK_COLUMNS = ["deviceId", "connectionId", "globalTaskId", "taskType", "streamId", "modelId"]
 
 
+def _is_notable(start: Ints, end: Ints, call_type: Ints) -> Mask:
+    """Most of AscendCL's calls launch nothing, and are over at once."""
+    lasts = (start != MISSING) & (end - start >= SHORTEST_HOST_CALL_NS)
+    is_notable: Mask = lasts | (call_type != _ACL_CALL_TYPE)
+    return is_notable
+
+
+_NOTABLE_CALLS = RowFilter((*_TIMES, "type"), _is_notable)
+
+
 class Device:
     """Holds the tables that all device work refers to. Without `kernels`, it reads no pieces."""
 
@@ -82,11 +93,8 @@ class Device:
         ops = _OpRows(*database.optional("COMMUNICATION_OP", _TIMES, _OP_COLUMNS))
         self._ops = replace(ops, name=names.codes(ops.name).clip(min=0), group=names.codes(ops.group))
 
-        # Most of AscendCL's calls launch nothing, and are over at once.
-        wanted = f"endNs - startNs >= {SHORTEST_HOST_CALL_NS} OR type IS NOT {_ACL_CALL_TYPE}"
-        wanted = wanted if database.has("CANN_API", "type") else "1"
         start, end, connection, thread, name, call_type = database.optional(
-            "CANN_API", [*_TIMES, "connectionId"], ["globalTid", "name", "type"], wanted
+            "CANN_API", [*_TIMES, "connectionId"], ["globalTid", "name", "type"], _NOTABLE_CALLS
         )
         self.calls = CannCalls(names.codes(name), thread, start, end, connection)
         self._is_launch = call_type == _NODE_LAUNCH_TYPE

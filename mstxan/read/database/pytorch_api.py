@@ -9,6 +9,7 @@ from mstxan.model.events import Events, Kind
 from mstxan.model.intervals import lookup, pick
 from mstxan.model.table import MISSING, Ints, Table
 from mstxan.read.ascend.launch_origins import Framework
+from mstxan.read.database.scan import RowFilter
 from mstxan.read.database.sqlite_file import Database, among, at_least
 from mstxan.read.database.string_ids import StringIds
 from mstxan.read.host_side import converted, named, with_annotations
@@ -18,6 +19,7 @@ _MARKER_CALL = re.compile(r"((En|De)queue@)?(mstx_|Hccl)|ProfilerStep#")
 _MARKER_CALL_PATTERNS = ("*mstx_*", "*Hccl*", "ProfilerStep#*", "Enqueue")
 _PYTHON_FRAME = re.compile(r".*\(\d+\): |<built-in |nn\.Module: ")
 _PYTHON_FRAME_TYPE = 50_003
+_NO_PYTHON_FRAMES = RowFilter(("type",), lambda api_type: api_type != _PYTHON_FRAME_TYPE)
 _FIRST_MARKER_ID = 4_000_000_000
 
 
@@ -33,8 +35,7 @@ class LaunchLinks(Table):
 def read_framework(database: Database, names: StringIds) -> tuple[Framework, LaunchLinks]:
     """Every row but Python's stack frames."""
     has_types = database.has("PYTORCH_API", "type")
-    where = f"type IS NOT {_PYTHON_FRAME_TYPE}" if has_types else "1"
-    *columns, sequence = database.integers("PYTORCH_API", [*_COLUMNS, "sequenceNumber"], where)
+    *columns, sequence = database.integers("PYTORCH_API", [*_COLUMNS, "sequenceNumber"], _NO_PYTHON_FRAMES)
     rows = _as_events(names, *columns)
     usable = (rows.name >= 0) & (rows.start >= 0)
     if not has_types:

@@ -11,11 +11,13 @@ import numpy as np
 
 from mstxan.errors import MstxanError
 from mstxan.model.events import THREAD_BITS, Events, Kind, Recording, Tasks
+from mstxan.model.intervals import lookup
 from mstxan.model.messages import profiler_step
-from mstxan.model.table import Ints, Strings
+from mstxan.model.table import MISSING, Ints, Strings
 from mstxan.read.database.device import Device
 from mstxan.read.database.mstx_events import marker_stamps, read_markers
 from mstxan.read.database.pytorch_api import marker_calls, read_framework
+from mstxan.read.database.scan import RowFilter
 from mstxan.read.database.spooled import SpooledDatabase
 from mstxan.read.database.sqlite_file import MAGIC, Database, open_database
 from mstxan.read.database.string_ids import StringIds
@@ -28,8 +30,7 @@ _PROFILE_TABLES = (
     *("CANN_API", "STEP_TIME", "STRING_IDS"),
 )
 _LONGEST_TABLES = ("PYTORCH_API", "TASK", "MSTX_EVENTS")
-_TORCH_ALLOCATOR = "component IN (SELECT id FROM STRING_IDS WHERE value = 'PTA')"
-"""The other components are CANN's graph engine, and the sum of the two."""
+_MEMORY_COLUMNS = (("totalAllocated", "totalReserved"), ("total_allocated", "total_reserved"))
 
 
 def recognises(head: bytes) -> bool:
@@ -38,7 +39,10 @@ def recognises(head: bytes) -> bool:
 
 def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Recording:
     with open_database(files[0]) as database:
-        return _recording(database, Strings(), operators, kernels)
+        recording = _recording(database, Strings(), operators, kernels)
+        if operators:
+            recording.peak_allocated, recording.peak_reserved = _peak_memory(database)
+        return recording
 
 
 @contextmanager
@@ -49,10 +53,13 @@ def open_long(files: Sequence[Path], kernels: bool) -> Iterator[LongExport | Non
             yield None
             return
         database, strings = SpooledDatabase(whole, spool), Strings()
+        peak_memory = _peak_memory(whole)
 
         def between(start: int, end: int) -> Recording:
             database.stretch, database.problems = (start, end), []
-            return _recording(database, strings, True, kernels)
+            recording = _recording(database, strings, True, kernels)
+            recording.peak_allocated, recording.peak_reserved = peak_memory
+            return recording
 
         rows = sum(map(whole.last_row, _LONGEST_TABLES))
         yield LongExport(
@@ -77,7 +84,7 @@ def _recording(database: Database, strings: Strings, operators: bool, kernels: b
     recording.events = Events.concat(events)
     _describe(database, recording)
     if operators:
-        _read_gauges(database, recording)
+        recording.frequencies = _frequencies(database, recording.device)
     return recording
 
 
@@ -103,18 +110,26 @@ def _read_work(
     return [collectives.events, *framework.events(recording.kernels.any_compute), host_calls]
 
 
-def _read_gauges(database: Database, recording: Recording) -> None:
-    """Fills in the peak memory and the AI Cores' clock."""
-    for columns in (["totalAllocated", "totalReserved"], ["total_allocated", "total_reserved"]):
+def _peak_memory(database: Database) -> list[int | None]:
+    """The most that torch's allocator had allocated, and reserved."""
+    for columns in _MEMORY_COLUMNS:
         if not database.absent("MEMORY_RECORD", ["component", *columns]):
-            recording.peak_allocated, recording.peak_reserved = database.maxima(
-                "MEMORY_RECORD", columns, _TORCH_ALLOCATOR
-            )
+            return database.maxima("MEMORY_RECORD", columns, _of_torch_allocator(database))
+    return [None, None]
+
+
+def _of_torch_allocator(database: Database) -> RowFilter:
+    """The other components are CANN's graph engine, and the sum of the two."""
+    (ids,) = database.optional("STRING_IDS", ["id"], [], "value = 'PTA'")
+    return RowFilter(("component",), lambda component: lookup(ids, component) != MISSING)
+
+
+def _frequencies(database: Database, own_device: int | None) -> list[tuple[int, int]]:
     moment, megahertz, device = database.optional("AICORE_FREQ", ["timestampNs", "freq"], ["deviceId"])
     usable = (moment > 0) & (megahertz > 0)
-    if recording.device in device.tolist():
-        usable &= device == recording.device
-    recording.frequencies = sorted(zip(moment[usable].tolist(), megahertz[usable].tolist(), strict=True))
+    if own_device in device.tolist():
+        usable &= device == own_device
+    return sorted(zip(moment[usable].tolist(), megahertz[usable].tolist(), strict=True))
 
 
 def _steps(database: Database, names: StringIds, framework: Sequence[Events]) -> Events:

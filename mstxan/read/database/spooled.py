@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from mstxan.model.table import Ints
-from mstxan.read.database.sqlite_file import Database
+from mstxan.read.database.sqlite_file import Database, Where, no_rows
 from mstxan.read.spool import EARLIEST, LATEST, Spool
 
 _TIMED_TABLES = ("MSTX_EVENTS", "PYTORCH_API", "CANN_API", "TASK", "COMMUNICATION_OP")
@@ -16,14 +16,13 @@ class SpooledDatabase(Database):
     """The large tables have no index by time. So each is copied to a spool when it is first asked for."""
 
     def __init__(self, database: Database, spool: Spool) -> None:
-        super().__init__(database.connection)
+        super().__init__(database.connection, database.pages)
         self.stretch = (EARLIEST, LATEST)
         self._spool = spool
-        self._copied: set[tuple[str, ...]] = set()
-        self._maxima: dict[tuple[str, ...], list[int | None]] = {}
+        self._copied: set[Hashable] = set()
 
     def integers(
-        self, table: str, columns: Sequence[str], where: str = "1", keys: Ints | None = None
+        self, table: str, columns: Sequence[str], where: Where = None, keys: Ints | None = None
     ) -> list[Ints]:
         if not self.has(table) or (keys is None and table not in _TIMED_TABLES):
             return super().integers(table, columns, where)
@@ -37,10 +36,4 @@ class SpooledDatabase(Database):
                 )
             self._copied.add(query)
         rows = self._spool.between(query, *self.stretch) if keys is None else self._spool.among(query, keys)
-        return [rows[column] for column in columns] if rows else super().integers(table, columns, "0")
-
-    def maxima(self, table: str, columns: Sequence[str], where: str) -> list[int | None]:
-        query = (table, where, *columns)
-        if query not in self._maxima:
-            self._maxima[query] = super().maxima(table, columns, where)
-        return self._maxima[query]
+        return [rows[column] for column in columns] if rows else no_rows(columns)

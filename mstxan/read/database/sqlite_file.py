@@ -7,8 +7,9 @@ import shutil
 import struct
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import adbc_driver_sqlite
 import numpy as np
@@ -18,6 +19,8 @@ from adbc_driver_manager import Error as DriverError
 
 from mstxan.errors import MstxanError
 from mstxan.model.table import MISSING, Ints
+from mstxan.read.database.pages import PageFile, Unusual
+from mstxan.read.database.scan import RowFilter, TableScan
 from mstxan.text import Message
 
 MAGIC = b"SQLite format 3\0"
@@ -25,16 +28,26 @@ _HEADER_SIZE = 100
 _BATCH_ROWS = 16_384
 _READ_ERRORS = (DriverError, pa.ArrowException, OSError)
 _WORD = re.compile(r"\w+")
+_UTF8 = 1
+FEWEST_SCANNED_ROWS = 2_000
+"""SQLite is the faster way to a smaller table."""
+SMALLEST_SCANNED_BYTES = 2 << 20
+"""In a smaller file, it is not worth asking how large the tables are."""
+
+Where = str | RowFilter | None
+"""SQL suits a condition that few rows meet. Without any, a large table is read through its pages."""
 
 
 class Database:
     """Table and column names come from this package; values enter SQL only as whole numbers."""
 
-    def __init__(self, connection: AdbcConnection) -> None:
+    def __init__(self, connection: AdbcConnection, pages: PageFile | None) -> None:
         self.connection = connection
+        self.pages = pages
         self.problems: list[Message] = []
-        tables = self.texts("sqlite_master", ["name", "sql"], "type = 'table'")
-        self._words = {name: set(_WORD.findall(definition)) for name, definition in tables}
+        tables = self.texts("sqlite_master", ["name", "sql", "rootpage"], "type = 'table'")
+        self._words = {name: set(_WORD.findall(definition)) for name, definition, _ in tables}
+        self._root_pages = {name: root_page for name, _, root_page in tables}
 
     def has(self, table: str, column: str = "") -> bool:
         return table in self._words and (not column or column in self._words[table])
@@ -43,14 +56,14 @@ class Database:
         return [column for column in columns if not self.has(table, column)]
 
     def integers(
-        self, table: str, columns: Sequence[str], where: str = "1", keys: Ints | None = None
+        self, table: str, columns: Sequence[str], where: Where = None, keys: Ints | None = None
     ) -> list[Ints]:
         """The columns as int64, with MISSING for NULL or an absent column. An absent table has no rows.
 
         With `keys`, rows whose first column is not among them may be left out.
         """
         if not self.has(table):
-            return _no_rows(columns)
+            return no_rows(columns)
         # Each batch is copied out at once, so that the table is never in memory twice.
         gathered = [bytearray() for _ in columns]
         for batch in self.integer_batches(table, columns, where):
@@ -58,9 +71,19 @@ class Database:
                 column.extend(values.data)
         return [np.frombuffer(column, np.int64) for column in gathered]
 
-    def integer_batches(self, table: str, columns: Sequence[str], where: str) -> Iterator[list[Ints]]:
-        for batch in self._batches(table, [self._as_integer(table, column) for column in columns], where):
-            yield [_as_numpy(values) for values in batch.columns]
+    def integer_batches(self, table: str, columns: Sequence[str], where: Where) -> Iterator[list[Ints]]:
+        if isinstance(where, str):
+            yield from self._selected(table, columns, where)
+            return
+        remainder = "1"
+        if scan := self._scan(table):
+            with suppress(Unusual):
+                yield from scan.batches(columns, where)
+                return
+            remainder = f"1 ORDER BY rowid LIMIT -1 OFFSET {scan.rows_done}" if scan.rows_done else "1"
+        for batch in self._selected(table, [*columns, *(where.columns if where else ())], remainder):
+            kept = where.keeps(*batch[len(columns) :]) if where else slice(None)
+            yield [values[kept] for values in batch[: len(columns)]]
 
     def last_row(self, table: str) -> int:
         """About how many rows a table without a key has, which is known without reading them."""
@@ -71,7 +94,7 @@ class Database:
         table: str,
         needed: Sequence[str],
         others: Sequence[str],
-        where: str = "1",
+        where: Where = None,
         keys: Ints | None = None,
     ) -> list[Ints]:
         """As `integers`, for a table that markers do not need. If it is damaged, it only counts as empty."""
@@ -80,14 +103,15 @@ class Database:
         else:
             with self._sparing_the_rest(table):
                 return self.integers(table, [*needed, *others], where, keys)
-        return _no_rows([*needed, *others])
+        return no_rows([*needed, *others])
 
-    def maxima(self, table: str, columns: Sequence[str], where: str) -> list[int | None]:
+    def maxima(self, table: str, columns: Sequence[str], where: Where) -> list[int | None]:
         """The largest value in each column of an optional table, or None where none is positive."""
         with self._sparing_the_rest(table):
-            selected = [f"max(CAST({column} AS INTEGER))" for column in columns]
-            (row,) = self.texts(table, selected, where)
-            return [max(int(value or 0), 0) or None for value in row]
+            largest = np.zeros(len(columns), np.int64)
+            for batch in self.integer_batches(table, columns, where):
+                largest = np.maximum(largest, [values.max(initial=0) for values in batch])
+            return [value or None for value in largest.tolist()]
         return [None for _ in columns]
 
     def texts(self, table: str, columns: Sequence[str], where: str = "1") -> list[tuple[str, ...]]:
@@ -99,6 +123,26 @@ class Database:
         for batch in self._batches(table, selected, where):
             rows += zip(*map(_as_texts, batch.columns), strict=True)
         return rows
+
+    def _scan(self, table: str) -> TableScan | None:
+        """None if the table is small, or its rows are not simply its columns in order."""
+        if not self.pages or "WITHOUT" in map(str.upper, self._words[table]):
+            return None
+        if self.last_row(table) < FEWEST_SCANNED_ROWS:
+            return None
+        selected = [f"CAST({field} AS BLOB)" for field in ("name", "upper(type)", "pk", "hidden")]
+        (batch,) = self._batches(f"pragma_table_xinfo('{table}')", selected, "1")
+        names, types, key_places, hidden = map(_as_texts, batch.columns)
+        if set(hidden) != {"0"}:
+            return None
+        key = [column for column, place in enumerate(key_places) if place != "0"]
+        integer_key = names[key[0]] if len(key) == 1 and types[key[0]] == "INTEGER" else None
+        places = {name: place for place, name in enumerate(names)}
+        return TableScan(self.pages, int(self._root_pages[table]), places, integer_key)
+
+    def _selected(self, table: str, columns: Sequence[str], where: str) -> Iterator[list[Ints]]:
+        for batch in self._batches(table, [self._as_integer(table, column) for column in columns], where):
+            yield [_as_numpy(values) for values in batch.columns]
 
     @contextmanager
     def _sparing_the_rest(self, table: str) -> Iterator[None]:
@@ -134,7 +178,8 @@ def at_least(column: str, values: Ints) -> str:
 def open_database(path: Path) -> Iterator[Database]:
     with ExitStack() as stack:
         pending = [suffix for suffix in ("-wal", "-journal") if _holds_changes(Path(f"{path}{suffix}"))]
-        _check_header(path, expect_whole=not pending)
+        header = _checked_header(path, expect_whole=not pending)
+        pages = None
         if pending:
             # Applying a log means writing, so do that to a copy.
             copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mstxan-"))) / "copy.db"
@@ -143,9 +188,12 @@ def open_database(path: Path) -> Iterator[Database]:
             uri = copy.as_uri()
         else:
             uri = f"{path.absolute().as_uri()}?mode=ro&immutable=1"
+            if header.is_worth_scanning:
+                file = stack.enter_context(path.open("rb", buffering=0))
+                pages = PageFile(file, header.page_size, header.pages)
         try:
             driver = stack.enter_context(adbc_driver_sqlite.connect(uri))
-            database = Database(stack.enter_context(AdbcConnection(driver)))
+            database = Database(stack.enter_context(AdbcConnection(driver)), pages)
             if "-journal" in pending:
                 database.problems.append(Message("read.database_busy"))
             yield database
@@ -161,7 +209,17 @@ def _holds_changes(log: Path) -> bool:
         return False
 
 
-def _check_header(path: Path, expect_whole: bool) -> None:
+class _Header(NamedTuple):
+    page_size: int
+    pages: int
+    encoding: int
+
+    @property
+    def is_worth_scanning(self) -> bool:
+        return self.encoding == _UTF8 and self.page_size * self.pages >= SMALLEST_SCANNED_BYTES
+
+
+def _checked_header(path: Path, expect_whole: bool) -> _Header:
     with path.open("rb") as file:
         header = file.read(_HEADER_SIZE)
     size = path.stat().st_size
@@ -171,17 +229,19 @@ def _check_header(path: Path, expect_whole: bool) -> None:
         raise MstxanError(Message("read.not_sqlite"))
     if len(header) < _HEADER_SIZE:
         raise MstxanError(Message("read.database_cut", size=size))
-    page_size, pages = struct.unpack_from(">H10xI", header, 16)
+    page_size, pages, encoding = struct.unpack_from(">H10xI24xI", header, 16)
+    page_size = 65_536 if page_size == 1 else page_size
     # SQLite itself would read the missing end of a last page as zeros, without a word.
-    if expect_whole and size < pages * (65_536 if page_size == 1 else page_size):
+    if expect_whole and size < pages * page_size:
         raise MstxanError(Message("read.database_cut", size=size))
+    return _Header(page_size, pages, encoding)
 
 
 def _cause(error: Exception) -> str:
     return str(error).partition("\n")[0].rpartition(": ")[2]
 
 
-def _no_rows(columns: Sequence[str]) -> list[Ints]:
+def no_rows(columns: Sequence[str]) -> list[Ints]:
     return [np.empty(0, np.int64) for _ in columns]
 
 
