@@ -45,7 +45,7 @@ def summarise_long(
         return None
     export = capture.exports[0]
     try:
-        with export.format.open_long(export.files, request.kernels) as long_export:
+        with export.format.open_long(export.files, request.kernels, request.processes) as long_export:
             if long_export is None:
                 return None
             outcome = _Stretches(capture, side, long_export, summarise).outcome()

@@ -29,6 +29,8 @@ class Request:
     keep_kernels: bool = False
     """Send back every single kernel of the chosen `ranks` and `steps`."""
     steps: Numbers | None = None
+    processes: int = 1
+    """How many may share the parsing of one long timeline."""
 
 
 @dataclass

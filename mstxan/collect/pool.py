@@ -15,6 +15,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from importlib import import_module
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -82,9 +83,11 @@ def read_locally(
     for export_format in {capture.exports[0].format for capture in captures if capture.exports}:
         _ = export_format.reader
 
+    # Cores that get no capture of their own help with the others.
+    with_helpers = replace(request, processes=max(jobs // max(len(captures), 1), 1))
     waiting = batches(captures, jobs)
     while waiting:
-        suspects, waiting = _run_workers(waiting, request, jobs, scratch, accept, preload)
+        suspects, waiting = _run_workers(waiting, with_helpers, jobs, scratch, accept, preload)
         for capture in suspects:
             # Alone, a capture shows whether it was the cause, and has the most memory to work with.
             killed_again, _ = _run_workers([[capture]], request, 1, scratch, accept)

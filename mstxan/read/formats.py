@@ -1,7 +1,7 @@
 """The export formats, best first. To add one, write its module and give it a line in FORMATS.
 
 A module offers `read(files, operators, kernels) -> Recording` and `recognises(head) -> bool`. One
-whose files can be very large also offers `open_long(files, kernels)`.
+whose files can be very large also offers `open_long(files, kernels, processes)`.
 """
 
 from __future__ import annotations
@@ -52,10 +52,12 @@ class Format:
     def reader(self) -> Reader:
         return cast(Reader, import_module(f"mstxan.read.{self.module}"))
 
-    def open_long(self, files: Sequence[Path], kernels: bool) -> AbstractContextManager[LongExport | None]:
+    def open_long(
+        self, files: Sequence[Path], kernels: bool, processes: int
+    ) -> AbstractContextManager[LongExport | None]:
         """The export, to be read in full a stretch of time at once; None if that cannot be done."""
         opener = getattr(self.reader, "open_long", None)
-        return opener(files, kernels) if opener else nullcontext()
+        return opener(files, kernels, processes) if opener else nullcontext()
 
 
 _RANK = r"(?:_(?P<rank>\d{1,9})|_-1)?"

@@ -46,7 +46,7 @@ def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Record
 
 
 @contextmanager
-def open_long(files: Sequence[Path], kernels: bool) -> Iterator[LongExport | None]:
+def open_long(files: Sequence[Path], kernels: bool, processes: int) -> Iterator[LongExport | None]:
     """None if it has no kernels to take up memory, or no steps to be cut at."""
     with open_database(files[0]) as whole, open_spool() as spool:
         if not _has_device_work(whole) or not whole.has("STEP_TIME"):

@@ -90,6 +90,15 @@ class AscendSorter:
             elif phase == "M":
                 self._note_tracks(events)
 
+    def blank(self) -> AscendSorter:
+        return AscendSorter(self._operators, self._kernels)
+
+    def extend(self, later: AscendSorter) -> None:
+        self.columns.extend(later.columns)
+        self.device_pids += later.device_pids
+        self.groups |= later.groups
+        self.has_device_work |= later.has_device_work
+
     def _add_slices(self, category: str | None, events: list[AscendEvent]) -> None:
         if category == "cpu_op":
             self._add_operators(self.columns.add_steps(events))

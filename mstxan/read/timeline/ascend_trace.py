@@ -24,6 +24,7 @@ from mstxan.read.timeline.ascend_markers import marker_tasks
 from mstxan.read.timeline.ascend_tables import TablesBeside
 from mstxan.read.timeline.event_columns import EventColumns, Slices, SpooledColumns
 from mstxan.read.timeline.json_stream import EventStream, read_slices
+from mstxan.read.timeline.parallel_parsing import read_with_helpers
 from mstxan.text import Message
 
 _SIGNS = re.compile(
@@ -49,11 +50,11 @@ def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Record
 
 
 @contextmanager
-def open_long(files: Sequence[Path], kernels: bool) -> Iterator[LongExport]:
+def open_long(files: Sequence[Path], kernels: bool, processes: int) -> Iterator[LongExport]:
     with open_spool() as spool:
         spooled, tables = SpooledColumns(spool), TablesBeside(files[0])
         sorter = AscendSorter(True, kernels, spooled)
-        _, problems = read_slices(files, AscendArgs, sorter.take)
+        _, problems = read_with_helpers(files, AscendArgs, sorter, processes)
 
         def between(start: int, end: int) -> Recording:
             sorter.columns = spooled.between(start, end)

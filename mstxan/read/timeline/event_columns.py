@@ -6,7 +6,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Context, Decimal
 from functools import lru_cache
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from mstxan.model.events import Events, Kind
-from mstxan.model.intervals import lookup
+from mstxan.model.intervals import lookup, pick
 from mstxan.model.messages import profiler_step
 from mstxan.model.table import MISSING, Ints, Strings, Table
 from mstxan.read.spool import EARLIEST, LATEST, Spool
@@ -106,6 +106,19 @@ class EventColumns:
         self._parts.setdefault(sort, []).append(slices)
         for name, numbers in extras.items():
             self._extras.setdefault((sort, name), []).append(numbers)
+
+    def extend(self, later: EventColumns, values: Mapping[str, Ints] | None = None) -> None:
+        """Takes over the other's events. For some sorts, `values` gives what each `value` becomes."""
+        codes = self.strings.codes(later.strings.texts)
+        self.invalid += later.invalid
+        self._garbled |= later._garbled
+        for sort in list(later._parts):
+            slices = later.pop(sort)
+            slices = replace(slices, name=codes[slices.name], domain=pick(codes, slices.domain))
+            if values and sort in values:
+                slices = replace(slices, value=values[sort][slices.value])
+            names = [name for its_sort, name in later._extras if its_sort == sort]
+            self.keep(sort, slices, {name: later.pop_extra(sort, name) for name in names})
 
     def add_steps(self, events: list[Event[ArgsT]]) -> list[Event[ArgsT]]:
         """Adds those named `ProfilerStep#N` as the sort "step", with N as `value`. Returns the others."""

@@ -31,6 +31,8 @@ FULLY_CHECKED_BYTES = 4 << 20
 
 Finder = Callable[[bytearray], Ints]
 """Gives a position inside each event that is wanted. Other events may be decoded along with those."""
+DoneElsewhere = Callable[[bytearray], bool]
+"""Is shown each piece in turn, and says whether its events have been dealt with."""
 
 _NEAR_BYTES = 4 << 10
 """Wanted events that are this near are decoded together, with whatever lies between them."""
@@ -46,14 +48,32 @@ _scan_event = json.JSONDecoder(strict=False, parse_float=str).raw_decode
 _scan_member = json.JSONDecoder(strict=False, parse_constant=lambda _: None).raw_decode
 
 
+class PieceDecoder(Generic[ArgsT]):
+    def __init__(self, args_type: type[ArgsT]) -> None:
+        self.event_type: Any = Event[args_type]  # type: ignore[valid-type]
+        # Fractions stay text: a float cannot hold today's time to the nanosecond.
+        self._decoder = msgspec.json.Decoder(list[self.event_type], float_hook=str)  # type: ignore[name-defined]
+
+    def sound_events(self, piece: bytearray) -> list[Event[ArgsT]] | None:
+        """The events from one event's start to another's. None if there is any fault among them."""
+        last_brace = piece.rfind(b"}") + 1
+        if bytes(piece[last_brace:].strip()) not in (b"", b","):
+            return None
+        try:
+            return self._decoder.decode(b"".join((b"[", memoryview(piece)[:last_brace], b"]")))
+        except (msgspec.DecodeError, ValueError):
+            return None
+
+
 class EventStream(Generic[ArgsT]):
     """One file: a bare array of events, or an object that holds them as `traceEvents`."""
 
-    def __init__(self, path: Path, args_type: type[ArgsT]) -> None:
+    def __init__(
+        self, path: Path, args_type: type[ArgsT], done_elsewhere: DoneElsewhere | None = None
+    ) -> None:
         self.path = path
-        self._event_type: Any = Event[args_type]  # type: ignore[valid-type]
-        # Fractions stay text: a float cannot hold today's time to the nanosecond.
-        self._decoder = msgspec.json.Decoder(list[self._event_type], float_hook=str)  # type: ignore[name-defined]
+        self._decoder = PieceDecoder(args_type)
+        self._done_elsewhere = done_elsewhere
         fields = msgspec.structs.fields(args_type)
         self._raw_keys = {field.encode_name for field in fields if field.type is msgspec.Raw}
         self.members: dict[str, Any] = {}
@@ -136,14 +156,11 @@ class EventStream(Generic[ArgsT]):
             raise MstxanError(self._message("too_large", limit=LARGEST_EVENT_BYTES >> 20))
 
     def _piece(self, piece: bytearray) -> list[Event[ArgsT]]:
-        """The events from one event's start to another's."""
-        try:
-            last_brace = piece.rfind(b"}") + 1
-            if bytes(piece[last_brace:].strip()) not in (b"", b","):
-                raise ValueError
-            return self._decoder.decode(b"".join((b"[", memoryview(piece)[:last_brace], b"]")))
-        except (msgspec.DecodeError, ValueError):
-            return self._walk(piece, last=False)
+        if self._done_elsewhere and self._done_elsewhere(piece):
+            self._any_event = True
+            return []
+        events = self._decoder.sound_events(piece)
+        return self._walk(piece, last=False) if events is None else events
 
     def _walk(self, piece: bytearray, last: bool) -> list[Event[ArgsT]]:
         text = piece.decode("latin-1")  # Positions in the text are positions in the bytes.
@@ -195,7 +212,7 @@ class EventStream(Generic[ArgsT]):
         if isinstance(args := fields.get("args"), dict):
             for key in self._raw_keys & args.keys():
                 args[key] = msgspec.Raw(json.dumps(args[key]).encode())
-        event: Event[ArgsT] = msgspec.convert(fields, self._event_type)
+        event: Event[ArgsT] = msgspec.convert(fields, self._decoder.event_type)
         return event
 
     def _close(self, before: str, after: str) -> None:
@@ -253,19 +270,20 @@ def read_slices(
     args_type: type[ArgsT],
     take: Callable[[list[Event[ArgsT]]], None],
     find: Finder | None = None,
+    done_elsewhere: DoneElsewhere | None = None,
 ) -> tuple[dict[str, Any], list[Message]]:
     """Hand the events of one export's files to `take`. Returns the other top-level keys, and the problems."""
     members: dict[str, Any] = {}
     problems: list[Message] = []
     errors = []
     for path in files:
-        stream = EventStream(path, args_type)
+        stream = EventStream(path, args_type, done_elsewhere)
         try:
             # Each batch has a fixed cost, so the small ones of a skimmed file travel together.
             waiting: list[Event[ArgsT]] = []
             for events in stream.batches(find):
                 waiting += events
-                if len(waiting) >= _BATCH_EVENTS:
+                if len(waiting) >= (_BATCH_EVENTS if find else 1):
                     take(waiting)
                     waiting = []
             take(waiting)

@@ -30,6 +30,7 @@ from mstxan.read.timeline.kineto_events import (
     described_group,
 )
 from mstxan.read.timeline.kineto_transfers import GpuWork, KinetoCollectives
+from mstxan.read.timeline.parallel_parsing import read_with_helpers
 from mstxan.text import Message
 
 _HEADER = re.compile(
@@ -71,11 +72,11 @@ def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Record
 
 
 @contextmanager
-def open_long(files: Sequence[Path], kernels: bool) -> Iterator[LongExport]:
+def open_long(files: Sequence[Path], kernels: bool, processes: int) -> Iterator[LongExport]:
     with open_spool() as spool:
         spooled = SpooledColumns(spool)
         sorter = KinetoSorter(spooled)
-        members, problems = read_slices(files, KinetoArgs, sorter.take)
+        members, problems = read_with_helpers(files, KinetoArgs, sorter, processes)
         base = _base_time(members)
 
         def between(start: int, end: int) -> Recording:
@@ -103,7 +104,7 @@ def to_recording(
     columns, strings, base = sorter.columns, sorter.columns.strings, _base_time(members)
     recording = Recording(
         strings=strings,
-        groups=sorter.groups,
+        groups=dict(sorter.groups),
         peak_allocated=sorter.peak_allocated,
         peak_reserved=sorter.peak_reserved,
         has_operators=True,

@@ -7,9 +7,10 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from mstxan.model.events import Group
 from mstxan.model.table import MISSING, Ints, Table, encodable
@@ -29,6 +30,7 @@ _SORTS = {
     "memcpy": "copy",
     "memset": "copy",
 }
+_DETAILED_SORTS = ("backend call", "described operator", "described kernel")
 _CPU_DEVICE_TYPE = 0
 _ELEMENT_SIZES = {
     1: "byte, char, bool, signed char, unsigned char",
@@ -79,6 +81,17 @@ class CallDetails(Table):
     peer: Ints
 
 
+class _Details(NamedTuple):
+    """A row of `CallDetails`, but beside a `group` its `peer` is still a global rank, as Kineto gives it."""
+
+    operation: int = MISSING
+    group: int = MISSING
+    sequence: int = MISSING
+    elements: int = MISSING
+    bytes: int = MISSING
+    peer: int = MISSING
+
+
 class KinetoSorter:
     """Fills `columns` with these sorts, whose `value` is given in brackets:
 
@@ -92,11 +105,11 @@ class KinetoSorter:
         self.groups: dict[str, Group] = {}
         self.peak_allocated: int | None = None
         self.peak_reserved: int | None = None
-        self._details: dict[tuple[int, ...], int] = {}
+        self._details: dict[_Details, int] = {}
 
     def details(self) -> CallDetails:
-        columns = zip(*self._details, strict=True)
-        return CallDetails.of(**dict(zip(CallDetails.__dataclass_fields__, columns, strict=False)))
+        rows = [self._with_peer_in_group(row) for row in self._details]
+        return CallDetails.of(**dict(zip(_Details._fields, zip(*rows, strict=True), strict=False)))
 
     def take(self, batch: list[KinetoEvent]) -> None:
         by_category: defaultdict[str | None, list[KinetoEvent]] = defaultdict(list)
@@ -115,6 +128,21 @@ class KinetoSorter:
             if sort in ("operator", "kernel"):
                 self._add_described(sort, events)
 
+    def blank(self) -> KinetoSorter:
+        return KinetoSorter()
+
+    def extend(self, later: KinetoSorter) -> None:
+        # MISSING indexes the extra last place.
+        codes = [*self.columns.strings.codes(later.columns.strings.texts).tolist(), MISSING]
+        recoded = [
+            row._replace(operation=codes[row.operation], group=codes[row.group]) for row in later._details
+        ]
+        rows = np.fromiter(map(self._row, recoded), np.int64)
+        self.columns.extend(later.columns, values=dict.fromkeys(_DETAILED_SORTS, rows))
+        for name, group in later.groups.items():
+            self.groups.setdefault(name, group)
+        self._note_peaks(later.peak_allocated, later.peak_reserved)
+
     def _add_backend_calls(self, events: list[KinetoEvent]) -> None:
         """Early releases file these among the operators."""
         names = {event.name for event in events}
@@ -132,45 +160,48 @@ class KinetoSorter:
         args = event.args or _NO_ARGS
         elements, size = _tensor_sizes(bytes(args.input_dims), bytes(args.input_types))
         peer = _PEER_IN_NAME.match(event.name or "")
-        return self._row(MISSING, MISSING, MISSING, elements, size, int(peer[1]) if peer else MISSING)
+        return self._row(_Details(elements=elements, bytes=size, peer=int(peer[1]) if peer else MISSING))
 
     def _collective_details(self, args: KinetoArgs) -> int:
         strings = self.columns.strings
         name = args.group if args.group is not None else args.group_number
-        group_name = None if name is None else encodable(str(name))
-        group = self._group(group_name, args)
+        group_name = encodable(str(name))
+        # The args of a `wait` describe no real group.
+        has_group = name is not None and args.collective != "wait"
+        if has_group and group_name not in self.groups:
+            self.groups[group_name] = described_group(args.group_label, args.group_ranks, args.group_size)
         # A receive has no input.
         elements = whole_number(args.elements_in) or whole_number(args.elements_out)
         element_size = _element_size(str(args.dtype))
-        # Kineto gives the peer's global rank.
         peer = whole_number(args.source_rank if args.destination_rank is None else args.destination_rank)
-        return self._row(
-            strings.code(encodable(f"nccl:{args.collective}")),
-            MISSING if group_name is None else strings.code(group_name),
-            _or_missing(whole_number(args.sequence)),
-            _or_missing(elements),
-            elements * element_size if elements is not None and element_size else MISSING,
-            group.ranks.index(peer) if peer in group.ranks else MISSING,
+        details = _Details(
+            operation=strings.code(encodable(f"nccl:{args.collective}")),
+            group=MISSING if name is None else strings.code(group_name),
+            sequence=_or_missing(whole_number(args.sequence)),
+            elements=_or_missing(elements),
+            bytes=elements * element_size if elements is not None and element_size else MISSING,
+            peer=_or_missing(peer) if has_group else MISSING,
         )
+        return self._row(details)
 
-    def _group(self, name: str | None, args: KinetoArgs) -> Group:
-        # The args of a `wait` describe no real group.
-        if name is None or args.collective == "wait":
-            return Group()
-        if name not in self.groups:
-            self.groups[name] = described_group(args.group_label, args.group_ranks, args.group_size)
-        return self.groups[name]
+    def _with_peer_in_group(self, details: _Details) -> _Details:
+        if MISSING in (details.group, details.peer):
+            return details
+        ranks = self.groups[self.columns.strings.texts[details.group]].ranks
+        return details._replace(peer=ranks.index(details.peer) if details.peer in ranks else MISSING)
 
-    def _row(self, *details: int) -> int:
+    def _row(self, details: _Details) -> int:
         """Most calls repeat in every step, so equal details share a row."""
         return self._details.setdefault(details, len(self._details))
 
     def _note_memory(self, args: KinetoArgs) -> None:
-        if args.device_type == _CPU_DEVICE_TYPE:
-            return
-        if allocated := whole_number(args.allocated):
+        if args.device_type != _CPU_DEVICE_TYPE:
+            self._note_peaks(whole_number(args.allocated), whole_number(args.reserved))
+
+    def _note_peaks(self, allocated: int | None, reserved: int | None) -> None:
+        if allocated:
             self.peak_allocated = max(allocated, self.peak_allocated or 0)
-        if reserved := whole_number(args.reserved):
+        if reserved:
             self.peak_reserved = max(reserved, self.peak_reserved or 0)
 
 
