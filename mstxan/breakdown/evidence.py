@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
+from mstxan.breakdown.track import Track
 from mstxan.model.breakdown import Basis
 from mstxan.model.events import Events, Kernels, Kind, Recording
 from mstxan.model.intervals import first_known, lookup
@@ -119,7 +121,8 @@ class Evidence:
         """By span: whether its name matches, or its message did before it was renamed."""
         texts = self.recording.strings.texts
         codes, rows = self._names
-        matches = np.array([_matches(pattern, texts[code]) for code in codes], bool)
+        matches_name = _matcher(pattern)
+        matches = np.array([matches_name(texts[code]) for code in codes], bool)
         found: Mask = matches[rows[0]] | matches[rows[1]]
         return found
 
@@ -138,6 +141,11 @@ class Evidence:
             [runs, MarkerRuns(replayed[row[found]], tasks.start[found], tasks.end[found])]
         )
         return both.take(np.argsort(both.span, kind="stable"))
+
+    @cached_property
+    def running_marker(self) -> Track:
+        """The row of `marker_runs` that the device is in."""
+        return Track(self.marker_runs.start, self.marker_runs.end)
 
     @cached_property
     def call_work(self) -> DeviceWork:
@@ -175,8 +183,8 @@ class Evidence:
     def _names(self) -> tuple[list[int], Ints]:
         """The distinct names and messages of markers, and where each span's two are among them."""
         both = np.stack([self.spans.name, np.where(self.is_marker, self.spans.message, self.spans.name)])
-        codes = np.flatnonzero(np.bincount(both.ravel()))
-        return codes.tolist(), codes.searchsorted(both)
+        is_used = np.bincount(both.ravel()) > 0
+        return np.flatnonzero(is_used).tolist(), (is_used.cumsum() - 1)[both]
 
     def _main_thread(self) -> int:
         """The thread of the steps, unless the markers are all elsewhere, as in a Ray actor."""
@@ -191,10 +199,10 @@ class Evidence:
         return int(threads[time.argmax()])
 
 
-@lru_cache(maxsize=16_384)
-def _matches(pattern: re.Pattern[str], name: str) -> bool:
-    """Remembered, as every rank has the same names."""
-    return bool(pattern.search(name))
+@cache
+def _matcher(pattern: re.Pattern[str]) -> Callable[[str], bool]:
+    """It remembers its answers, as every rank has the same names."""
+    return lru_cache(maxsize=16_384)(lambda name: bool(pattern.search(name)))
 
 
 def _is_operator(name: str) -> bool:

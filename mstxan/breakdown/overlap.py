@@ -34,13 +34,14 @@ class WorkBeside:
             self._issued = spans.start[runs.span]
             self._waits = marker_waits[runs.span]
             self._marker_count = len(runs)
-            self.track = Track(runs.start, runs.end)
+            self.track = evidence.running_marker
 
     def at(self, moments: Ints, call: Ints) -> Mask:
         """Whether the rank works at each moment, beside the call that runs then."""
-        work = self.track.at(moments)
-        rows = np.flatnonzero((work >= 0) & (call >= 0))
-        work, call = work[rows], call[rows]
+        in_call = np.flatnonzero(call >= 0)
+        work = self.track.at(moments[in_call])
+        rows = in_call[work >= 0]
+        work, call = work[work >= 0], call[rows]
         # What began before the call's launch has issued it, and may be blocked in it.
         began_later = self._issued[work] > self._calls.called[call]
 

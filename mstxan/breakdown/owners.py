@@ -37,8 +37,8 @@ def launching_spans(evidence: Evidence) -> Ints:
 
     by_start = np.flatnonzero(((kernels.called < 0) & (kernels.launched < 0)) | ~on_host)
     if len(by_start):
-        runs = evidence.marker_runs
-        owner[by_start] = pick(runs.span, Track(runs.start, runs.end).at(kernels.start[by_start]))
+        run = evidence.running_marker.at(kernels.start[by_start])
+        owner[by_start] = pick(evidence.marker_runs.span, run)
     return owner
 
 
@@ -51,9 +51,7 @@ class Whereabouts:
         self._is_input = evidence.named(name_hints.INPUT) & evidence.is_marker
         self.host = Track(spans.start, spans.end, markers)
         self.fetching = Track(spans.start, spans.end, markers[self._is_input[markers]])
-        self.device = Track.empty()
-        if not has_kernels:
-            self.device = Track(evidence.marker_runs.start, evidence.marker_runs.end)
+        self.device = Track.empty() if has_kernels else evidence.running_marker
 
     def without_kernels(self, moments: Ints, host_moments: Ints) -> tuple[Ints, Mask]:
         """Each moment's span, and whether the rank was held up by fetching a batch.
@@ -67,18 +65,23 @@ class Whereabouts:
             return on_host, fetch >= 0
         on_device = pick(self._evidence.marker_runs.span, self.device.at(moments))
 
-        # The device has entered the marker around the fetch, so it has finished all earlier work.
-        fetches_inside = (fetch >= 0) & _encloses(spans.start, spans.end, on_device, fetch)
-        fetches_around = (fetch >= 0) & _encloses(spans.start, spans.end, fetch, on_device)
-        host_is_current = host_moments == moments
-        is_input = (fetch >= 0) & host_is_current & ((on_device < 0) | fetches_inside)
-        is_input |= fetches_around | ((on_device >= 0) & self._is_input[on_device])
+        is_input = (on_device >= 0) & self._is_input[on_device]
+        rows = np.flatnonzero(fetch >= 0)
+        is_input[rows] |= self._fetch_holds_up(fetch[rows], on_device[rows], (host_moments == moments)[rows])
 
         # A marker that only wraps other streamed ones says no more than the host does.
-        host_is_inside = (on_host >= 0) & _encloses(spans.start, spans.end, on_device, on_host)
+        host_is_inside = _encloses(spans.start, spans.end, on_device, on_host)
         host_decides = host_is_inside & (is_input | self._wraps_streamed[on_device])
         host_decides &= ~self._evidence.is_streamed[on_host]
         return np.where(host_decides, on_host, first_known(on_device, on_host)), is_input
+
+    def _fetch_holds_up(self, fetch: Ints, on_device: Ints, host_is_current: Mask) -> Mask:
+        spans = self._evidence.spans
+        # The device has entered the marker around the fetch, so it has finished all earlier work.
+        fetches_inside = _encloses(spans.start, spans.end, on_device, fetch)
+        fetches_around = _encloses(spans.start, spans.end, fetch, on_device)
+        holds_up: Mask = fetches_around | (host_is_current & ((on_device < 0) | fetches_inside))
+        return holds_up
 
     @cached_property
     def _wraps_streamed(self) -> Mask:

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mstxan.model.intervals import changes, previous_cover
+from mstxan.model.intervals import changes, pick, previous_cover
 from mstxan.model.table import MISSING, Ints
+
+_MANY_MOMENTS = 1_000
 
 
 class Track:
@@ -27,9 +29,9 @@ class Track:
         self._running = rows
         if len(rows):
             rows = rows[np.lexsort((-end[rows], start[rows]))]
-            self.edges = distinct([start[rows], end[rows]])
-            running = _running_at(start[rows], end[rows], self.edges)
-            self._running = np.append(rows, MISSING)[running]
+            start, end = start[rows], end[rows]
+            self.edges = distinct([start, end])
+            self._running = pick(rows, _running_at(start, end, self.edges))
 
     @classmethod
     def empty(cls) -> Track:
@@ -40,7 +42,7 @@ class Track:
         """The row that runs at each moment, or MISSING."""
         if not len(self.edges):
             return np.full(len(moments), MISSING)
-        if len(moments) > len(self.edges) and (moments[1:] >= moments[:-1]).all():
+        if len(moments) > 2 * len(self.edges) + _MANY_MOMENTS and (moments[1:] >= moments[:-1]).all():
             # It is quicker to look for the few edges among the many moments.
             counts = np.diff(moments.searchsorted(self.edges), prepend=0, append=len(moments))
             return np.append(MISSING, self._running).repeat(counts)

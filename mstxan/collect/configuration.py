@@ -27,6 +27,7 @@ _NAMED_AFTER_HOST = "logging_dir"
 _IN_OTHER_SECTIONS = ("distributed_args", "parallel_group_info", "ENV_VARIABLES")
 _LONGEST_VALUE = 4_096
 _DEEPEST_KEY = 6
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
 
 
 def capture_entries(
@@ -65,7 +66,7 @@ def entries(section: str, values: Mapping[str, object], prefix: str = "") -> Ite
 
 
 def _as_text(value: object) -> str:
-    text = encodable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str))
+    text = encodable(value if isinstance(value, str) else _ENCODER.encode(value))
     if len(text) <= _LONGEST_VALUE:
         return text
     # The checksum keeps apart two values that differ only after the cut.

@@ -11,7 +11,7 @@ from mstxan.breakdown.kernel_rows import kernel_rows
 from mstxan.breakdown.sums import break_down
 from mstxan.collect.outcome import Outcome, Part, Request
 from mstxan.model.events import Kernels, Kind, Recording
-from mstxan.model.intervals import lookup, pick
+from mstxan.model.intervals import distinct_values, lookup, pick
 from mstxan.model.table import MISSING, Ints
 from mstxan.read.side_files import SideFiles
 from mstxan.spans.assemble import Assembly
@@ -127,7 +127,7 @@ def _fingerprint(spans: Spans, steps: Steps) -> tuple[int, ...]:
 
 def _working_devices(spans: Spans, kernels: Kernels) -> list[int]:
     devices = np.concatenate([spans.device, kernels.device[kernels.is_copy != 1]])
-    return [int(device) for device in np.unique(devices[devices >= 0])]
+    return distinct_values(devices[devices >= 0])
 
 
 def _span_devices(spans: Spans, first_device: int) -> Ints:

@@ -11,6 +11,7 @@ from mstxan.model.table import MISSING, Ints, Mask
 
 _HUGE = 2**62
 """Above every timestamp, and with room to spare below the limit of int64."""
+_MISSING_ROW = np.array([MISSING])
 
 
 def thread_keys(threads: Ints, *times: Ints) -> list[Ints]:
@@ -25,7 +26,7 @@ def thread_keys(threads: Ints, *times: Ints) -> list[Ints]:
         thread_codes = np.searchsorted(np.unique(thread_codes), thread_codes)
     thread_count = int(thread_codes.max()) + 1
 
-    all_times = np.stack(times)
+    all_times = np.array(times)
     earliest = int(all_times.min())
     timeline_length = int(all_times.max()) - earliest + 1
     if timeline_length * thread_count >= _HUGE:
@@ -39,6 +40,9 @@ def thread_keys(threads: Ints, *times: Ints) -> list[Ints]:
 def previous_cover(ends: Ints) -> Ints:
     """For intervals in start order, the nearest earlier one that ends no sooner, or MISSING."""
     cover = np.arange(-1, len(ends) - 1)
+    # In a run of rising ends, such as a loop's calls, none covers another. The search starts before the run.
+    cover[1:][ends[1:] > ends[:-1]] = MISSING
+    np.maximum.accumulate(cover, out=cover)
     outlasts_all_before = ends[1:] > np.maximum.accumulate(ends)[:-1]
     cover[1:][outlasts_all_before] = MISSING
     # The array serves as its own shortcuts, which grow longer with each pass.
@@ -48,7 +52,7 @@ def previous_cover(ends: Ints) -> Ints:
 
 def _move_outwards(candidates: Ints, cover: Ints, ends: Ints, needed_end: Ints) -> None:
     """Replace each candidate, in place, by its cover until one lasts to the needed end or none is left."""
-    rows = np.flatnonzero(candidates >= 0)
+    (rows,) = (candidates >= 0).nonzero()
     while len(rows):
         too_short = rows[ends[candidates[rows]] < needed_end[rows]]
         candidates[too_short] = cover[candidates[too_short]]
@@ -57,9 +61,10 @@ def _move_outwards(candidates: Ints, cover: Ints, ends: Ints, needed_end: Ints) 
 
 def _outer_first(starts: Ints, ends: Ints) -> Ints:
     """The rows by start, and the longer first among those that start together."""
-    order = np.argsort(starts, kind="stable")
+    order = starts.argsort(kind="stable")
     # Sorting on two keys is much slower, and ties are rare.
-    has_ties = not np.diff(starts[order]).all()
+    ordered = starts[order]
+    has_ties = (ordered[1:] == ordered[:-1]).any()
     return np.lexsort((-ends, starts)) if has_ties else order
 
 
@@ -81,8 +86,9 @@ def innermost(thread: Ints, start: Ints, end: Ints, at_thread: Ints, at: Ints) -
     starts, ends = start_keys[order], end_keys[order]
 
     # The answer is the last interval to have started, or one of those around it.
-    candidates = np.searchsorted(starts, moments, "right") - 1
-    _move_outwards(candidates, previous_cover(ends), ends, moments)
+    candidates = starts.searchsorted(moments, "right") - 1
+    if (ends[candidates] < moments).any():
+        _move_outwards(candidates, previous_cover(ends), ends, moments)
     return pick(order, candidates)
 
 
@@ -100,11 +106,10 @@ def outermost(thread: Ints, start: Ints, end: Ints) -> Ints:
 
 def lookup(keys: Ints, wanted: Ints) -> Ints:
     """For each wanted key, the first row that has it, or MISSING. A MISSING key matches nothing."""
-    if not len(keys):
+    if not len(keys) or not len(wanted):
         return np.full(len(wanted), MISSING)
-    order = np.argsort(keys, kind="stable")
-    places = np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)
-    rows = order[places]
+    order = keys.argsort(kind="stable")
+    rows = order.take(keys[order].searchsorted(wanted), mode="clip")
     is_found = (keys[rows] == wanted) & (wanted != MISSING)
     return np.where(is_found, rows, MISSING)
 
@@ -118,6 +123,11 @@ def changes(*keys: NDArray[Any]) -> Mask:
     return changed
 
 
+def distinct_values(column: Ints) -> list[int]:
+    """In order. For a column such as threads or devices, which has few values and in long runs."""
+    return sorted(set(column[changes(column)].tolist()))
+
+
 def run_starts(sorted_keys: NDArray[np.integer[Any]]) -> Ints:
     """Where each run of equal, non-negative keys begins."""
     is_first = sorted_keys != MISSING
@@ -128,7 +138,8 @@ def run_starts(sorted_keys: NDArray[np.integer[Any]]) -> Ints:
 def pick(column: Ints, rows: Ints) -> Ints:
     """`column[rows]`, and MISSING where the row is."""
     # MISSING is -1, so as an index it takes the value that is appended here.
-    return np.append(column, MISSING)[rows]
+    picked: Ints = np.concatenate((column, _MISSING_ROW))[rows]
+    return picked
 
 
 def first_known(preferred: Ints, *fallbacks: Ints) -> Ints:
@@ -149,7 +160,7 @@ def covered(start: Ints, end: Ints, window_start: Ints, window_end: Ints) -> Int
     """How much of each window lies in at least one interval."""
     if not len(start):
         return np.zeros(len(window_start), np.int64)
-    order = np.argsort(start)
+    order = start.argsort(kind="stable")  # They are mostly in order already, which this sort exploits.
     start = start[order]
     latest_end = np.maximum.accumulate(end[order])
     # Each interval adds only the time that no earlier one has covered.
@@ -159,7 +170,7 @@ def covered(start: Ints, end: Ints, window_start: Ints, window_end: Ints) -> Int
 
     def covered_before(moment: Ints) -> Ints:
         last_started = np.searchsorted(start, moment, "right") - 1
-        still_to_come = (latest_end[last_started] - moment).clip(min=0)
+        still_to_come = np.maximum(latest_end[last_started] - moment, 0)
         return np.where(last_started < 0, 0, running_total[last_started] - still_to_come)
 
     return covered_before(window_end) - covered_before(window_start)

@@ -23,6 +23,8 @@ class Table:
     @classmethod
     def of(cls: type[T], **columns: ArrayLike) -> T:
         """A table from the given columns. A scalar fills its column; a column left out is MISSING."""
+        if not columns:
+            return cls(*[np.empty(0, np.int64)] * len(cls.__dataclass_fields__))
         given = {name: np.asarray(values, np.int64) for name, values in columns.items()}
         arrays = {name: values for name, values in given.items() if values.ndim}
         size = next(map(len, arrays.values()), 0)
@@ -44,7 +46,7 @@ class Table:
 
     def take(self: T, rows: NDArray[Any] | slice) -> T:
         if not isinstance(rows, slice) and rows.dtype == bool:
-            rows = np.flatnonzero(rows)  # Otherwise each column would search the mask again.
+            (rows,) = rows.nonzero()  # Otherwise each column would search the mask again.
         columns = {name: column[rows] for name, column in vars(self).items()}
         return type(self)(**columns)
 

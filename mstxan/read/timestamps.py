@@ -20,6 +20,7 @@ MOST_DAYS_APART = 30
 """No capture runs this long on either side of its middle."""
 _DAY = 86_400 * 10**9
 _SAMPLES_PER_COLUMN = 1_000
+_LARGEST = np.iinfo(np.int64).max
 
 DeviceWork = TypeVar("DeviceWork", Kernels, Transfers)
 
@@ -84,6 +85,8 @@ class _Check:
         return tasks.take(~np.isin(tasks.event, tasks.event[bad]))
 
     def launches(self, launches: Launches) -> Launches:
+        if not len(launches):
+            return launches
         (bad_call,) = self._impossible(launches.at)
         bad_cann = self._bad_intervals(launches.cann_start, launches.cann_end)
         bad_device = self._bad_intervals(launches.device_start, launches.device_end)
@@ -100,6 +103,8 @@ class _Check:
         return repaired.take(~bad_call)
 
     def device_work(self, work: DeviceWork) -> DeviceWork:
+        if not len(work):
+            return work
         bad_run = self._bad_intervals(work.start, work.end)
         bad_call, bad_launch = self._impossible(work.called, work.launched)
         if not self._count(bad_run | bad_call | bad_launch):
@@ -134,7 +139,7 @@ class _Check:
 def _is_far(times: Ints, middle: int) -> Mask:
     # Only a clock that starts with the capture can truly read 0.
     earliest = max(middle - MOST_DAYS_APART * _DAY, 1 if middle > _DAY else 0)
-    latest = min(middle + MOST_DAYS_APART * _DAY, np.iinfo(np.int64).max - 1)
+    latest = min(middle + MOST_DAYS_APART * _DAY, _LARGEST - 1)
     far: Mask = ((times < earliest) & (times != MISSING)) | (times > latest)
     return far
 
@@ -142,5 +147,5 @@ def _is_far(times: Ints, middle: int) -> Mask:
 def _median(columns: Sequence[Ints]) -> int | None:
     """Of a sample of the times that are filled in."""
     sample = np.concatenate([column[:: 1 + len(column) // _SAMPLES_PER_COLUMN] for column in columns])
-    sample = np.sort(sample[(sample > 0) & (sample < np.iinfo(np.int64).max)])
+    sample = np.sort(sample[(sample > 0) & (sample < _LARGEST)])
     return int(sample[len(sample) // 2]) if len(sample) else None

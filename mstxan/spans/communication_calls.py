@@ -19,7 +19,7 @@ from mstxan.model.calls import (
     operation_of,
 )
 from mstxan.model.events import Kernels, Kind, Recording
-from mstxan.model.intervals import first_known, innermost, lookup, pick
+from mstxan.model.intervals import distinct_values, first_known, innermost, lookup, pick
 from mstxan.model.messages import parse_message
 from mstxan.model.table import MISSING, Ints, Table, encodable
 from mstxan.spans.framework import Call, Queue, place_on_caller
@@ -203,8 +203,8 @@ def _marked(recording: Recording, queue: Queue | None) -> Calls:
     callers = (queue or Queue(recording)).callers(in_one_call, ranges.thread, ranges.start)
     thread, called = place_on_caller(ranges.thread, ranges.start, callers)
 
-    tasks = recording.tasks.take(np.isin(recording.tasks.event, rows))
-    owner = np.searchsorted(rows, tasks.event)
+    owner = lookup(rows, recording.tasks.event)
+    tasks, owner = recording.tasks.take(owner >= 0), owner[owner >= 0]
     message = ranges.name[owner]
     # A graph's ranges were launched once, so that moment says nothing of each replay.
     replayed = np.bincount(owner)[owner] > 1
@@ -226,7 +226,7 @@ def _marked(recording: Recording, queue: Queue | None) -> Calls:
 def _united(exported: Calls, marked: Calls) -> Calls:
     """The profiler's row has the exact times and the pieces. The range around it adds what that lacks."""
     if not len(exported) or not len(marked):
-        return Calls.concat([exported, marked])
+        return exported if len(exported) else marked
     both = Calls.concat([exported, marked])
     kind = (both.device + 1) * len(Operation) + both.operation
     group = np.unique(both.group, return_inverse=True)[1]
@@ -272,7 +272,7 @@ def _ready(calls: Calls, recording: Recording) -> Ints:
     ready = calls.start.copy()
     kernels = recording.kernels
     launched = first_known(calls.launched, calls.called)
-    for device in np.unique(kernels.device):
+    for device in distinct_values(kernels.device):
         rows = np.flatnonzero((calls.device == device) & (launched >= 0))
         ready[rows] = _after_earlier_kernels(launched[rows], kernels.take(kernels.device == device))
     return np.where(ready >= 0, np.minimum(ready, calls.start), calls.start)

@@ -13,7 +13,7 @@ from enum import IntEnum
 import numpy as np
 
 from mstxan.model.events import Events, Kind, Recording
-from mstxan.model.intervals import innermost, lookup, pick
+from mstxan.model.intervals import distinct_values, innermost, lookup, pick
 from mstxan.model.table import MISSING, Ints, Mask, Table
 from mstxan.spans.span_table import per_text
 
@@ -60,9 +60,13 @@ class _CallRows:
 
     def holding(self, call: Ints, thread: Ints, at: Ints) -> Ints:
         """For each moment, the row of the same call and thread that holds it, or MISSING."""
-        row_keys = self.events.thread * len(Call) + self._calls
+        # The rows of other calls would only slow the search.
+        is_wanted = np.bincount(call, minlength=len(Call)) > 0
+        rows = np.flatnonzero(is_wanted[self._calls])
+        events = self.events
+        row_keys = events.thread[rows] * len(Call) + self._calls[rows]
         wanted_keys = thread * len(Call) + call
-        return innermost(row_keys, self.events.start, self.events.end, wanted_keys, at)
+        return pick(rows, innermost(row_keys, events.start[rows], events.end[rows], wanted_keys, at))
 
     def holding_on_any_thread(self, call: Ints, at: Ints) -> Ints:
         return innermost(self._calls, self.events.start, self.events.end, call, at)
@@ -126,7 +130,8 @@ def place_on_caller(cann_thread: Ints, at: Ints, callers: Callers) -> tuple[Ints
     time = np.where(is_known, callers.called, at)
 
     came_through_queue = is_known & (callers.thread != cann_thread)
-    queues_with_losses = np.intersect1d(cann_thread[came_through_queue], cann_thread[~is_known])
+    queues = distinct_values(cann_thread[came_through_queue])
+    queues_with_losses = set(queues).intersection(distinct_values(cann_thread[~is_known]))
     for queue_thread in queues_with_losses:
         on_queue = cann_thread == queue_thread
         lost = np.flatnonzero(on_queue & ~is_known)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import zlib
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -50,6 +51,8 @@ def find_iterations(
     strings = recording.strings
     is_engines = _is_engines(strings, spans)
     if stepped.numbering is not Numbering.NONE:
+        if not is_engines.any() and not len(stepped.marker_ranges):
+            return stepped, spans, None
         named_steps = stepped.marker_ranges.take(_is_engines(strings, stepped.marker_ranges))
         annotations = Spans.concat([spans.take(is_engines), named_steps])
         return stepped, spans, _of_steps(strings, stepped.steps, annotations)
@@ -78,8 +81,14 @@ def find_iterations(
 
 
 def _is_engines(strings: Strings, spans: Spans) -> Mask:
-    known: Mask = per_text(strings, spans.message, lambda text: engine_phase(_name(text)) is not None) == 1
+    known: Mask = per_text(strings, spans.message, _is_engines_name) == 1
     return known
+
+
+@lru_cache(maxsize=16_384)
+def _is_engines_name(message: str) -> bool:
+    """Remembered, as every rank has the same names."""
+    return engine_phase(_name(message)) is not None
 
 
 def _of_steps(strings: Strings, steps: Steps, annotations: Spans) -> Iterations | None:

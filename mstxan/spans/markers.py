@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mstxan.model.events import Events, Kind, Recording
+from mstxan.model.intervals import lookup, run_starts
 from mstxan.model.messages import parse_message
 from mstxan.model.table import MISSING, Ints, Strings, Table
 from mstxan.spans.framework import Call, Callers, Queue, place_on_caller
@@ -37,6 +38,8 @@ def marker_spans(recording: Recording, queue: Queue) -> tuple[Spans, Spans]:
     spans = replace(_with_layers(events, runs, queue, calls), event=rows)
 
     is_mark = events.kind == Kind.MARK
+    if not is_mark.any():
+        return spans, Spans.of()
     pairs, lone_marks = _pair_up(recording.strings, spans.take(is_mark), runs.take(is_mark))
     return Spans.concat([spans.take(~is_mark), pairs]), lone_marks
 
@@ -103,7 +106,7 @@ def _with_layers(events: Events, runs: _DeviceRuns, queue: Queue, calls: Ints) -
         np.concatenate([events.start, events.end[ranges]]),
         Callers.concat([opening, closing]),
     )
-    start, range_ends = np.split(caller_time, [len(events)])
+    start, range_ends = caller_time[: len(events)], caller_time[len(events) :]
     has_caller = opening.called >= 0
     cann_duration = events.end - events.start
     end = np.where(has_caller, framework_end, start + cann_duration)
@@ -159,13 +162,14 @@ def _device_runs(recording: Recording, rows: Ints) -> _DeviceRuns:
     """One row for each of `rows`, which are rows of `recording.events` in rising order."""
     tasks = recording.tasks
     is_timed = (tasks.start >= 0) & (tasks.end >= tasks.start)
-    tasks = tasks.take(is_timed & np.isin(tasks.event, rows))
+    tasks = tasks.take(is_timed & (lookup(rows, tasks.event) != MISSING))
     if not len(tasks):
         return _DeviceRuns.of(count=np.zeros(len(rows)), start_sum=0, end_sum=0)
 
     tasks = tasks.take(np.lexsort((tasks.start, tasks.event)))
-    events, first_tasks, counts = np.unique(tasks.event, return_index=True, return_counts=True)
-    with_tasks = np.searchsorted(rows, events)
+    first_tasks = run_starts(tasks.event)
+    counts = np.append(first_tasks[1:], len(tasks)) - first_tasks
+    with_tasks = rows.searchsorted(tasks.event[first_tasks])
 
     def for_all_rows(values: Ints, otherwise: int) -> Ints:
         column = np.full(len(rows), otherwise, np.int64)

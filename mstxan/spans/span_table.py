@@ -79,7 +79,7 @@ def elapsed(start: Ints, end: Ints) -> Floats:
 
 def per_text(strings: Strings, codes: Ints, function: Callable[[str], int]) -> Ints:
     """`function(text)` for every row, called once per distinct text."""
-    distinct = np.flatnonzero(np.bincount(codes))
+    (distinct,) = np.bincount(codes).nonzero()
     answers = np.zeros(len(strings.texts), np.int64)
     answers[distinct] = [function(strings.texts[code]) for code in distinct.tolist()]
     return answers[codes]

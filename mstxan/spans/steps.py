@@ -65,8 +65,9 @@ def find_steps(recording: Recording, spans: Spans, marks: Spans, marker: re.Patt
     steps, step_ranges = _outermost(Steps(recorded.value, recorded.start, recorded.end)), Spans.of()
     for number_of in (profiler_step, plugin_step):
         numbers = per_text(strings, spans.message, number_of)
-        if not len(ranges := spans.take(numbers >= 0)):
+        if not (numbers >= 0).any():
             continue
+        ranges = spans.take(numbers >= 0)
         holding = steps.holding((ranges.start + ranges.end) // 2)
         # Several `step N` within one real step are the user's own markers.
         if number_of is plugin_step and np.bincount(holding[holding >= 0]).max(initial=0) > 1:

@@ -43,7 +43,9 @@ def find_threads(recording: Recording) -> Threads:
     rows = np.flatnonzero((events.kind == Kind.OPERATOR) | (events.kind == Kind.ANNOTATION))
     callers = events.thread[rows]
     is_step = per_text(recording.strings, events.name[rows], profiler_step) >= 0
-    candidates = (callers[is_step], callers[~np.isin(callers, autograd)], callers, recording.kernels.thread)
+    if is_step.any():
+        return Threads(_commonest(callers[is_step]), autograd)
+    candidates = (callers[~np.isin(callers, autograd)], callers, recording.kernels.thread)
     return Threads(_commonest(next(filter(len, candidates), callers)), autograd)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mstxan.model.intervals import changes
 from mstxan.model.table import MISSING, Ints, Strings, encodable
 from mstxan.read.database.sqlite_file import Database, at_least
 
@@ -54,9 +55,12 @@ def _distinct(ids: Ints) -> tuple[Ints, Ints]:
     if not len(ids):
         return ids, ids
     # A long column repeats a few hundred ids, so a sample finds most of them without sorting it all.
-    common = np.unique(ids[:: 1 + len(ids) // _SAMPLED_IDS])
+    sample = np.sort(ids[:: 1 + len(ids) // _SAMPLED_IDS])
+    common = sample[changes(sample)]
     place = np.searchsorted(common, ids)
     unseen = np.flatnonzero(common.take(place, mode="clip") != ids)
+    if not len(unseen):
+        return common, place
     rare, place_among_rare = np.unique(ids[unseen], return_inverse=True)
     place[unseen] = len(common) + place_among_rare
     return np.concatenate([common, rare]), place
