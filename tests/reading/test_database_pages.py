@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from mstxan.errors import MstxanError
 from mstxan.read.database import pages, sqlite_file
 from mstxan.read.database.scan import RowFilter
-from mstxan.read.database.sqlite_file import Database, open_database
+from mstxan.read.database.sqlite_file import Database, among, between, open_database
 from tests.captures import analyzed
 
 ROWS = 600
@@ -70,6 +70,13 @@ def test_usual_rows_need_no_sqlite(tmp_path, asked_of_sqlite, page_size, key):
     assert not asked_of_sqlite
     assert whole == read(path, [*COLUMNS, "absent"], "1")
     assert filtered == read(path, where="b != 1")
+
+
+@pytest.mark.parametrize("where", [among("b", [0, 2]), among("b", []), between("a", 0, 2**31)])
+@pytest.mark.parametrize("after", ["", "UPDATE T SET a = 0.5", f"UPDATE T SET a = 0.5 WHERE id > {3**28}"])
+def test_a_filter_keeps_the_rows_that_its_sql_does(tmp_path, where, after):
+    path = write(tmp_path / "t.db", after=after)
+    assert read(path, where=where) == read(path, where=where.sql)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from mstxan.errors import MstxanError
 from mstxan.model.events import Events, Kind, Tasks
 from mstxan.model.intervals import lookup
 from mstxan.model.table import MISSING, Ints, Mask, encodable
-from mstxan.read.database.sqlite_file import Database
+from mstxan.read.database.sqlite_file import Database, between
 from mstxan.read.database.string_ids import StringIds
 from mstxan.text import Message
 
@@ -58,7 +58,7 @@ def marker_stamps(database: Database, ids: Ints) -> Tasks:
         "TASK",
         ["startNs", "endNs", "connectionId"],
         ["deviceId"],
-        f"connectionId BETWEEN {real_ids.min()} AND {real_ids.max()}",
+        between("connectionId", int(real_ids.min()), int(real_ids.max())),
     )
     event = lookup(ids, task_ids)
     return Tasks(event, start, end, device).take(event >= 0)

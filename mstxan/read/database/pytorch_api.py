@@ -10,7 +10,7 @@ from mstxan.model.intervals import lookup, pick
 from mstxan.model.table import MISSING, Ints, Table
 from mstxan.read.ascend.launch_origins import Framework
 from mstxan.read.database.scan import RowFilter
-from mstxan.read.database.sqlite_file import Database, among, at_least
+from mstxan.read.database.sqlite_file import Database, Where, among, at_least
 from mstxan.read.database.string_ids import StringIds
 from mstxan.read.host_side import converted, named, with_annotations
 
@@ -70,11 +70,11 @@ def marker_calls(database: Database, names: StringIds) -> Events:
     if not nameless:
         return rows
     keys, ids = _connections(database, "connectionId", rows.value[rows.kind == Kind.DEQUEUE])
-    enqueues = _rows(database, names, f"{among('name', nameless)} AND {among('connectionId', keys)}")
+    enqueues = _rows(database, names, f"{among('name', nameless).sql} AND {among('connectionId', keys).sql}")
     return Events.concat([rows, _with_real_ids(enqueues, keys, ids)])
 
 
-def _rows(database: Database, names: StringIds, where: str) -> Events:
+def _rows(database: Database, names: StringIds, where: Where) -> Events:
     rows = _as_events(names, *database.integers("PYTORCH_API", _COLUMNS, where))
     usable = (rows.name >= 0) & (rows.start >= 0)
     return rows if usable.all() else rows.take(usable)

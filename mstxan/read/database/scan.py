@@ -17,6 +17,8 @@ class RowFilter(NamedTuple):
     columns: tuple[str, ...]
     keeps: Callable[..., Mask]
     """Takes those columns."""
+    sql: str = ""
+    """The same condition, if it has that form too. SQLite then need not hand over the other rows."""
 
 
 @dataclass

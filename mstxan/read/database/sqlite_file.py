@@ -31,11 +31,11 @@ _WORD = re.compile(r"\w+")
 _UTF8 = 1
 FEWEST_SCANNED_ROWS = 2_000
 """SQLite is the faster way to a smaller table."""
-SMALLEST_SCANNED_BYTES = 2 << 20
+SMALLEST_SCANNED_BYTES = 512 << 10
 """In a smaller file, it is not worth asking how large the tables are."""
 
 Where = str | RowFilter | None
-"""SQL suits a condition that few rows meet. Without any, a large table is read through its pages."""
+"""SQL is left to SQLite. Otherwise a large table is read through its pages."""
 
 
 class Database:
@@ -75,12 +75,18 @@ class Database:
         if isinstance(where, str):
             yield from self._selected(table, columns, where)
             return
-        remainder = "1"
-        if scan := self._scan(table):
+        # SQLite reports a condition on an absent column as damage, where a scan would just find no rows.
+        is_damaged = where and where.sql and self.absent(table, where.columns)
+        scan = None if is_damaged else self._scan(table)
+        if scan:
             with suppress(Unusual):
                 yield from scan.batches(columns, where)
                 return
-            remainder = f"1 ORDER BY rowid LIMIT -1 OFFSET {scan.rows_done}" if scan.rows_done else "1"
+        rows_done = scan.rows_done if scan else 0
+        if where and where.sql and not rows_done:
+            yield from self._selected(table, columns, where.sql)
+            return
+        remainder = f"1 ORDER BY rowid LIMIT -1 OFFSET {rows_done}" if rows_done else "1"
         for batch in self._selected(table, [*columns, *(where.columns if where else ())], remainder):
             kept = where.keeps(*batch[len(columns) :]) if where else slice(None)
             yield [values[kept] for values in batch[: len(columns)]]
@@ -163,15 +169,22 @@ class Database:
                 yield from (batch for batch in reader if batch.num_rows)
 
 
-def among(column: str, values: Ints | Sequence[int]) -> str:
-    return f"{column} IN ({','.join(map(str, np.unique(values).tolist()))})"
+def among(column: str, values: Ints | Sequence[int]) -> RowFilter:
+    listed = sorted(set(np.asarray(values).tolist()))
+    sql = f"{column} IN ({','.join(map(str, listed))})"
+    return RowFilter((column,), lambda found: np.isin(found, listed), sql)
 
 
-def at_least(column: str, values: Ints) -> str:
+def between(column: str, lowest: int, highest: int) -> RowFilter:
+    sql = f"{column} BETWEEN {lowest} AND {highest}"
+    return RowFilter((column,), lambda found: (found >= lowest) & (found <= highest), sql)
+
+
+def at_least(column: str, values: Ints) -> RowFilter:
     """A condition that holds for these values. Where they are dense it is a range, which is faster."""
     lowest, highest = int(values.min()), int(values.max())
     is_dense = highest - lowest < 4 * len(values)
-    return f"{column} BETWEEN {lowest} AND {highest}" if is_dense else among(column, values)
+    return between(column, lowest, highest) if is_dense else among(column, values)
 
 
 @contextmanager

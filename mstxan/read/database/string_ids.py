@@ -30,7 +30,7 @@ class StringIds:
         distinct, place = _distinct(ids)
         numbers = distinct.tolist()
         if absent := [number for number in numbers if number not in self._texts and number != MISSING]:
-            self._load(at_least("id", np.array(absent)))
+            self._load(at_least("id", np.array(absent)).sql)
         values = [convert(self._texts[number]) if number in self._texts else MISSING for number in numbers]
         converted: Ints = np.array(values, np.int64)[place]
         return converted
