@@ -6,6 +6,7 @@ import numpy as np
 
 from mstxan.breakdown.partition import Partition, StepPieces
 from mstxan.model.breakdown import StepPart
+from mstxan.model.intervals import changes, count_up_to
 from mstxan.spans.totals import Columns
 
 _IDLE_MHZ = 800
@@ -27,13 +28,15 @@ class FrequencyReadings:
     def add(self, pieces: StepPieces) -> None:
         if not len(self._since):
             return
-        reading = self._since.searchsorted(pieces.start, "right") - 1
-        megahertz = self._megahertz[reading]
-        counts = (reading >= 0) & (pieces.part == self._working) & (megahertz != _IDLE_MHZ)
-        window, length, megahertz = pieces.window[counts], pieces.length[counts], megahertz[counts]
+        working = np.flatnonzero(pieces.part == self._working)
+        reading = count_up_to(self._since, pieces.start[working]) - 1
+        counts = (reading >= 0) & (self._megahertz[reading] != _IDLE_MHZ)
+        rows, megahertz = working[counts], self._megahertz[reading[counts]].astype(float)
+        window, length = pieces.window[rows], pieces.end[rows] - pieces.start[rows]
         self._time += np.bincount(window, length, len(self._time))
-        self._cycles += np.bincount(window, length * megahertz.astype(float), len(self._time))
-        np.fmin.at(self._lowest, window, megahertz)
+        self._cycles += np.bincount(window, length * megahertz, len(self._time))
+        changed = changes(window, megahertz)
+        np.fmin.at(self._lowest, window[changed], megahertz[changed])
 
     def columns(self) -> Columns:
         """Those of `Run.breakdown`."""

@@ -71,7 +71,7 @@ class HostActivities:
 
         def explain(track: Track, activities: Ints | HostActivity, names: Ints | None) -> None:
             row = track.at(moments)
-            inside = row >= 0
+            inside = np.flatnonzero(row >= 0)
             activity[inside] = activities[row[inside]] if isinstance(activities, np.ndarray) else activities
             name[inside] = _NO_NAME if names is None else names[row[inside]]
 

@@ -15,7 +15,7 @@ from mstxan.breakdown.track import Track, distinct
 from mstxan.breakdown.windows import row_holding, step_windows
 from mstxan.model.breakdown import Basis, StepPart
 from mstxan.model.events import Kind
-from mstxan.model.intervals import pick
+from mstxan.model.intervals import count_up_to, pick
 from mstxan.model.table import MISSING, Ints, Mask
 
 _BATCH_EDGES = 100_000
@@ -72,6 +72,13 @@ class Partition:
             tracks.append(self._work_beside.track)
 
         work = evidence.device_work
+        # After the last work, nothing is upcoming.
+        self._calls_made = np.append(work.called, MISSING)
+        self._launches_made = np.append(work.launched, MISSING)
+        if evidence.recording.platform == "ascend":
+            # At Level0 only the framework's call is known, and the task queue may hold it for long.
+            self._launches_made[self._launches_made == self._calls_made] = MISSING
+
         moments = [self.windows.start, self.windows.end, evidence.calls.ready, work.called, work.end]
         if self.has_kernels:
             moments.append(work.launched + LAUNCH_LATENCY_NS)
@@ -94,13 +101,8 @@ class Partition:
         start, end = edges[:-1][in_step], edges[1:][in_step]
 
         # A host that runs ahead is no guide: the device is only as far as the launch of its next work.
-        work = self.evidence.device_work
-        upcoming = work.end.searchsorted(start, "right")
-        next_call = np.append(work.called, MISSING)[upcoming]
-        next_launch = np.append(work.launched, MISSING)[upcoming]
-        if self.evidence.recording.platform == "ascend":
-            # At Level0 only the framework's call is known, and the task queue may hold it for long.
-            next_launch[next_launch == next_call] = MISSING
+        upcoming = count_up_to(self.evidence.device_work.end, start)
+        next_call, next_launch = self._calls_made[upcoming], self._launches_made[upcoming]
         host_is_current = (next_call < 0) | (start < next_call)
         host_moments = np.where(host_is_current, start, next_call)
 

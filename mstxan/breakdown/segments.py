@@ -109,7 +109,8 @@ def _unrecorded(partition: Partition, pieces: StepPieces) -> Mask:
     unrecorded: Mask = (pieces.work_span < 0) & (pieces.call < 0) & (pieces.part != StepPart.COMPUTE)
     if not partition.activities or not unrecorded.any():
         return unrecorded
-    unrecorded &= ~partition.activities.recorded(pieces.start)
+    candidates = np.flatnonzero(unrecorded)
+    unrecorded[candidates] = ~partition.activities.recorded(pieces.start[candidates])
     firsts, lasts = _runs(unrecorded, pieces.window)
     is_long = pieces.end[lasts] - pieces.start[firsts] >= _PYTHON_GAP_NS
     unrecorded[np.flatnonzero(unrecorded)] = np.repeat(is_long, lasts - firsts + 1)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mstxan.breakdown.evidence import Evidence
 from mstxan.breakdown.frequencies import FrequencyReadings
@@ -13,7 +15,7 @@ from mstxan.breakdown.partition import Partition, StepPieces
 from mstxan.breakdown.segments import blocked_lengths, segments
 from mstxan.breakdown.windows import row_holding, step_of
 from mstxan.model.breakdown import COLUMNS, PARTS, Basis, StepPart
-from mstxan.model.intervals import pick
+from mstxan.model.intervals import changes, pick
 from mstxan.model.table import Floats, Ints, Strings
 from mstxan.spans.communication_calls import call_columns
 from mstxan.spans.totals import Columns
@@ -173,16 +175,24 @@ def _with_repeats_added(steps: Columns) -> Columns:
 
 def grouped(columns: dict[str, Ints]) -> tuple[Columns, Ints]:
     """The distinct rows of these columns in order, and each row's place among them."""
-    order = np.lexsort(list(columns.values())[::-1])
-    is_first = np.zeros(len(order), bool)
-    is_first[:1] = True
-    for column in columns.values():
-        ordered = column[order]
-        is_first[1:] |= ordered[1:] != ordered[:-1]
-    group = np.empty(len(order), np.int64)
-    group[order] = np.cumsum(is_first) - 1
-    firsts = order[is_first]
-    return {name: column[firsts] for name, column in columns.items()}, group
+    # Neighbours are often alike, so only the first of each run is sorted.
+    runs = np.flatnonzero(changes(*columns.values()))
+    heads = [column[runs] for column in columns.values()]
+    order = np.lexsort([_narrowed(column) for column in reversed(heads)])
+    is_first = changes(*(column[order] for column in heads))
+    run_group = np.empty(len(runs), np.int64)
+    run_group[order] = np.cumsum(is_first) - 1
+
+    firsts = runs[order[is_first]]
+    run_lengths = np.diff(runs, append=len(next(iter(columns.values()))))
+    return {name: column[firsts] for name, column in columns.items()}, run_group.repeat(run_lengths)
+
+
+def _narrowed(column: Ints) -> NDArray[np.integer[Any]]:
+    """In the same order, and if possible in 16 bits, which numpy sorts ten times faster."""
+    if not len(column) or int(column.max()) - int(column.min()) >= 1 << 16:
+        return column
+    return (column - int(column.min())).astype(np.uint16)
 
 
 def texts_of(strings: Strings, codes: Ints) -> np.ndarray[tuple[int, ...], np.dtype[np.object_]]:

@@ -6,10 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mstxan.model.intervals import changes, pick, previous_cover
+from mstxan.model.intervals import changes, count_up_to, outer_first, pick, previous_cover
 from mstxan.model.table import MISSING, Ints
-
-_MANY_MOMENTS = 1_000
 
 
 class Track:
@@ -27,11 +25,11 @@ class Track:
         self.edges = rows
         """The moments at which the answer may change, in order."""
         self._running = rows
+        """Before the first edge, and from each edge on."""
         if len(rows):
-            rows = rows[np.lexsort((-end[rows], start[rows]))]
-            start, end = start[rows], end[rows]
-            self.edges = distinct([start, end])
-            self._running = pick(rows, _running_at(start, end, self.edges))
+            rows = rows[outer_first(start[rows], end[rows])]
+            self.edges, running = _running_from_each_edge(start[rows], end[rows])
+            self._running = np.append(MISSING, pick(rows, running))
 
     @classmethod
     def empty(cls) -> Track:
@@ -42,12 +40,7 @@ class Track:
         """The row that runs at each moment, or MISSING."""
         if not len(self.edges):
             return np.full(len(moments), MISSING)
-        if len(moments) > 2 * len(self.edges) + _MANY_MOMENTS and (moments[1:] >= moments[:-1]).all():
-            # It is quicker to look for the few edges among the many moments.
-            counts = np.diff(moments.searchsorted(self.edges), prepend=0, append=len(moments))
-            return np.append(MISSING, self._running).repeat(counts)
-        # Before the first edge this gives index -1: the last edge, after which nothing runs either.
-        return self._running[self.edges.searchsorted(moments, "right") - 1]
+        return self._running[count_up_to(self.edges, moments)]
 
     def stretch(self, moments: Ints) -> tuple[Ints, Ints]:
         """The edges on either side of moments at which an interval runs."""
@@ -62,13 +55,18 @@ def distinct(moments: Sequence[Ints]) -> Ints:
     return ordered[changes(ordered)]
 
 
-def _running_at(start: Ints, end: Ints, moments: Ints) -> Ints:
-    """For intervals in start order: the last one to start that still runs at each moment."""
-    running = start.searchsorted(moments, "right") - 1
+def _running_from_each_edge(start: Ints, end: Ints) -> tuple[Ints, Ints]:
+    """For intervals in start order: their edges, and the last interval to start that still runs at each."""
+    moments = np.concatenate([start, end])
+    order = np.argsort(moments, kind="stable")
+    moments = moments[order]
+    lasts = np.flatnonzero(np.append(moments[1:] != moments[:-1], True))
+    moments = moments[lasts]
+    running = np.cumsum(order < len(start))[lasts] - 1
     enclosing = previous_cover(end)
     ended = np.flatnonzero(end[running] <= moments)
     while len(ended):
         running[ended] = enclosing[running[ended]]
         ended = ended[running[ended] >= 0]
         ended = ended[end[running[ended]] <= moments[ended]]
-    return running
+    return moments, running

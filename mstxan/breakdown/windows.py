@@ -6,6 +6,7 @@ import numpy as np
 
 from mstxan.breakdown.evidence import DeviceWork, Evidence
 from mstxan.breakdown.idle import LAUNCH_LATENCY_NS
+from mstxan.model.intervals import count_up_to, distinct_values
 from mstxan.model.table import MISSING, Ints
 from mstxan.spans.steps import Steps
 
@@ -38,7 +39,8 @@ def _end_of_backlog(evidence: Evidence) -> int:
         return int(work.start[first]) if was_queued else MISSING
 
     # A stream keeps order, so what it runs before the first step's first kernel was launched earlier.
-    streams, stream = np.unique(kernels.stream, return_inverse=True)
+    streams = np.array(distinct_values(kernels.stream))
+    stream = streams.searchsorted(kernels.stream)
     first_own = np.full(len(streams), np.iinfo(np.int64).max)
     first_step = own & (work.called < steps.end[0])
     np.minimum.at(first_own, stream[first_step], work.start[first_step])
@@ -58,5 +60,5 @@ def step_of(work: DeviceWork, steps: Steps, windows: Steps) -> Ints:
 
 def row_holding(steps: Steps, moments: Ints) -> Ints:
     """The last step to start that holds each moment, or MISSING."""
-    row = steps.start.searchsorted(moments, "right") - 1
+    row = count_up_to(steps.start, moments) - 1
     return np.where((row >= 0) & (moments < steps.end[row]), row, MISSING)

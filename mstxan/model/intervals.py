@@ -12,6 +12,9 @@ from mstxan.model.table import MISSING, Ints, Mask
 _HUGE = 2**62
 """Above every timestamp, and with room to spare below the limit of int64."""
 _MISSING_ROW = np.array([MISSING])
+_MANY_ROWS = 1_000
+"""With fewer, a shortcut costs more than it saves."""
+_MOST_SLOTS_PER_KEY = 8
 
 
 def thread_keys(threads: Ints, *times: Ints) -> list[Ints]:
@@ -21,20 +24,19 @@ def thread_keys(threads: Ints, *times: Ints) -> list[Ints]:
     """
     if not len(threads) or (threads == threads[0]).all():
         return list(times)
-    thread_codes = threads - threads.min()
-    if thread_codes.max() > len(thread_codes):
-        thread_codes = np.searchsorted(np.unique(thread_codes), thread_codes)
-    thread_count = int(thread_codes.max()) + 1
-
-    all_times = np.array(times)
-    earliest = int(all_times.min())
-    timeline_length = int(all_times.max()) - earliest + 1
-    if timeline_length * thread_count >= _HUGE:
+    earliest = min(int(column.min()) for column in times)
+    timeline_length = max(int(column.max()) for column in times) - earliest + 1
+    # Rows come in long runs of one thread, so each run is numbered once.
+    firsts = np.flatnonzero(changes(threads))
+    distinct_threads = np.array(distinct_values(threads[firsts]))
+    if timeline_length * len(distinct_threads) >= _HUGE:
         # The keys would overflow, so each time is replaced by its place among all of them.
-        distinct, places = np.unique(all_times.ravel(), return_inverse=True)
-        all_times = places.reshape(all_times.shape)
+        distinct, places = np.unique(np.concatenate(times), return_inverse=True)
+        times = tuple(places.reshape(len(times), -1))
         earliest, timeline_length = 0, len(distinct)
-    return list(all_times - earliest + thread_codes * timeline_length)
+    shifts = distinct_threads.searchsorted(threads[firsts]) * timeline_length - earliest
+    shifts = shifts.repeat(np.diff(firsts, append=len(threads)))
+    return [column + shifts for column in times]
 
 
 def previous_cover(ends: Ints) -> Ints:
@@ -59,13 +61,16 @@ def _move_outwards(candidates: Ints, cover: Ints, ends: Ints, needed_end: Ints) 
         rows = too_short[candidates[too_short] >= 0]
 
 
-def _outer_first(starts: Ints, ends: Ints) -> Ints:
+def outer_first(starts: Ints, ends: Ints) -> Ints:
     """The rows by start, and the longer first among those that start together."""
     order = starts.argsort(kind="stable")
-    # Sorting on two keys is much slower, and ties are rare.
-    ordered = starts[order]
-    has_ties = (ordered[1:] == ordered[:-1]).any()
-    return np.lexsort((-ends, starts)) if has_ties else order
+    # Sorting on two keys is much slower, so only the few rows that tie get that.
+    is_new = changes(starts[order])
+    if not is_new.all():
+        places = np.flatnonzero(~(is_new & np.append(is_new[1:], True)))
+        tied = order[places]
+        order[places] = tied[np.lexsort((-ends[tied], starts[tied]))]
+    return order
 
 
 def innermost(thread: Ints, start: Ints, end: Ints, at_thread: Ints, at: Ints) -> Ints:
@@ -76,17 +81,20 @@ def innermost(thread: Ints, start: Ints, end: Ints, at_thread: Ints, at: Ints) -
     count = len(start)
     if not count or not len(at):
         return np.full(len(at), MISSING)
+    # A MISSING moment is so far from all intervals that the keys would overflow.
+    if (earliest := int(start.min())) > 0:
+        at = np.maximum(at, earliest - 1, dtype=np.int64)
     start_keys, end_keys = thread_keys(
         np.concatenate([thread, at_thread]),
         np.concatenate([start, at]),
         np.concatenate([end, at]),
     )
     moments = start_keys[count:]
-    order = _outer_first(start_keys[:count], end_keys[:count])
+    order = outer_first(start_keys[:count], end_keys[:count])
     starts, ends = start_keys[order], end_keys[order]
 
     # The answer is the last interval to have started, or one of those around it.
-    candidates = starts.searchsorted(moments, "right") - 1
+    candidates = count_up_to(starts, moments) - 1
     if (ends[candidates] < moments).any():
         _move_outwards(candidates, previous_cover(ends), ends, moments)
     return pick(order, candidates)
@@ -97,7 +105,7 @@ def outermost(thread: Ints, start: Ints, end: Ints) -> Ints:
     if not len(thread):
         return thread
     starts, ends = thread_keys(thread, start, end)
-    order = _outer_first(starts, ends)
+    order = outer_first(starts, ends)
     latest_end = np.maximum.accumulate(ends[order])
     outlasts_all_before = np.append(True, latest_end[1:] > latest_end[:-1])
     rows: Ints = order[outlasts_all_before]
@@ -108,10 +116,40 @@ def lookup(keys: Ints, wanted: Ints) -> Ints:
     """For each wanted key, the first row that has it, or MISSING. A MISSING key matches nothing."""
     if not len(keys) or not len(wanted):
         return np.full(len(wanted), MISSING)
+    if len(keys) >= _MANY_ROWS and (rows := _lookup_by_slot(keys, wanted)) is not None:
+        return rows
     order = keys.argsort(kind="stable")
     rows = order.take(keys[order].searchsorted(wanted), mode="clip")
     is_found = (keys[rows] == wanted) & (wanted != MISSING)
     return np.where(is_found, rows, MISSING)
+
+
+def _lookup_by_slot(keys: Ints, wanted: Ints) -> Ints | None:
+    """Ids are mostly counters, so a slot for each spares the sort and the search. None if they are sparse."""
+    is_wanted = wanted != MISSING
+    lowest = int(wanted.min(where=is_wanted, initial=wanted.max()))
+    size = int(wanted.max()) - lowest + 1
+    if size > _MOST_SLOTS_PER_KEY * len(keys):
+        return None
+    rows = np.flatnonzero((keys >= lowest) & (keys <= wanted.max()))
+    slots = np.full(size, _HUGE)
+    np.minimum.at(slots, np.subtract(keys[rows], lowest, dtype=np.int64), rows)
+    found = slots.take(np.subtract(wanted, lowest, dtype=np.int64), mode="clip")
+    return np.where(is_wanted & (found != _HUGE), found, MISSING)
+
+
+def count_up_to(edges: Ints, moments: Ints) -> Ints:
+    """How many of the sorted edges lie at or before each moment."""
+    if len(moments) < _MANY_ROWS or (moments[1:] < moments[:-1]).any():
+        return edges.searchsorted(moments, "right")
+    before, through = edges.searchsorted(moments[[0, -1]], "right")
+    among = edges[before:through]
+    if 2 * len(among) > len(moments):
+        return among.searchsorted(moments, "right") + int(before)
+    # It is quicker to look for the few edges among the many moments.
+    counts = np.bincount(moments.searchsorted(among), minlength=len(moments))
+    counts[0] += before
+    return np.cumsum(counts, out=counts)
 
 
 def changes(*keys: NDArray[Any]) -> Mask:

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO, NamedTuple
+from io import BufferedRandom
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,7 +46,7 @@ class _Block(NamedTuple):
 class Spool:
     """Tables of int64 columns, added a block at a time and selected by one column, their key."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: BufferedRandom) -> None:
         self.rows = 0
         self._file = file
         self._size = 0
@@ -79,7 +80,7 @@ class Spool:
 
     def among(self, table: Hashable, wanted: Ints) -> dict[str, Ints]:
         """At least the rows that have one of these keys. A MISSING key is not wanted."""
-        wanted = np.sort(wanted[wanted != MISSING])
+        wanted = np.sort(wanted[wanted != MISSING], kind="stable")  # They are mostly in order already.
         blocks = [
             block
             for block in self._blocks[table]
@@ -88,16 +89,34 @@ class Spool:
         return self._rows(table, blocks, wanted.min(initial=LATEST), wanted.max(initial=EARLIEST))
 
     def _rows(self, table: Hashable, blocks: list[_Block], lowest: int, highest: int) -> dict[str, Ints]:
-        columns = {name: bytearray() for name in self._names.get(table, ())}
-        for block in blocks:
-            self._file.seek(block.offset)
-            data = self._file.read(8 * block.rows * len(columns))
-            values = np.frombuffer(data, np.int64).reshape(len(columns), block.rows)
-            is_all_wanted = lowest <= block.lowest and block.highest <= highest
-            kept = slice(None) if is_all_wanted else (values[0] >= lowest) & (values[0] <= highest)
-            for column, block_values in zip(columns.values(), values, strict=True):
-                column.extend(block_values[kept].data)
-        return {name: np.frombuffer(column, np.int64) for name, column in columns.items()}
+        names = self._names.get(table, [])
+        chosen = [self._rows_within(block, lowest, highest) for block in blocks]
+        columns = {name: np.empty(sum(map(len, chosen)), np.int64) for name in names}
+        filled = 0
+        for block, rows in zip(blocks, chosen, strict=True):
+            for place, column in enumerate(columns.values()):
+                self._copy(block, place, rows, column[filled : filled + len(rows)])
+            filled += len(rows)
+        return columns
+
+    def _rows_within(self, block: _Block, lowest: int, highest: int) -> range | Ints:
+        if lowest <= block.lowest and block.highest <= highest:
+            return range(block.rows)
+        keys = np.empty(block.rows, np.int64)
+        self._copy(block, 0, range(block.rows), keys)
+        return np.flatnonzero((keys >= lowest) & (keys <= highest))
+
+    def _copy(self, block: _Block, column: int, rows: range | Ints, target: Ints) -> None:
+        """Reads only from the first of the rows to the last, and straight into place if that is all."""
+        if not len(rows):
+            return
+        first, last = int(rows[0]), int(rows[-1])
+        has_gaps = last - first >= len(rows)
+        values = np.empty(last - first + 1, np.int64) if has_gaps else target
+        self._file.seek(block.offset + values.itemsize * (column * block.rows + first))
+        self._file.readinto(values.data)
+        if has_gaps:
+            target[:] = values[np.subtract(rows, first)]
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mstxan.model.events import Events, Kernels, Kind, Launches, Tasks, Transfers
-from mstxan.model.intervals import extents, lookup, pick, thread_keys
+from mstxan.model.intervals import lookup, pick, thread_keys
 from mstxan.model.messages import element_size
 from mstxan.model.table import MISSING, Ints, Mask, Table, encodable
 from mstxan.read.ascend import hccl
@@ -18,6 +18,7 @@ from mstxan.read.database.sqlite_file import Database
 from mstxan.read.database.string_ids import StringIds
 from mstxan.read.host_side import SHORTEST_HOST_CALL_NS, named
 from mstxan.read.kernel_names import ASCEND_COPIES, ascend_operator, is_ascend_communication
+from mstxan.read.spool import LATEST
 from mstxan.text import Message
 
 _NODE_LAUNCH_TYPE = 10_000
@@ -250,7 +251,12 @@ def _run_before(tasks: _TaskRows, ids: Ints, moments: Ints) -> Ints:
 
 
 def _extents_by_id(ids: Ints, start: Ints, end: Ints, wanted: Ints) -> tuple[Ints, Ints]:
-    order = np.argsort(ids, kind="stable")
-    ordered_ids = ids[order]
-    low, high = np.searchsorted(ordered_ids, wanted, "left"), np.searchsorted(ordered_ids, wanted, "right")
-    return extents(low, high, start[order], end[order])
+    """The earliest start and latest end among the rows that have each wanted id; MISSING if unknown."""
+    # MISSING indexes the extra last place, which takes the rows that nobody wants.
+    slot = lookup(wanted, ids)
+    first, last = np.full(len(wanted) + 1, LATEST), np.full(len(wanted) + 1, MISSING)
+    np.minimum.at(first, slot, np.where(start < 0, LATEST, start))
+    np.maximum.at(last, slot, end)
+    is_known = (first < LATEST) & (last >= 0)
+    own_slot = lookup(wanted, wanted)
+    return np.where(is_known, first, MISSING)[own_slot], np.where(is_known, last, MISSING)[own_slot]

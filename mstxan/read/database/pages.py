@@ -18,8 +18,10 @@ from mstxan.model.table import Ints
 
 Bytes = NDArray[np.uint8]
 
-MARGIN = 64
-"""Spare bytes on both sides of some pages, so that a word can be read around any byte of them."""
+LONGEST_ROW = 445
+"""In the smallest pages that SQLite allows, a longer row continues on another page."""
+_MARGIN = 512
+"""Spare bytes after some pages, so that the longest row's worth can be read from any byte of them."""
 _BATCH_BYTES = 2 << 20
 _INTERIOR, _LEAF = 5, 13
 _HEADER_BYTES = {_INTERIOR: 12, _LEAF: 8}
@@ -57,7 +59,7 @@ class PageFile:
     def _leaves(self, root: int) -> Ints:
         """The numbers of the pages that hold the rows, in the rows' order. All are equally deep."""
         level, seen = np.array([root]), 0
-        while self._read(level[:1])[MARGIN] == _INTERIOR:
+        while self._read(level[:1])[0] == _INTERIOR:
             children = []
             for numbers in self._in_batches(level):
                 children.append(self._children(self._read(numbers)))
@@ -80,14 +82,14 @@ class PageFile:
         require(counts.min() > 0 and counts.max() * (2 + _SMALLEST_CELL) < self._page_size)
 
         # After its header, a page lists its cells' offsets in two bytes each.
-        pages = data[MARGIN:-MARGIN].view(">u2").reshape(len(starts), -1)
+        pages = data[:-_MARGIN].view(">u2").reshape(len(starts), -1)
         listed = pages[:, _HEADER_BYTES[kind] // 2 :][:, : counts.max()]
         offsets = listed[np.arange(counts.max()) < counts[:, None]].astype(np.int64)
         require(offsets.min() > _HEADER_BYTES[kind] and offsets.max() <= self._page_size - _SMALLEST_CELL)
         return np.repeat(starts, counts) + offsets, counts
 
     def _page_starts(self, data: Bytes) -> Ints:
-        return np.arange(MARGIN, len(data) - MARGIN, self._page_size)
+        return np.arange(0, len(data) - _MARGIN, self._page_size)
 
     def _in_batches(self, numbers: Ints) -> Iterator[Ints]:
         size = max(_BATCH_BYTES // self._page_size, 1)
@@ -98,9 +100,9 @@ class PageFile:
         # The first page has the file's header and the schema.
         require(numbers.min() > 1 and numbers.max() <= self._page_count)
         size = self._page_size
-        data = np.empty(len(numbers) * size + 2 * MARGIN, np.uint8)
-        data[:MARGIN] = data[-MARGIN:] = 0
-        pages = data[MARGIN:-MARGIN].data
+        data = np.empty(len(numbers) * size + _MARGIN, np.uint8)
+        data[-_MARGIN:] = 0
+        pages = data[:-_MARGIN].data
         firsts = np.flatnonzero(np.diff(numbers, prepend=-1) != 1).tolist()
         for first, following in zip(firsts, [*firsts[1:], len(numbers)], strict=True):
             self._file.seek((int(numbers[first]) - 1) * size)

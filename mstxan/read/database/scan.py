@@ -32,19 +32,22 @@ class TableScan:
     """Kept or not. After `Unusual`, SQLite goes on from here."""
 
     def batches(self, columns: Sequence[str], only: RowFilter | None) -> Iterator[list[Ints]]:
-        needed = [*columns, *(only.columns if only else ())]
-        width = 1 + max(self.places.get(column, 0) for column in needed)
+        width = self._width([*columns, *(only.columns if only else ())])
         for data, starts, page_ends in self.pages.rows(self.root_page):
             records = Records.parse(data, starts, page_ends, width)
-            rows: Ints | slice = slice(None)
             if only:
-                kept = only.keeps(*(self._column(records, name, rows) for name in only.columns))
-                rows = rows if kept.all() else np.flatnonzero(kept)
-            yield [self._column(records, name, rows) for name in columns]
-            self.rows_done += len(records)
+                kept = only.keeps(*(self._column(records, name) for name in only.columns))
+                if not kept.all():
+                    records = records.take(np.flatnonzero(kept), self._width(columns))
+            if len(records):
+                yield [self._column(records, name) for name in columns]
+            self.rows_done += len(starts)
 
-    def _column(self, records: Records, name: str, rows: Ints | slice) -> Ints:
+    def _width(self, columns: Sequence[str]) -> int:
+        return 1 + max(self.places.get(column, 0) for column in columns)
+
+    def _column(self, records: Records, name: str) -> Ints:
         if name not in self.places:
-            return np.full(len(records), MISSING)[rows]
+            return np.full(len(records), MISSING)
         read = records.keys if name == self.integer_key else records.integers
-        return read(self.places[name], rows)
+        return read(self.places[name])
