@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from mstxan.collect import advice
+from mstxan.collect.machine import return_freed_memory
 from mstxan.collect.merged import already_read
 from mstxan.collect.outcome import Outcome, Request
 from mstxan.collect.stretches import joined_stretches, without_context
@@ -92,6 +93,7 @@ class _Stretches:
                 return None
             outcomes.append(without_context(outcome))
         joined = joined_stretches(outcomes)
+        return_freed_memory()  # Sending the results takes two more copies of them.
         if joined is None or self._another_export_may_have_markers(joined):
             return None
         for problem in self._export.problems:
