@@ -11,7 +11,7 @@ from mstxan.breakdown.track import Track
 from mstxan.model import name_hints
 from mstxan.model.breakdown import HostActivity
 from mstxan.model.events import Kind
-from mstxan.model.intervals import outermost
+from mstxan.model.intervals import distinct_values, outermost
 from mstxan.model.table import Ints, Mask
 from mstxan.spans.span_table import per_text
 
@@ -34,7 +34,7 @@ class HostActivities:
         # Other threads' calls, such as a watchdog's polling, hold nothing up.
         rows = np.flatnonzero(events.kind == Kind.HOST_CALL)
         threads = events.thread[rows]
-        launching = np.isin(threads, kernels.launch_thread[kernels.is_copy != 1])
+        launching = np.isin(threads, distinct_values(kernels.launch_thread[kernels.is_copy != 1]))
         self.calls = events.take(rows[launching | evidence.drives(threads)])
         self.call_activity = per_text(strings, self.calls.name, _activity_of)
         self._in_call = Track(self.calls.start, self.calls.end)

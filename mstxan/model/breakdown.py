@@ -164,11 +164,12 @@ def completed(name: str, table: pd.DataFrame) -> pd.DataFrame:
     import numpy as np
     import pandas as pd
 
-    columns = {}
+    columns: dict[str, object] = {}
     for column, dtype in COLUMNS[name].items():
         unknown = np.nan if dtype.startswith("float") else -1
         if column in table:
-            columns[column] = table[column].to_numpy()
+            # As numpy objects, millions of texts would be converted there and back.
+            columns[column] = table[column].array
         elif name == "calls":
             # Matching replaces these, so millions of rows need no memory for them until then.
             columns[column] = np.broadcast_to(np.array(unknown, dtype), len(table))

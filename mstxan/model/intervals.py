@@ -138,6 +138,15 @@ def _lookup_by_slot(keys: Ints, wanted: Ints) -> Ints | None:
     return np.where(is_wanted & (found != _HUGE), found, MISSING)
 
 
+def is_among(values: Ints, members: Ints) -> Mask:
+    """As `np.isin`, which is many times slower for long columns of times or ids."""
+    if not len(members):
+        return np.zeros(len(values), bool)
+    ordered = np.sort(members, kind="stable")
+    found: Mask = ordered.take(ordered.searchsorted(values), mode="clip") == values
+    return found
+
+
 def count_up_to(edges: Ints, moments: Ints) -> Ints:
     """How many of the sorted edges lie at or before each moment."""
     if len(moments) < _MANY_ROWS or (moments[1:] < moments[:-1]).any():

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mstxan.model.events import Events, Kernels, Kind
-from mstxan.model.intervals import innermost, lookup, pick
+from mstxan.model.intervals import distinct_values, innermost, is_among, lookup, pick
 from mstxan.model.table import MISSING, Ints, Mask, Strings, Table
 from mstxan.read.host_side import framework_operators, named, notable_calls, without_inner_operators
 
@@ -64,7 +64,7 @@ class Framework:
         dequeues = self.dequeues.take(named(self.strings, self.dequeues.name, _MARKER_QUEUE_ROW.match))
         # Before 7.1.0 every enqueue had the same name.
         wanted = named(self.strings, self.enqueues.name, _MARKER_QUEUE_ROW.match)
-        wanted |= np.isin(self.enqueues.value, dequeues.value)
+        wanted |= is_among(self.enqueues.value, dequeues.value)
         operators = (
             without_inner_operators(self.strings, self.operators) if beside_kernels else self.operators
         )
@@ -85,15 +85,11 @@ class Framework:
         launch_thread, launched = origins.launch_thread[rows], origins.launched[rows]
         enqueue_thread, enqueued = self.enqueued(launch_thread, launched)
         # With the task queue off, and for a few calls that bypass it, the framework's own thread launches.
-        direct = (enqueued == MISSING) & np.isin(launch_thread, self._threads())
+        direct = (enqueued == MISSING) & np.isin(launch_thread, distinct_values(self.operators.thread))
         thread, called = origins.thread.copy(), origins.called.copy()
         thread[rows] = np.where(direct, launch_thread, enqueue_thread)
         called[rows] = np.where(direct, launched, enqueued)
         return replace(origins, thread=thread, called=called)
-
-    def _threads(self) -> Ints:
-        threads = self.operators.thread
-        return np.unique(threads[np.append(True, threads[1:] != threads[:-1])])
 
     def kernels(self, origins: Origins, **device_columns: Ints) -> Kernels:
         """A table of kernels from the device's columns, with the framework's side filled in."""
@@ -136,7 +132,7 @@ class Replays:
             np.stack([task[rows], known]), axis=1, return_inverse=True, return_counts=True
         )
         stale = (replayed > known) | (runs[run.ravel()] > 1)
-        stale &= ~np.isin(launched, self._calls.start)
+        stale &= ~is_among(launched, self._calls.start)
 
         corrected = origins.take(np.arange(len(origins)))
         corrected.thread[rows[stale]] = corrected.called[rows[stale]] = MISSING

@@ -19,6 +19,7 @@ _SIX_BYTES, _FLOAT, _ZERO, _ONE = 5, 7, 8, 9
 _SIZES = np.array([0, 1, 2, 3, 4, 6, 8, 8, 0, 0, 0, 0, *(np.arange(256 - 12) // 2)], np.uint16)
 _CONTINUES = 0x80
 """Set in every byte of a varint but its last."""
+_SEVEN_BITS = 0x7F
 _LONGEST_VARINT = 8
 _WORD = 8
 
@@ -138,14 +139,14 @@ def _constants(types: Bytes) -> Ints:
 def _varints(data: Bytes, at: Ints) -> tuple[Ints, Ints]:
     """The numbers that start at these places, seven bits to a byte, and where each ends."""
     byte = data.take(at)
-    values = (byte % _CONTINUES).astype(np.int64)
+    values = (byte & _SEVEN_BITS).astype(np.int64)
     for _ in range(_LONGEST_VARINT):
         continues = byte >= _CONTINUES
         if not continues.any():
             return values, at + 1
         at = at + continues
         byte = data.take(at)
-        values = np.where(continues, values * _CONTINUES + byte % _CONTINUES, values)
+        values = np.where(continues, (values << 7) + (byte & _SEVEN_BITS), values)
     raise Unusual
 
 

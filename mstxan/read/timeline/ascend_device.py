@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from mstxan.model.events import Events, Kernels, Kind, Launches, Tasks, Transfers
-from mstxan.model.intervals import innermost, lookup, pick
+from mstxan.model.intervals import innermost, is_among, lookup, pick
 from mstxan.model.table import MISSING, Ints, Mask
 from mstxan.read.ascend import hccl
 from mstxan.read.ascend.launch_origins import REPLAY_TASK, CannCalls, Framework, Origins, Replays
@@ -79,7 +79,7 @@ class DeviceSlices:
         whole = (flows.start_of_end != MISSING) & (done != MISSING)
         start = flows.start_of_end[whole]
         arrived = self._launches(flows.starts.tid[start], flows.starts.start[start], work.take(done[whole]))
-        lost = flows.starts.take(~np.isin(flows.starts.value, flows.ends.value[whole]))
+        lost = flows.starts.take(~is_among(flows.starts.value, flows.ends.value[whole]))
         return Launches.concat([arrived, Launches.of(thread=lost.tid, at=lost.start, lost=1)])
 
     def collectives(self, first_event: int) -> hccl.Collectives:

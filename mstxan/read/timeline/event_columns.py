@@ -17,6 +17,7 @@ from mstxan.model.events import Events, Kind
 from mstxan.model.intervals import lookup, pick
 from mstxan.model.messages import profiler_step
 from mstxan.model.table import MISSING, Ints, Strings, Table
+from mstxan.read.digits import decimal_numbers
 from mstxan.read.spool import EARLIEST, LATEST, Spool
 from mstxan.read.text_file import decode_head
 from mstxan.read.timeline.event import ArgsT, Event
@@ -255,13 +256,12 @@ def _evenly_written_times(texts: Sequence[str]) -> Ints | None:
     characters = np.frombuffer((" ".join(texts) + " ").encode("ascii", "replace"), np.uint8)
     if len(characters) != len(texts) * (width + 1):
         return None
-    characters = characters.reshape(len(texts), width + 1)[:, :-1]
-    digits = np.delete(characters, -4, axis=1) - np.uint8(ord("0"))
-    if (characters[:, -4] != ord(".")).any() or (digits > 9).any():
+    characters = characters.reshape(len(texts), width + 1)
+    point = width - 4
+    if (characters[:, point] != ord(".")).any():
         return None
-    place_values = 10 ** np.arange(width - 1, dtype=np.uint64)[::-1]
-    capped: Ints = np.minimum(digits.astype(np.uint64) @ place_values, np.uint64(LATEST_NS)).astype(np.int64)
-    return capped
+    times = decimal_numbers(np.hstack([characters[:, :point], characters[:, point + 1 : width]]))
+    return None if times is None else np.minimum(times, np.uint64(LATEST_NS)).astype(np.int64)
 
 
 def _durations(values: Sequence[Any]) -> Ints:
