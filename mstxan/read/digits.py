@@ -15,7 +15,8 @@ def decimal_numbers(characters: NDArray[np.uint8]) -> NDArray[np.uint64] | None:
     """The number that each row spells, in up to MOST_DIGITS characters. None unless all are digits."""
     count, length = characters.shape
     digits = np.full((count, _PADDED_DIGITS), ord("0"), np.uint8)
-    digits[:, -length:] = characters
+    # Copied as one item, a row is much faster than as so many bytes.
+    digits[:, -length:].view(f"V{length}")[:] = characters.view(f"V{length}")
     digits -= ord("0")
     if digits.max(initial=0) > 9:
         return None

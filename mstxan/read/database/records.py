@@ -5,7 +5,7 @@ A row is its length, its rowid, a header with a serial type for each column, and
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,106 +20,129 @@ _SIZES = np.array([0, 1, 2, 3, 4, 6, 8, 8, 0, 0, 0, 0, *(np.arange(256 - 12) // 
 _CONTINUES = 0x80
 """Set in every byte of a varint but its last."""
 _SEVEN_BITS = 0x7F
-_LONGEST_VARINT = 8
 _WORD = 8
+_LONGEST_PREFIX = 9
+"""The bytes of a row's length and rowid together."""
+
+Offsets = NDArray[np.uint16]
 
 
 @dataclass
 class Records:
     data: Bytes
-    rowid_at: Ints
-    bodies: Bytes
-    """By row, its header and values, and then some bytes that are not its own."""
+    starts: Ints
+    """Where each row is in the data."""
     types: Bytes
-    """With `offsets` into the bodies, by column and then by row."""
-    offsets: NDArray[np.uint16]
+    """By column and then by row."""
+    offsets: Offsets
+    """Likewise, from a row's start to each value, and to the end of the last."""
+    copies: Bytes | None = None
+    """The rows' bytes side by side, from which most columns are several times faster to get."""
 
     @classmethod
     def parse(cls, data: Bytes, starts: Ints, page_ends: Ints, columns: int) -> Records:
         """The rows that start at these places, as far as their first so many columns."""
-        length, rowid_at = _varints(data, starts)
-        header_at = _after_varints(data, rowid_at)
-        longest = int(length.max())
-        require(columns < longest <= LONGEST_ROW and (header_at + length <= page_ends).all())
+        require(columns < LONGEST_ROW)
+        heads = _slices(data, starts, _LONGEST_PREFIX + 1 + columns).T.copy()
+        length, prefix = _lengths(heads), _prefix_sizes(heads)
+        require(length.max() <= LONGEST_ROW and (starts + (prefix + length) <= page_ends).all())
 
-        bodies = _slices(data, header_at, longest + _WORD)
-        headers = np.ascontiguousarray(bodies[:, : 1 + columns].T)
+        if prefix.min() == prefix.max():
+            headers = heads[prefix[0] :][: 1 + columns]
+        else:
+            headers = _slices(data, starts + prefix, 1 + columns).T.copy()
         header_size, types = headers[0], headers[1:]
         # A long text's type takes two bytes. A row from before a column was added has no type for it.
         require(headers.max() < _CONTINUES and header_size.min() > columns)
 
         offsets = np.empty(headers.shape, np.uint16)
-        offsets[0] = header_size
+        offsets[0] = prefix + header_size
         for column, sizes in enumerate(map(_sizes, types)):
             np.add(offsets[column], sizes, out=offsets[column + 1])
-        unread = length.astype(np.int16) - offsets[-1].view(np.int16)
-        has_more_columns = header_size > 1 + columns
-        require(unread.min() >= 0 and (has_more_columns | (unread == 0)).all())
-        return cls(data, rowid_at, bodies, types, offsets)
+        row_size, has_more_columns = prefix + length, header_size > 1 + columns
+        require(((offsets[-1] == row_size) | (has_more_columns & (offsets[-1] < row_size))).all())
+        return cls(data, starts, types, offsets)
 
     def __len__(self) -> int:
-        return len(self.rowid_at)
+        return len(self.starts)
 
     def take(self, rows: Ints, columns: int) -> Records:
         """Some rows, as far as their first so many columns."""
         types = self.types[:columns].take(rows, axis=1)
         offsets = self.offsets[: columns + 1].take(rows, axis=1)
-        return Records(self.data, self.rowid_at[rows], self.bodies.take(rows, axis=0), types, offsets)
+        return Records(self.data, self.starts[rows], types, offsets)
+
+    def copied(self) -> Records:
+        return replace(self, copies=_slices(self.data, self.starts, int(self.offsets[-1].max()) + _WORD))
 
     def keys(self, column: int) -> Ints:
         """An INTEGER PRIMARY KEY is stored as NULL, since it is the rowid."""
         require(not self.types[column].any())
-        return _varints(self.data, self.rowid_at)[0]
+        has_long_length = self.data[self.starts] >= _CONTINUES
+        return _varints(self.data, self.starts + 1 + has_long_length)
 
     def integers(self, column: int) -> Ints:
         """As SQLite's CAST gives them, with MISSING for NULL."""
         types = self.types[column]
-        starts, ends = self.offsets[column : column + 2]
-        sizes = ends - starts
+        firsts, ends = self.offsets[column : column + 2]
+        sizes = ends - firsts
         lowest, highest = int(types.min()), int(types.max())
         if highest > _ONE:
             require(lowest == highest and highest % 2 == 1)
-            return self._from_digits(starts, int(sizes[0]))
+            return self._from_digits(firsts, int(sizes[0]))
         require(highest < _FLOAT or _FLOAT not in types)
         if not sizes.any():
             return _constants(types)
 
         # Each value is the first bytes of a word, and a shift to the right keeps its sign.
-        values = self._words(starts, ends)
+        values = self._words(firsts, ends)
         values >>= 64 - 8 * (int(sizes[0]) if lowest == highest else sizes)
         return values if sizes.all() else np.where(sizes > 0, values, _constants(types))
 
-    def _words(self, starts: NDArray[np.uint16], ends: NDArray[np.uint16]) -> Ints:
+    def _words(self, firsts: Offsets, ends: Offsets) -> Ints:
         """A word for each row that begins with these bytes of it."""
-        first = int(starts.min())
-        if int(ends.max()) - first > _WORD:
-            return np.asarray(words(self.bodies.ravel(), ">i8")[self._row_starts() + starts], np.int64)
-        # The same eight bytes of every row are several times faster to get.
-        values: Ints = self.bodies[:, first : first + _WORD].view(">i8")[:, 0].astype(np.int64)
-        if starts.max() > first:
-            values <<= 8 * (starts - first)
+        first = int(firsts.min())
+        if self.copies is None or int(ends.max()) - first > _WORD:
+            return np.asarray(words(self.data, ">i8")[self.starts + firsts], np.int64)
+        values: Ints = self.copies[:, first : first + _WORD].view(">i8")[:, 0].astype(np.int64)
+        if firsts.max() > first:
+            values <<= 8 * (firsts - first)
         return values
 
-    def _from_digits(self, starts: NDArray[np.uint16], length: int) -> Ints:
+    def _from_digits(self, firsts: Offsets, length: int) -> Ints:
         """torch_npu writes its times as text."""
         require(0 < length <= MOST_DIGITS)
-        first = int(starts[0])
-        if (starts == first).all():
-            characters = self.bodies[:, first : first + length]
+        first = int(firsts.min())
+        if self.copies is None or firsts.max() > first:
+            numbers = decimal_numbers(_slices(self.data, self.starts + firsts, length))
         else:
-            characters = _slices(self.bodies.ravel(), self._row_starts() + starts, length)
-        numbers = decimal_numbers(characters)
+            numbers = decimal_numbers(self.copies[:, first : first + length])
         if numbers is None or int(numbers.max()) > np.iinfo(np.int64).max:
             raise Unusual
         return numbers.view(np.int64)
-
-    def _row_starts(self) -> Ints:
-        return np.arange(0, self.bodies.size, self.bodies.shape[1])
 
 
 def _slices(data: Bytes, starts: Ints, size: int) -> Bytes:
     """A row of so many bytes from each start."""
     return words(data, f"V{size}")[starts].view(np.uint8).reshape(-1, size)
+
+
+def _lengths(heads: Bytes) -> Offsets:
+    """The varint that begins each row."""
+    first, second = heads[:2].astype(np.uint16)
+    require(not (first & second & _CONTINUES).any())
+    lengths: Offsets = np.where(first < _CONTINUES, first, (first & _SEVEN_BITS) << 7 | second)
+    return lengths
+
+
+def _prefix_sizes(heads: Bytes) -> Bytes:
+    """The bytes that each row's first two varints take."""
+    ended, sizes = np.zeros(heads.shape[1], np.uint8), np.zeros(heads.shape[1], np.uint8)
+    for byte in heads[:_LONGEST_PREFIX]:
+        sizes += (ended < 2).view(np.uint8)
+        ended += (byte < _CONTINUES).view(np.uint8)
+    require(ended.min() >= 2)
+    return sizes
 
 
 def _sizes(types: Bytes) -> NDArray[np.uint8 | np.uint16]:
@@ -136,24 +159,12 @@ def _constants(types: Bytes) -> Ints:
     return np.maximum(types.view(np.int8) - _ZERO, MISSING).astype(np.int64)
 
 
-def _varints(data: Bytes, at: Ints) -> tuple[Ints, Ints]:
-    """The numbers that start at these places, seven bits to a byte, and where each ends."""
+def _varints(data: Bytes, at: Ints) -> Ints:
+    """The numbers that start at these places, seven bits to a byte."""
     byte = data.take(at)
     values = (byte & _SEVEN_BITS).astype(np.int64)
-    for _ in range(_LONGEST_VARINT):
-        continues = byte >= _CONTINUES
-        if not continues.any():
-            return values, at + 1
+    while (continues := byte >= _CONTINUES).any():
         at = at + continues
         byte = data.take(at)
         values = np.where(continues, (values << 7) + (byte & _SEVEN_BITS), values)
-    raise Unusual
-
-
-def _after_varints(data: Bytes, at: Ints) -> Ints:
-    for _ in range(_LONGEST_VARINT):
-        continues = data.take(at) >= _CONTINUES
-        if not continues.any():
-            return at + 1
-        at = at + continues
-    raise Unusual
+    return values

@@ -40,6 +40,7 @@ class TableScan:
                 if not kept.all():
                     records = records.take(np.flatnonzero(kept), self._width(columns))
             if len(records):
+                records = records.copied()
                 yield [self._column(records, name) for name in columns]
             self.rows_done += len(starts)
 
