@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from mstxan.analysis.replay.graph import Graph, Lines
 from mstxan.analysis.replay.schedule import Edit, Schedule
@@ -124,7 +125,7 @@ def _separate_jobs(schedule: Schedule) -> Ints:
     any_member = np.zeros(memberships.match.max(initial=0) + 1, np.int64)
     any_member[memberships.match] = member
     pairs = member * schedule.members + any_member[memberships.match]
-    ones, others = np.divmod(np.unique(pairs), schedule.members)
+    ones, others = np.divmod(pd.unique(pairs), schedule.members)
 
     job = np.arange(schedule.members)
     while (job[ones] != job[others]).any():

@@ -102,7 +102,7 @@ class Graph:
         event[order] = np.arange(len(order))
         bounds = np.cumsum([len(columns[0]) for columns in points.values()])[:-1]
         self._opens, self._awaits, self._issues, self._closes = np.split(event, bounds)
-        self._position = position[order]
+        self._position = position[order].astype(np.int32)
 
     def _connect(self) -> tuple[int, Events, Events]:
         """The number of events, and each edge's source and target."""
@@ -168,17 +168,18 @@ class Graph:
         """When each segment starts and ends in one scenario, on the shared clock."""
         lines = self.lines
         done = self._work_done(edits)
-        line = np.repeat(np.arange(len(lines.first)), lines.last - lines.first)
+        lengths = lines.last - lines.first
+        latest_point = np.bincount(self._position, minlength=len(done)).cumsum() - 1
 
-        def time_at(position: Ints) -> Ints:
-            point = np.searchsorted(self._position, position, "right") - 1
-            point = np.minimum(point, self._closes[line])
-            elapsed = times[point] + done[position] - done[self._position[point]]
-            moment: Ints = self._origin[line] + elapsed.round().astype(np.int64)
+        def time_at(positions: slice) -> Ints:
+            point = np.minimum(latest_point[positions], self._closes.repeat(lengths))
+            elapsed = times[point] + done[positions]
+            elapsed -= done[self._position[point]]
+            moment: Ints = np.rint(elapsed, out=elapsed).astype(np.int64)
+            moment += self._origin.repeat(lengths)
             return moment
 
-        position = np.arange(len(self.segment_rows))
-        return time_at(position), time_at(position + 1)
+        return time_at(slice(None, -1)), time_at(slice(1, None))
 
     def _work_done(self, edits: Sequence[Edit]) -> Floats:
         """By position."""

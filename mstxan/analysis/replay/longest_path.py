@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from mstxan.analysis.matching.arrays import stable_order
 from mstxan.model.intervals import run_starts
 from mstxan.model.table import MISSING, Floats, Ints, Mask
 
@@ -28,7 +29,10 @@ class Dependencies:
     def __init__(self, events: int, sources: Events, targets: Events) -> None:
         level = _levels(events, sources, targets)
         self._events = events
-        self._order = np.argsort(level[targets] * events + targets, kind="stable").astype(np.int32)
+        # Edges are in order of their target's level, and then of the target.
+        by_target = np.argsort(targets, kind="stable").astype(np.int32)
+        self._order = by_target[stable_order(level[targets[by_target]])]
+        del by_target
         self._sources = sources[self._order]
         self._targets = targets[self._order]
         self._first_edges = run_starts(self._targets)
@@ -57,7 +61,7 @@ class Dependencies:
         arrivals += durations[self._order]
         is_deciding = arrivals >= times[self._targets]
         del arrivals
-        deciding_edge = np.full(self._events, MISSING)
+        deciding_edge = np.full(self._events, MISSING, np.int32)
         deciding_edge[self._targets[is_deciding]] = np.flatnonzero(is_deciding)
 
         on_path = np.zeros(self._events, bool)
@@ -71,14 +75,14 @@ class Dependencies:
         return critical
 
 
-def _levels(events: int, sources: Events, targets: Events) -> Ints:
+def _levels(events: int, sources: Events, targets: Events) -> Events:
     """By event: the number of edges on the longest chain that leads to it (Kahn's algorithm)."""
     targets_by_source = targets[np.argsort(sources, kind="stable")]
-    edge_counts = np.bincount(sources, minlength=events)
-    edge_ends = np.cumsum(edge_counts)
+    edge_counts = np.bincount(sources, minlength=events).astype(np.int32)
+    edge_ends = np.cumsum(edge_counts, dtype=np.int32)
     unmet = np.bincount(targets, minlength=events)
-    level = np.full(events, MISSING)
-    place = np.empty(events, np.int64)
+    level = np.full(events, MISSING, np.int32)
+    place = np.empty(events, np.int32)
 
     frontier = np.flatnonzero(unmet == 0)
     depth = 0

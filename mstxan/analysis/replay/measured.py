@@ -131,8 +131,9 @@ def _call_sites(run: Run, judged: JudgedSteps, segments: Segments, lines: _Lines
     closing = closes_step[np.searchsorted(closes_step, last)]
     blocked_since = np.maximum(_work_stopped(segments, lines)[last], start)
     unknown = np.full(len(rows), np.nan)
+    awaited_at: NDArray[Any] = np.where(is_blocking, last, closing).astype(np.int32) + 1
     calls = CallSites(
-        row=rows,
+        row=rows.astype(np.int32),
         member=member,
         step=segments.step[first],
         marker=run.calls["marker"].to_numpy()[rows],
@@ -140,8 +141,8 @@ def _call_sites(run: Run, judged: JudgedSteps, segments: Segments, lines: _Lines
         operation=run.calls["operation"].to_numpy()[rows],
         start=start,
         end=end,
-        issued_at=first,
-        awaited_at=np.where(is_blocking, last, closing) + 1,
+        issued_at=first.astype(np.int32),
+        awaited_at=awaited_at,
         issued=ready,
         awaited=np.maximum(np.where(is_blocking, end, segments.end[closing]), ready + 1),
         queued_behind=np.full(len(rows), MISSING),
@@ -164,7 +165,7 @@ def _matches(run: Run, calls: CallSites, window: Ints) -> tuple[Memberships, Flo
 
     What cannot be measured keeps its time: all of an unmatched call, and the wait for an absent member.
     """
-    local = np.full(len(run.calls), MISSING)
+    local: NDArray[Any] = np.full(len(run.calls), MISSING, np.int32)
     local[calls.row] = np.arange(len(calls.row))
     match = run.matches["match"].to_numpy()
     call = local[run.matches["call"].to_numpy()]

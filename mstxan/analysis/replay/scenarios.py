@@ -41,7 +41,7 @@ def _even_work(schedule: Schedule, stretch: Floats | None) -> Floats:
     # The spans of steps that are not judged leave gaps in the numbers, which would cost memory.
     is_used = np.zeros(span.max() + 1, bool)
     is_used[span] = True
-    span = (np.cumsum(is_used) - 1)[span]
+    span = (np.cumsum(is_used, dtype=np.int32) - 1)[span]
 
     is_blocked = segments.state == State.BLOCKED
     own_work = np.where(is_blocked, 0, segments.work)
