@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from mstxan.api import arguments
 from mstxan.api.arguments import PathLike, Selection, Several
 from mstxan.collect.load import Source, load_run
+from mstxan.collect.machine import return_freed_memory
 from mstxan.collect.outcome import Request
 from mstxan.collect.rank_grid import parse_order
 from mstxan.errors import MstxanError
@@ -123,7 +124,10 @@ def analyze(
     if not (chosen_steps or timeline):
         run = with_sampled_segments(run)
     run = match_run(run)
+    # Each stage of a large run needs arrays of other sizes than the last one freed.
+    return_freed_memory()
     run = with_sampled_calls(run)
+    return_freed_memory()
     run = with_warnings(run, narrow_listing(run, filters))
     if timeline:
         from mstxan.write.timeline_slices import kernels_left_out

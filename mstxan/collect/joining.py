@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from mstxan.collect.blank_columns import is_blank, without_memory
 from mstxan.collect.configuration import merge_settings
 from mstxan.collect.machine import return_freed_memory
 from mstxan.collect.members import describe_members
@@ -103,7 +102,8 @@ class _Tables:
         for key in list(pieces[0]):
             columns[key] = np.concatenate([piece.pop(key) for piece in pieces])
             if len(columns[key]) > _LARGE_TABLE_ROWS:
-                columns[key] = _compacted(columns[key])
+                if is_blank(columns[key]):
+                    columns[key] = without_memory(columns[key])
                 return_freed_memory()
         return pd.DataFrame(columns, copy=False)
 
@@ -148,14 +148,6 @@ class _Markers:
 
     def table(self) -> pd.DataFrame:
         return pd.DataFrame(list(self.rows), columns=["name", "parent", "domain", "role", "listed"])
-
-
-def _compacted(column: NDArray[Any]) -> NDArray[Any]:
-    """A column that the captures leave blank throughout needs no memory."""
-    if column.dtype.kind not in "if":
-        return column
-    is_blank = np.isnan(column) if column.dtype.kind == "f" else column == MISSING
-    return np.broadcast_to(column[:1].copy(), len(column)) if is_blank.all() else column
 
 
 def _peak_memory(parts: Sequence[Placed]) -> Floats:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from mstxan.collect.blank_columns import for_pickling
 from mstxan.collect.configuration import Entry
 from mstxan.collect.parallel import Parallel
 from mstxan.errors import Problem
@@ -53,6 +54,10 @@ class Part:
         """Every table that has a `step` column."""
         tables = (self.totals, self.steps, self.spans, *self.details.values())
         return [table for table in tables if table is not None]
+
+    def __getstate__(self) -> dict[str, object]:
+        """The main process holds every worker's parts at once, so blank columns arrive without memory."""
+        return vars(self) | {"details": {name: for_pickling(table) for name, table in self.details.items()}}
 
 
 @dataclass
