@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 import pandas as pd
 
 from mstxan.analysis.memo import once_per_run
@@ -23,6 +24,8 @@ def device_health(run: Run) -> pd.DataFrame:
     """
     if "devices" in run.saved:
         table = run.saved["devices"]
+    elif _knows_nothing(run):
+        table = run.members.iloc[:0].reindex(columns=["rank", "role", *_MEASURES])
     else:
         clocks = run.breakdown.groupby("member").agg(
             {"highest_mhz": "max", "mean_mhz": "mean", "lowest_mhz": "min"}
@@ -30,6 +33,11 @@ def device_health(run: Run) -> pd.DataFrame:
         table = run.members.join(clocks).reindex(columns=["rank", "role", *_MEASURES])
         table = table.dropna(how="all", subset=_MEASURES)
     return table.assign(dropped=table["lowest_mhz"] < _DROPPED_BELOW * table["highest_mhz"].max())
+
+
+def _knows_nothing(run: Run) -> bool:
+    columns = (table[name] for table in (run.members, run.breakdown) for name in _MEASURES if name in table)
+    return all(np.isnan(column.to_numpy(float)).all() for column in columns)
 
 
 def peak_memory_message(run: Run) -> Message | None:

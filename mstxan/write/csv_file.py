@@ -7,11 +7,13 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from mstxan.model.formula_guard import guarded
 
@@ -71,9 +73,8 @@ class _Column:
         if pd.api.types.is_numeric_dtype(values):
             self._values = pa.array(values, from_pandas=True)
         else:
-            categorical = values.astype("category").cat
-            codes = categorical.codes.to_numpy()
-            self._texts = pa.array([_text_cell(text) for text in categorical.categories], pa.string())
+            codes, texts = _coded(values)
+            self._texts = pa.array([_text_cell(text) for text in texts], pa.string())
             self._values = pa.array(codes, mask=codes < 0)
 
     def cells(self, rows: slice) -> pa.Array:
@@ -83,6 +84,13 @@ class _Column:
         if self._rounded and pa.types.is_floating(values.type):
             return _with_fixed_decimals(values)
         return values.cast(pa.string())
+
+
+def _coded(values: pd.Series) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each value's place among the distinct ones, or -1 if it is missing; and those."""
+    if isinstance(values.array, pd.Categorical):
+        return values.array.codes, values.array.categories.to_numpy(object)
+    return pd.factorize(values.to_numpy(object))
 
 
 def _joined_lines(columns: list[pa.Array]) -> pa.Buffer:

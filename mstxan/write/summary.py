@@ -109,6 +109,8 @@ def _where_time_goes(run: Run) -> dict[str, Any]:
 
 
 def _phases(run: Run) -> list[dict[str, Any]]:
+    if not run.phases:
+        return []
     means = mean_step(run)
     shares = means[list(PARTS)].div(means["duration"], axis=0)
     return [
@@ -126,6 +128,8 @@ def _phases(run: Run) -> list[dict[str, Any]]:
 def _idle(run: Run) -> list[dict[str, Any]]:
     """The costliest calls; the rest of each activity is one row without a call."""
     idle = idle_times(run)
+    if idle.empty:
+        return []
     is_named = (idle["call"] != "").cumsum() <= _MOST_IDLE_CALLS
     idle = idle.assign(call=idle["call"].where(is_named, ""), host_time=idle["host_time"].where(is_named))
     sums = idle.groupby(["activity", "call"], sort=False, as_index=False).sum(min_count=1)

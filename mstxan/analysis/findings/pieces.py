@@ -55,8 +55,8 @@ def split_column(load: Workload, column: int, *, at_calls: bool) -> Pieces:
     else:
         is_new[1:] |= np.diff(schedule.segments.span[rows]) != 0
     if at_calls or column == columns.UNMARKED:
-        issued = np.cumsum(np.bincount(schedule.calls.issued_at, minlength=len(schedule.cell) + 1))
-        is_new[1:] |= np.diff(issued[rows]) != 0
+        issued = np.sort(schedule.calls.issued_at, kind="stable").searchsorted(rows, "right")
+        is_new[1:] |= np.diff(issued) != 0
     piece = np.cumsum(is_new) - 1
     length = np.bincount(piece, work)
     typical_length = (length**2).sum() / max(length.sum(), 1)

@@ -37,10 +37,11 @@ def pack(values: ArrayLike) -> bytes:
     # Chunks of one width are packed together, which spares a loop over all chunks.
     for width in sorted(set(chunks.widths.tolist()) - {0}):
         alike = np.flatnonzero(chunks.widths == width)
-        codes = np.fmax(chunks.values[alike] - chunks.smallest[alike, None] + 1, 0).astype("<u8")
-        bits = np.unpackbits(codes.view(np.uint8).reshape(-1, 8), axis=1, count=width, bitorder="little")
+        codes = chunks.values[alike]
+        codes -= chunks.smallest[alike, None]
+        codes += 1
         offsets[alike] = len(body) + np.arange(len(alike)) * (width * CHUNK // 8)
-        body += np.packbits(bits, bitorder="little").tobytes()
+        body += _lowest_bits(np.fmax(codes, 0, out=codes), width)
     header = np.append(chunks.length, np.column_stack([chunks.smallest, chunks.widths, offsets]))
     return header.astype("<f8").tobytes() + body
 
@@ -52,14 +53,27 @@ def packed_size(values: ArrayLike) -> int:
     return header_size + int(widths.sum()) * CHUNK // 8
 
 
+def _lowest_bits(codes: Floats, width: int) -> bytes:
+    """So many bits of each code, end to end."""
+    narrowest = np.min_scalar_type(2**width - 1).newbyteorder("<")
+    # numpy is much faster at unpacking a flat array than at unpacking each row.
+    bits = np.unpackbits(codes.astype(narrowest).view(np.uint8), bitorder="little")
+    first_bits = np.ndarray(codes.size, f"V{width}", bits, strides=8 * narrowest.itemsize)
+    return np.packbits(first_bits.copy().view(np.uint8), bitorder="little").tobytes()
+
+
 def _chunked(values: ArrayLike) -> _Chunks:
     column = np.asarray(values)
     chunk_count = (len(column) + CHUNK - 1) // CHUNK
-    chunks = np.full((chunk_count, CHUNK), np.nan)
-    chunks.reshape(-1)[: len(column)] = column
-    np.rint(chunks, out=chunks)
-    chunks[(chunks > _LARGEST) | (chunks < -_LARGEST)] = np.nan
-    smallest = np.fmin.reduce(chunks, axis=1)
-    highest_code = np.fmax(np.fmax.reduce(chunks, axis=1) - smallest + 1, 0)
+    chunks = np.empty((chunk_count, CHUNK))
+    flat = chunks.reshape(-1)
+    flat[: len(column)] = column
+    flat[len(column) :] = np.nan
+    if column.dtype.kind not in "biu":
+        np.rint(chunks, out=chunks)
+    smallest, largest = np.fmin.reduce(chunks, axis=1), np.fmax.reduce(chunks, axis=1)
+    if (smallest < -_LARGEST).any() or (largest > _LARGEST).any():
+        return _chunked(np.where(np.abs(flat) > _LARGEST, np.nan, flat)[: len(column)])
+    highest_code = np.fmax(largest - smallest + 1, 0)
     _, widths = np.frexp(highest_code)
     return _Chunks(chunks, smallest, widths.astype(np.int64), len(column))

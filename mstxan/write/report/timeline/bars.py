@@ -62,7 +62,7 @@ def own_bars(segments: pd.DataFrame, calls: pd.DataFrame, is_waiting_marker: Mas
     kind[(kind == BarKind.WORK) & np.isnan(compute) & is_waiting_marker[marker]] = BarKind.PRESUMED
     busy = np.where(kind == BarKind.WORK, compute / (end - start).clip(min=1), np.nan)
     columns = {"row": row[firsts], "start": start, "end": end, "kind": kind, "marker": marker}
-    bars = pd.DataFrame({**columns, "busy": busy.clip(max=1), "peer": MISSING})
+    bars = pd.DataFrame({**columns, "busy": busy.clip(max=1), "peer": MISSING}, copy=False)
 
     blocking = calls[calls["blocked"] > 0]
     call_end = blocking["end"].to_numpy()
@@ -102,7 +102,8 @@ def _split_at_arrival(bars: pd.DataFrame, calls: pd.DataFrame, call: Ints) -> pd
     counts = 1 + is_split
     waiting = (np.cumsum(counts) - counts)[is_split]
     transferring = waiting + 1
-    columns = {name: bars[name].to_numpy().repeat(counts) for name in bars}
+    rows = np.arange(len(bars)).repeat(counts)
+    columns = {name: bars[name].to_numpy()[rows] for name in bars}
 
     own = calls.iloc[call[is_split]]
     arrival = own["start"].to_numpy() + wait[is_split].astype(np.int64)
@@ -110,7 +111,7 @@ def _split_at_arrival(bars: pd.DataFrame, calls: pd.DataFrame, call: Ints) -> pd
     columns["end"][waiting] = columns["start"][transferring] = arrival
     columns["kind"][waiting], columns["kind"][transferring] = BarKind.WAITING, BarKind.TRANSFER
     columns["peer"][waiting], columns["peer"][transferring] = own["last_rank"], own["peer_rank"]
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns, copy=False)
 
 
 def coarsened(bars: pd.DataFrame, grain: Ints) -> pd.DataFrame:

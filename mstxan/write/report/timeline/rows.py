@@ -7,8 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from mstxan.analysis.matching.arrays import numbered
+from mstxan.model.intervals import changes, count_within
 from mstxan.model.run import Run
-from mstxan.model.table import Floats, Ints, Mask
+from mstxan.model.table import MISSING, Floats, Ints, Mask
 from mstxan.write.report.timeline.kept import Kept
 
 
@@ -33,7 +35,8 @@ class TimelineRows:
         self._clock_offset = run.members["clock_offset"].to_numpy(np.int64)[self.member]
         self.is_apart = self._sheets_apart(table["duration"].to_numpy(np.int64))
         """By sheet: its ranks ran the step so far apart that each row starts at its own opening."""
-        self._keys = pd.MultiIndex.from_arrays([self.member, table["step"].to_numpy(np.int64)])
+        keys = zip(self.member.tolist(), table["step"].tolist(), strict=True)
+        self._row_of = {key: row for row, key in enumerate(keys)}
 
     def origins(self, opens: Ints) -> Ints:
         """When the first rank opens each row's step. Replicas share no call, so each has its own origin."""
@@ -60,17 +63,25 @@ class TimelineRows:
 
     def select(self, table: pd.DataFrame) -> pd.DataFrame:
         """What lies in kept rows, of a table with `member` and `step`; with its `row`, and in that order."""
-        some = table[table["step"].isin(self._keys.levels[1])]
-        row = self._keys.get_indexer(pd.MultiIndex.from_arrays([some["member"], some["step"]]))
-        order = np.argsort(row, kind="stable")[np.count_nonzero(row < 0) :]
-        return some.iloc[order].assign(row=row[order]).reset_index(drop=True)
+        keys = [table[key].to_numpy() for key in ("member", "step")]
+        # Rows mostly come in runs of one member and step, so each run is looked up once.
+        firsts = np.flatnonzero(changes(*keys))
+        run_keys = zip(*(key[firsts].tolist() for key in keys), strict=True)
+        row = np.array([self._row_of.get(key, MISSING) for key in run_keys], np.int64)
+        kept = np.argsort(row, kind="stable")[np.count_nonzero(row == MISSING) :]
+        lengths = np.diff(firsts, append=len(table))[kept]
+        order = firsts[kept].repeat(lengths) + count_within(lengths)
+        columns = {name: table[name].to_numpy()[order] for name in table}
+        return pd.DataFrame(columns | {"row": row[kept].repeat(lengths)}, copy=False)
 
     def _sheets_apart(self, duration: Ints) -> Mask:
         """Where one rank opens the step more than a whole step after another has closed it."""
         opens = self.opens - self._clock_offset
-        times = pd.DataFrame({"opens": opens, "closes": opens + duration, "duration": duration})
-        jobs = times.groupby([self.sheet, self.replica]).agg(
-            {"opens": "max", "closes": "min", "duration": "max"}
-        )
-        apart = jobs[jobs["opens"] - jobs["closes"] > jobs["duration"]]
-        return np.isin(np.arange(self.sheet_count), apart.index.get_level_values(0))
+        job = numbered(self.sheet, self.replica)
+        last_opening, first_close, longest = np.zeros((3, len(job)), np.int64)
+        last_opening[job], first_close[job] = opens, opens + duration
+        np.maximum.at(last_opening, job, opens)
+        np.minimum.at(first_close, job, opens + duration)
+        np.maximum.at(longest, job, duration)
+        is_apart = (last_opening - first_close > longest)[job]
+        return np.bincount(self.sheet[is_apart], minlength=self.sheet_count) > 0

@@ -18,7 +18,7 @@ from mstxan.model.breakdown import NO_MARKER, Basis
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.intervals import changes, lookup
 from mstxan.model.run import Run
-from mstxan.model.table import Floats, Ints
+from mstxan.model.table import Floats, Ints, Mask
 from mstxan.text import numbers_text
 from mstxan.write.page_shell import page_json
 from mstxan.write.report.causes import MOST_FINDINGS
@@ -140,14 +140,15 @@ def _choose(run: Run, diagnosis: Diagnosis, times: pd.DataFrame) -> list[Kept]:
 def _markers(run: Run, own: pd.DataFrame, hidden: pd.DataFrame) -> tuple[Ints, Phases]:
     """The markers that the page names, which are the longest if there are too many."""
 
-    def lengths(bars: pd.DataFrame) -> Floats:
-        marked = bars[bars["marker"] != NO_MARKER]
-        weights = marked["end"] - marked["start"] + 1
-        return np.bincount(marked["marker"], weights, len(run.markers)).astype(float)
+    def lengths(bars: pd.DataFrame, is_counted: Mask | bool = True) -> Floats:
+        marker = bars["marker"].to_numpy()
+        is_counted = is_counted & (marker != NO_MARKER)
+        weights = bars["end"].to_numpy() - bars["start"].to_numpy() + 1
+        return np.bincount(marker[is_counted], weights[is_counted], len(run.markers)).astype(float)
 
     drawn = lengths(own) + lengths(hidden)
     longest = np.argsort(-drawn, kind="stable")[: min(_MOST_MARKERS, np.count_nonzero(drawn))]
-    return np.sort(longest), Phases(run.markers, lengths(own[own["kind"] == BarKind.WORK]))
+    return np.sort(longest), Phases(run.markers, lengths(own, own["kind"].to_numpy() == BarKind.WORK))
 
 
 def _role(run: Run, kept: Kept, phases: Phases) -> dict[str, object]:
@@ -201,20 +202,19 @@ def _all_bar_columns(tables: dict[str, pd.DataFrame], rows: TimelineRows, tick: 
 def _bar_columns(bars: pd.DataFrame, tick: Ints, named: Ints) -> Columns:
     """`tick` is by row. Bars that are shorter than one vanish."""
     row = bars["row"].to_numpy()
-    ticks = {
-        name: bars[name].to_numpy() // tick[row] for name in ("start", "end", "fixed_start", "fixed_end")
-    }
+    own_tick = tick[row]
+    ticks = {name: bars[name].to_numpy() // own_tick for name in ("start", "end", "fixed_start", "fixed_end")}
     lasts = (ticks["end"] > ticks["start"]) | (ticks["fixed_end"] > ticks["fixed_start"])
-    bars, row = bars[lasts], row[lasts]
-    marker = bars["marker"].to_numpy(np.int64)
-    place = lookup(named, marker)
+    row = row[lasts]
+    kind, marker, busy, peer = (bars[name].to_numpy()[lasts] for name in ("kind", "marker", "busy", "peer"))
+    place = lookup(named, np.arange(marker.max(initial=0) + 1))[marker]
     columns: Columns = {
         "first": row.searchsorted(np.arange(len(tick) + 1)),
-        "kind": bars["kind"].to_numpy(),
+        "kind": kind,
         # A blank is no marker, and the place after the last is any that is not named.
         "marker": np.where(marker == NO_MARKER, np.nan, np.where(place < 0, len(named), place)),
-        "busy": 100 * bars["busy"].to_numpy(),
-        "peer": bars["peer"].where(bars["peer"] >= 0).to_numpy(float),
+        "busy": 100 * busy,
+        "peer": np.where(peer >= 0, peer, np.nan),
     }
     for prefix in ("", "fixed_"):
         start, end = ticks[f"{prefix}start"][lasts], ticks[f"{prefix}end"][lasts]
