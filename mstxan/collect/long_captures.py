@@ -93,7 +93,7 @@ class _Stretches:
                 return None
             outcomes.append(without_context(outcome))
         joined = joined_stretches(outcomes)
-        return_freed_memory()  # Sending the results takes two more copies of them.
+        return_freed_memory()  # Sending the results takes another copy of them.
         if joined is None or self._another_export_may_have_markers(joined):
             return None
         for problem in self._export.problems:

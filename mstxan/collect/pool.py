@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import tempfile
@@ -20,6 +21,7 @@ from importlib import import_module
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
+from mstxan.collect.long_captures import LONG_EXPORT_BYTES
 from mstxan.collect.machine import keep_freed_memory
 from mstxan.collect.outcome import Outcome, Request
 from mstxan.collect.worker import summarise, summarise_all
@@ -193,7 +195,10 @@ def _serve(pipe: Connection, work: Sequence[Batch], request: Request, scratch: P
         tempfile.tempdir = str(scratch)
         threading.Thread(target=_end_with_parent, daemon=True).start()
         while True:
-            pipe.send(summarise_all(work[pipe.recv()], request))
+            batch = work[pipe.recv()]
+            # Protocol 5 spares a copy of every array, but makes each small one three times as large.
+            protocol = 5 if batch[0].size > LONG_EXPORT_BYTES else 4
+            pipe.send_bytes(pickle.dumps(summarise_all(batch, request), protocol))
     finally:
         # Out of memory, say. The main process reports it, so a traceback would only be noise.
         os._exit(1)
