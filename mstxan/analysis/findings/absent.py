@@ -29,48 +29,48 @@ def absent_ranks(run: Run) -> list[int]:
     )
 
 
-def waits_for_absent(load: Workload) -> Floats:
+def waits_for_absent(workload: Workload) -> Floats:
     """By call: how much of its transfer in the schedule is really a wait for an absent member."""
-    calls = load.schedule.calls
-    has_absent = np.array([*map(bool, load.run.call_groups["absent"]), False])[calls.group]
+    calls = workload.schedule.calls
+    has_absent = np.array([*map(bool, workload.run.call_groups["absent"]), False])[calls.group]
     if not has_absent.any():
         return np.zeros(len(calls.row))
-    wait = np.nan_to_num(calls.transfer - _true_transfers(load, has_absent)).clip(min=0)
+    wait = np.nan_to_num(calls.transfer - _true_transfers(workload, has_absent)).clip(min=0)
     return np.where(has_absent, wait, 0)
 
 
-def without_waits(load: Workload, wait: Floats) -> Edit:
+def without_waits(workload: Workload, wait: Floats) -> Edit:
     """The edit in which the absent members come on time."""
-    return Edit(transfer=np.nan_to_num(1 - robust.ratio(wait, load.schedule.calls.transfer), nan=1))
+    return Edit(transfer=np.nan_to_num(1 - robust.ratio(wait, workload.schedule.calls.transfer), nan=1))
 
 
-def _true_transfers(load: Workload, has_absent: Mask) -> Floats:
+def _true_transfers(workload: Workload, has_absent: Mask) -> Floats:
     """By call, NaN where nothing tells: what matching measured, else what the other calls suggest."""
-    calls = load.schedule.calls
-    transfer = load.measured_transfer
+    calls = workload.schedule.calls
+    transfer = workload.measured_transfer
     is_collective = calls.operation < Operation.SEND
     transfer[np.isnan(transfer) & ~is_collective] = 0
     for estimate in (_from_complete_groups, _from_work_before, _from_quickest_calls):
         is_unknown = has_absent & np.isnan(transfer)
         if is_unknown.any():
-            transfer = np.where(is_unknown, estimate(load, is_unknown, has_absent), transfer)
+            transfer = np.where(is_unknown, estimate(workload, is_unknown, has_absent), transfer)
     return transfer
 
 
-def _from_complete_groups(load: Workload, is_unknown: Mask, has_absent: Mask) -> Floats:
+def _from_complete_groups(workload: Workload, is_unknown: Mask, has_absent: Mask) -> Floats:
     """Like groups' time for the same operation, where no difference in size could explain so much more."""
-    calls = load.schedule.calls
-    labels = load.run.call_groups["label"]
+    calls = workload.schedule.calls
+    labels = workload.run.call_groups["label"]
     label = np.append(np.where(labels == "", MISSING, pd.factorize(labels)[0]), MISSING)[calls.group]
     complete = pd.Series(np.where(has_absent | (label == MISSING), np.nan, calls.transfer))
     usual = complete.groupby([label, calls.operation]).transform("median").to_numpy()
-    has_no_size = load.call_bytes < 0
+    has_no_size = workload.call_bytes < 0
     return np.where(is_unknown & has_no_size & (calls.transfer > BEYOND_UNKNOWN_SIZES * usual), usual, np.nan)
 
 
-def _from_work_before(load: Workload, is_unknown: Mask, has_absent: Mask) -> Floats:
+def _from_work_before(workload: Workload, is_unknown: Mask, has_absent: Mask) -> Floats:
     """A transfer does not depend on the work before it, but the wait for a slower peer grows with it."""
-    calls = load.schedule.calls
+    calls = workload.schedule.calls
     rows = np.flatnonzero(is_unknown)
     table = pd.DataFrame(
         {
@@ -78,7 +78,7 @@ def _from_work_before(load: Workload, is_unknown: Mask, has_absent: Mask) -> Flo
             "step": calls.step[rows],
             "group": calls.group[rows],
             "operation": calls.operation[rows],
-            "work": _work_since_meeting(load)[rows],
+            "work": _work_since_meeting(workload)[rows],
             "time": calls.transfer[rows],
         },
         index=rows,
@@ -99,19 +99,19 @@ def _from_work_before(load: Workload, is_unknown: Mask, has_absent: Mask) -> Flo
     return transfer
 
 
-def _from_quickest_calls(load: Workload, is_unknown: Mask, has_absent: Mask) -> Floats:
+def _from_quickest_calls(workload: Workload, is_unknown: Mask, has_absent: Mask) -> Floats:
     """A group's calls of one size have one transfer, which is at most what the quick ones take."""
-    calls = load.schedule.calls
-    size = load.call_bytes
+    calls = workload.schedule.calls
+    size = workload.call_bytes
     time = pd.Series(np.where(is_unknown & (size > 0), calls.transfer, np.nan))
     return (
         time.groupby([calls.group, calls.operation, size]).transform("quantile", _QUICK).to_numpy(np.float64)
     )
 
 
-def _work_since_meeting(load: Workload) -> Floats:
+def _work_since_meeting(workload: Workload) -> Floats:
     """By call: its rank's work since it last waited for others."""
-    schedule = load.schedule
+    schedule = workload.schedule
     calls = schedule.calls
     done = np.append(0, np.cumsum(schedule.segments.work))
     meetings = np.union1d(calls.awaited_at[calls.blocked > 0], run_starts(schedule.segments.member))

@@ -45,18 +45,18 @@ class Location:
     sentence: Message
 
 
-def saving(load: Workload, cure: Edit) -> Floats:
+def saving(workload: Workload, cure: Edit) -> Floats:
     """By segment: the work that the cure takes away."""
-    work = load.schedule.segments.work
+    work = workload.schedule.segments.work
     return np.zeros(len(work)) if cure.work is None else (work * (1 - cure.work)).clip(min=0)
 
 
-def locate(load: Workload, cure: Edit) -> Location:
+def locate(workload: Workload, cure: Edit) -> Location:
     """The innermost listed marker with over half of the saving, else the outermost one with the most."""
-    markers = load.markers
-    own = markers.add_up(load.schedule.segments.marker, saving(load, cure))
+    markers = workload.markers
+    own = markers.add_up(workload.schedule.segments.marker, saving(workload, cure))
     share = markers.inclusive(own) / max(own.sum(), 1)
-    is_listed = np.append(listed_markers(load.run), False)
+    is_listed = np.append(listed_markers(workload.run), False)
     # Parents come first, so the last of the markers around the excess is the innermost.
     holds_most = np.flatnonzero((share > 0.5) & is_listed & ~markers.is_call)
     marker = int(holds_most[-1]) if len(holds_most) else int(np.where(markers.is_call, 0, share).argmax())
@@ -66,19 +66,19 @@ def locate(load: Workload, cure: Edit) -> Location:
     return Location(marker, Message("findings.where.marker", percent=percent, name=markers.names[marker]))
 
 
-def whole_hosts(load: Workload, members: Mask) -> Mask:
+def whole_hosts(workload: Workload, members: Mask) -> Mask:
     """Those of `members` whose host has several ranks, all of them among `members`."""
-    judged = np.bincount(load.hosts, load.present.any(axis=1))
-    is_whole = (np.bincount(load.hosts, members) >= judged) & (judged > 1)
-    return members & is_whole[load.hosts]
+    judged = np.bincount(workload.hosts, workload.present.any(axis=1))
+    is_whole = (np.bincount(workload.hosts, members) >= judged) & (judged > 1)
+    return members & is_whole[workload.hosts]
 
 
-def who(load: Workload, members: Mask) -> Message:
+def who(workload: Workload, members: Mask) -> Message:
     """Ranks with their hosts and devices, rolled up to hosts where they fill them."""
-    chosen = load.judged.members[members]
+    chosen = workload.judged.members[members]
     hosts = list(dict.fromkeys(chosen["host"]))
     device = int(chosen["device"].iloc[0])
-    if (whole_hosts(load, members) == members).all():
+    if (whole_hosts(workload, members) == members).all():
         form = "host" if len(hosts) == 1 else "hosts"
     elif len(chosen) > 1:
         form = "ranks_on" if len(hosts) == 1 and hosts[0] else "ranks"
@@ -88,7 +88,7 @@ def who(load: Workload, members: Mask) -> Message:
         form = "rank"
     ranks = numbers_text(chosen["rank"].tolist(), _MOST_LISTED)
     return in_role(
-        load, Message(f"findings.who.{form}", ranks=ranks, hosts=names_text(hosts, 4), device=device)
+        workload, Message(f"findings.who.{form}", ranks=ranks, hosts=names_text(hosts, 4), device=device)
     )
 
 
@@ -97,18 +97,18 @@ def ranks_text(ranks: list[int]) -> Message:
     return Message(f"findings.who.{form}", ranks=numbers_text(ranks, _MOST_LISTED))
 
 
-def which_ranks(load: Workload, members: Mask) -> Message:
-    return ranks_text(load.ranks[members].tolist())
+def which_ranks(workload: Workload, members: Mask) -> Message:
+    return ranks_text(workload.ranks[members].tolist())
 
 
-def which_steps(load: Workload, hit: Mask) -> Message:
-    steps = load.judged.labels[hit.any(axis=0)].tolist()
+def which_steps(workload: Workload, hit: Mask) -> Message:
+    steps = workload.judged.labels[hit.any(axis=0)].tolist()
     form = "one" if len(steps) == 1 else "several"
     return Message(f"findings.steps.{form}", steps=numbers_text(steps, _MOST_LISTED))
 
 
-def in_role(load: Workload, text: Message) -> Message:
-    role = load.judged.role
+def in_role(workload: Workload, text: Message) -> Message:
+    role = workload.judged.role
     return Message("findings.in_role", text=text, role=role) if role else text
 
 

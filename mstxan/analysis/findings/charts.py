@@ -15,35 +15,37 @@ _MOST_POINTS = 200
 _MOST_BARS = 64
 
 
-def by_rank(load: Workload, values: Floats, hit: Mask, measure: str) -> Chart:
+def by_rank(workload: Workload, values: Floats, hit: Mask, measure: str) -> Chart:
     """The suspects among their peers; over the steps instead if they are slow only in some."""
     suspects = members_of(hit)
-    peers = np.isin(load.peers.label, load.peers.label[suspects]) & ~suspects
+    peers = np.isin(workload.peers.label, workload.peers.label[suspects]) & ~suspects
     if not peers.any():
         peers = ~suspects
-    if hit.sum() < load.present[suspects].sum():
+    if hit.sum() < workload.present[suspects].sum():
         lines = {"typical": robust.median(values[peers]), "suspects": robust.largest(values[suspects])}
-        return over_steps(load, lines, measure)
+        return over_steps(workload, lines, measure)
     means = robust.mean(values, axis=1)
     series = [
-        _series("peers", load.ranks[peers], means[peers], suspect=False),
-        _series("suspects", load.ranks[suspects], means[suspects], suspect=True),
+        _series("peers", workload.ranks[peers], means[peers], suspect=False),
+        _series("suspects", workload.ranks[suspects], means[suspects], suspect=True),
     ]
     style = "bars" if (peers | suspects).sum() <= _MOST_BARS else "points"
     return Chart(style, _text("rank"), _text(measure), [one for one in series if one.x])
 
 
-def slowest_by_step(load: Workload, values: Floats, measure: str) -> Chart:
+def slowest_by_step(workload: Workload, values: Floats, measure: str) -> Chart:
     """The slowest rank of each step against a typical one."""
     return over_steps(
-        load, {"typical": robust.quantile(values, 0.5), "slowest": robust.largest(values)}, measure
+        workload, {"typical": robust.quantile(values, 0.5), "slowest": robust.largest(values)}, measure
     )
 
 
-def over_steps(load: Workload, lines: dict[str, Floats], measure: str) -> Chart:
+def over_steps(workload: Workload, lines: dict[str, Floats], measure: str) -> Chart:
     """The last line is the suspect."""
     suspect = list(lines)[-1]
-    series = [_series(label, load.judged.labels, values, label == suspect) for label, values in lines.items()]
+    series = [
+        _series(label, workload.judged.labels, values, label == suspect) for label, values in lines.items()
+    ]
     return Chart("lines", _text("step"), _text(measure), [one for one in series if one.x])
 
 

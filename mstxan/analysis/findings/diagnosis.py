@@ -1,7 +1,7 @@
 """From a run's tables to its verdict.
 
-For each role, `basis` builds a schedule, and each of `causes` proposes an edit to its durations that would
-cure it. `pricing` replays the schedule with all cures, and with all but one. A finding's cost is the
+For each role, `build_workload` makes a schedule, and each of `causes` proposes an edit to its durations that
+would cure it. `pricing` replays the schedule with all cures, and with all but one. A finding's cost is the
 difference, as a share of the step that has only that cause.
 """
 
@@ -16,7 +16,12 @@ import pandas as pd
 
 from mstxan.analysis.bottlenecks import find_bottlenecks, where_the_time_goes
 from mstxan.analysis.findings import paths, robust
-from mstxan.analysis.findings.basis import Overrides, replayed_basis, rough_basis, why_not_replay
+from mstxan.analysis.findings.build_workload import (
+    Overrides,
+    measured_workload,
+    rough_workload,
+    why_not_replay,
+)
 from mstxan.analysis.findings.finding import as_finding, worst_steps
 from mstxan.analysis.findings.limits import has_peers, is_timed, limits
 from mstxan.analysis.findings.pricing import Priced, price
@@ -60,15 +65,15 @@ def diagnose(
         for cause, cost in role.costs
     ]
     shares = sorted((entry for entry in shares if entry[0] >= LEAST_COST), key=lambda entry: -entry[0])
-    findings = [as_finding(role.load, cause, share) for share, cause, role in shares]
+    findings = [as_finding(role.workload, cause, share) for share, cause, role in shares]
     fixed_times = None
     if shares:
         _, cause, role = shares[0]
-        if not role.basis.why_rough:
-            fixed_times = paths.fixed_times(role.load, cause.cure, worst_steps(role.load, cause)[0])
+        if not role.workload.why_rough:
+            fixed_times = paths.fixed_times(role.workload, cause.cure, worst_steps(role.workload, cause)[0])
 
-    replayed = [role for role in roles if not role.basis.why_rough]
-    rough = any(role.basis.why_rough and has_peers(role.load) for role in roles)
+    replayed = [role for role in roles if not role.workload.why_rough]
+    rough = any(role.workload.why_rough and has_peers(role.workload) for role in roles)
     bubble_percent = _bubble_percent(roles)
     waiting = _waiting_names(markers, roles)
     bottlenecks = find_bottlenecks(run, bubble_percent, waiting)
@@ -78,12 +83,14 @@ def diagnose(
             replace(each, advice=see_findings) if each.kind == "waiting" else each for each in bottlenecks
         ]
     options = [("--work", work), ("--wait", wait), *(("--what-if", pattern) for _, pattern, _ in what_ifs)]
-    unjudged = [limit for role in roles for limit in limits(role.basis)] + list(_unmatched(markers, options))
+    unjudged = [limit for role in roles for limit in limits(role.workload)] + list(
+        _unmatched(markers, options)
+    )
     if not roles:
         unjudged.append(Message("findings.unjudged.no_spans"))
-    loads = [role.load for role in roles]
+    workloads = [role.workload for role in roles]
     return Diagnosis(
-        verdict=verdict(run, loads, findings, bottlenecks, where_the_time_goes(run, waiting), rough),
+        verdict=verdict(run, workloads, findings, bottlenecks, where_the_time_goes(run, waiting), rough),
         findings=findings,
         slowdown=_slowdown(jobs),
         unjudged=unjudged,
@@ -113,19 +120,19 @@ def _examine(
     why_rough = why_not_replay(run, judged, markers, overrides)
     if why_rough is None:
         try:
-            priced = price(replayed_basis(run, judged, markers, overrides), changes)
+            priced = price(measured_workload(run, judged, markers, overrides), changes)
         except CycleError:
             priced = None
         if priced and priced.replayed.error <= _LARGEST_REPLAY_ERROR:
             return priced
-    basis = rough_basis(run, judged, markers, overrides, why_rough or "replay")
-    return price(basis, changes) if basis else None
+    workload = rough_workload(run, judged, markers, overrides, why_rough or "replay")
+    return price(workload, changes) if workload else None
 
 
 def _jobs(run: Run, roles: list[Priced]) -> list[list[Priced]]:
     """The sets of roles that take turns, so that a step of the job is one step of each."""
-    sets = run.concurrent_roles or [[role.load.judged.role for role in roles]]
-    jobs = [[role for role in roles if role.load.judged.role in names] for names in sets]
+    sets = run.concurrent_roles or [[role.workload.judged.role for role in roles]]
+    jobs = [[role for role in roles if role.workload.judged.role in names] for names in sets]
     return [job for job in jobs if _step_time(job) > 0]
 
 
@@ -138,7 +145,7 @@ def _slowdown(jobs: list[list[Priced]]) -> float | None:
     slowdowns = [
         _step_time(job) / max(_step_time(job) - sum(role.unevenness for role in job), 1)
         for job in jobs
-        if any(has_peers(role.load) for role in job) and all(is_timed(role.load) for role in job)
+        if any(has_peers(role.workload) for role in job) and all(is_timed(role.workload) for role in job)
     ]
     return max(slowdowns, default=None)
 
@@ -149,7 +156,7 @@ def _what_if(jobs: list[list[Priced]], number: int, text: str) -> WhatIf:
         return WhatIf(text, None, None)
     shares = [sum(role.what_if_savings[number] for role in job) / _step_time(job) for job in jobs]
     share, job = max(zip(shares, jobs, strict=True), key=lambda entry: abs(entry[0]))
-    steps = [role.load.judged for role in job]
+    steps = [role.workload.judged for role in job]
     measured = sum(float(robust.mean(judged.duration * judged.relative_weights)) for judged in steps)
     return WhatIf(text, None if np.isnan(measured) else measured * (1 - share), 100 * share)
 
@@ -163,7 +170,7 @@ def _waiting_names(markers: MarkerNames, roles: list[Priced]) -> list[str]:
     """The markers whose own time was mostly taken for waiting."""
     names = []
     for role in roles:
-        segments = role.load.schedule.segments
+        segments = role.workload.schedule.segments
         own = np.where(segments.state == State.BLOCKED, 0, segments.work)
         waits = markers.add_up(segments.marker, segments.end - segments.start - 2 * own) > 0
         names += [markers.names[marker] for marker in np.flatnonzero(waits[:-1])]

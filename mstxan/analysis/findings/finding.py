@@ -18,44 +18,46 @@ _MOST_SETTINGS = 3
 _PER_RANK_KINDS = ("slow_device", "slow_host", "slow_rank", "dataloader_stall", "stall", "slow_collective")
 
 
-def as_finding(load: Workload, cause: Cause, cost_share: float) -> Finding:
-    members = load.judged.members[members_of(cause.hit) & (cause.ranks is None)]
+def as_finding(workload: Workload, cause: Cause, cost_share: float) -> Finding:
+    members = workload.judged.members[members_of(cause.hit) & (cause.ranks is None)]
     ranks = sorted(cause.ranks or members["rank"].tolist())
-    settings = _own_settings(load.run, ranks) if cause.kind in _PER_RANK_KINDS else []
+    settings = _own_settings(workload.run, ranks) if cause.kind in _PER_RANK_KINDS else []
     return Finding(
         kind=cause.kind,
         ranks=ranks,
-        role=load.judged.role,
+        role=workload.judged.role,
         hosts=[host for host in dict.fromkeys(members["host"].tolist()) if host],
         devices=sorted({device for device in members["device"].tolist() if device >= 0}),
-        marker=load.markers.names[cause.marker] or None,
-        layer=_layer(load, cause),
+        marker=workload.markers.names[cause.marker] or None,
+        layer=_layer(workload, cause),
         cost_percent=min(round(100 * float(cost_share), 1), _HIGHEST_COST),
         steps_affected=steps_in(cause.hit),
-        steps_judged=load.steps,
+        steps_judged=workload.steps,
         title=cause.title,
         evidence=paragraph(cause.evidence, *settings),
         advice=cause.advice,
         chart=cause.chart,
-        steps=load.judged.labels[worst_steps(load, cause)].tolist(),
+        steps=workload.judged.labels[worst_steps(workload, cause)].tolist(),
     )
 
 
-def worst_steps(load: Workload, cause: Cause) -> Ints:
+def worst_steps(workload: Workload, cause: Cause) -> Ints:
     """The steps that it hit, by how much its cure takes from their worst member."""
-    saved = load.add_up(saving(load, cause.cure))
+    saved = workload.add_up(saving(workload, cause.cure))
     if cause.cure.transfer is not None:
-        saved = saved + load.add_up_calls(load.schedule.calls.transfer * (1 - cause.cure.transfer))
+        saved = saved + workload.add_up_calls(workload.schedule.calls.transfer * (1 - cause.cure.transfer))
     order = np.argsort(-np.nan_to_num(saved).max(axis=0), kind="stable")
     worst: Ints = order[cause.hit.sum(axis=0)[order] > 0]
     return worst
 
 
-def _layer(load: Workload, cause: Cause) -> str:
-    is_on_device = load.streamed[cause.marker] if load.markers.names[cause.marker] else load.streamed.any()
+def _layer(workload: Workload, cause: Cause) -> str:
+    is_on_device = (
+        workload.streamed[cause.marker] if workload.markers.names[cause.marker] else workload.streamed.any()
+    )
     if is_on_device and not cause.on_host:
         return "device"
-    return "cann" if load.run.totals["framework"].isna().mean() > 0.5 else "framework"
+    return "cann" if workload.run.totals["framework"].isna().mean() > 0.5 else "framework"
 
 
 def _own_settings(run: Run, suspects: list[int]) -> list[Message]:

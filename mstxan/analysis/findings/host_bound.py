@@ -21,48 +21,48 @@ _FREQUENT = 4
 """With fewer calls than this in a span, little of its launching can hide under them."""
 
 
-def launching_stretch(load: Workload) -> Floats:
+def launch_factor(workload: Workload) -> Floats:
     """By member and step: how many times longer its work is once that launching is counted. At least 1."""
-    has_kernels = not np.isnan(load.schedule.segments.compute).all()
-    hidden = _hidden_with_kernels(load) if has_kernels else _hidden_in_markers(load)
-    stretch: Floats = 1 + np.nan_to_num(robust.ratio(hidden, load.work)).clip(min=0)
-    return stretch
+    has_kernels = not np.isnan(workload.schedule.segments.compute).all()
+    hidden = _hidden_with_kernels(workload) if has_kernels else _hidden_in_markers(workload)
+    factor: Floats = 1 + np.nan_to_num(robust.ratio(hidden, workload.work)).clip(min=0)
+    return factor
 
 
-def _hidden_with_kernels(load: Workload) -> Floats:
-    launching = load.judged.spread(load.run.breakdown, "launching")
-    launch_wait = robust.median(load.judged.spread(load.run.breakdown, "launch_wait"), axis=1)
+def _hidden_with_kernels(workload: Workload) -> Floats:
+    launching = workload.judged.spread(workload.run.breakdown, "launching")
+    launch_wait = robust.median(workload.judged.spread(workload.run.breakdown, "launch_wait"), axis=1)
     # Behind a full queue, a host launches at the device's pace, which says nothing of its own.
-    is_host_bound = load.peers.smallest(launch_wait) < _STARVED_NS
-    own = load.own_time + load.add_up_calls(load.schedule.calls.exposed_transfer)
+    is_host_bound = workload.peers.smallest(launch_wait) < _STARVED_NS
+    own = workload.own_time + workload.add_up_calls(workload.schedule.calls.exposed_transfer)
     return np.where(is_host_bound[:, None], launching - own, 0)
 
 
-def _hidden_in_markers(load: Workload) -> Floats:
-    markers, calls = load.markers, load.schedule.calls
+def _hidden_in_markers(workload: Workload) -> Floats:
+    markers, calls = workload.markers, workload.schedule.calls
     is_nested = (calls.blocked > 0) & (markers.parent[calls.marker] != NO_MARKER)
     roots = np.unique(markers.root[calls.marker[is_nested]])
-    hidden = np.zeros(load.present.shape)
-    for root in roots[load.streamed[roots]].tolist():
-        hidden += _hidden_in_marker(load, root)
+    hidden = np.zeros(workload.present.shape)
+    for root in roots[workload.streamed[roots]].tolist():
+        hidden += _hidden_in_marker(workload, root)
     return hidden
 
 
-def _hidden_in_marker(load: Workload, root: int) -> Floats:
+def _hidden_in_marker(workload: Workload, root: int) -> Floats:
     """A marker's host time is its launching, unless the host waits for the device in it."""
-    markers, calls, segments = load.markers, load.schedule.calls, load.schedule.segments
+    markers, calls, segments = workload.markers, workload.schedule.calls, workload.schedule.segments
     is_root = np.arange(len(markers)) == root
     is_inside = markers.root[calls.marker] == root
-    calls_per_span = is_inside.sum() / max(np.nansum(layer_total(load, "calls", is_root)), 1)
+    calls_per_span = is_inside.sum() / max(np.nansum(layer_total(workload, "calls", is_root)), 1)
     if calls_per_span < _FREQUENT:
-        return np.zeros(load.present.shape)
+        return np.zeros(workload.present.shape)
 
-    host, device, lag = (layer_total(load, layer, is_root) for layer in ("host", "device", "lag"))
+    host, device, lag = (layer_total(workload, layer, is_root) for layer in ("host", "device", "lag"))
     lead = lag + device - host
     # Even a host that bounds the job ends ahead of its device, but by less than the time between two calls.
-    least_lead = load.peers.smallest(lead).clip(min=0)
+    least_lead = workload.peers.smallest(lead).clip(min=0)
     is_host_bound = robust.mean(least_lead, axis=1) < robust.mean(device, axis=1) / calls_per_span
-    shown = load.add_up(segments.work * (markers.root[segments.marker] == root))
-    shown += load.add_up_calls(calls.exposed_transfer * is_inside)
+    shown = workload.add_up(segments.work * (markers.root[segments.marker] == root))
+    shown += workload.add_up_calls(calls.exposed_transfer * is_inside)
     hidden = np.nan_to_num(host + least_lead - shown).clip(min=0)
     return np.where(is_host_bound[:, None] & (lead > 0), hidden, 0)

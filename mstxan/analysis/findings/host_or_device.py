@@ -27,44 +27,46 @@ class Sides:
     """How many times longer its host takes than the healthy ones'; NaN if unknown."""
 
 
-def find_sides(load: Workload, hit: Mask, *, among_peers: bool = True) -> Sides:
+def find_sides(workload: Workload, hit: Mask, *, among_peers: bool = True) -> Sides:
     """Compares the cells that were hit with those of healthy peers, or of all healthy members."""
     slow = members_of(hit)
 
     def means(values: Floats) -> tuple[Floats, Floats]:
         healthy = np.where(slow, np.nan, robust.mean(values, axis=1))
-        usual = load.peers.median(healthy) if among_peers else np.full(len(slow), robust.median(healthy))
+        usual = workload.peers.median(healthy) if among_peers else np.full(len(slow), robust.median(healthy))
         return robust.mean(np.where(hit, values, np.nan), axis=1), usual
 
-    host, usual_host = means(layer_total(load, "host", load.streamed & ~load.markers.is_call))
+    host, usual_host = means(layer_total(workload, "host", workload.streamed & ~workload.markers.is_call))
     host_slowdown = robust.ratio(host, usual_host)
-    work, usual_work = means(load.work)
-    compute, usual_compute = means(load.add_up(load.schedule.segments.compute))
+    work, usual_work = means(workload.work)
+    compute, usual_compute = means(workload.add_up(workload.schedule.segments.compute))
     in_kernels = robust.ratio(compute - usual_compute, work - usual_work)
     if not np.isnan(in_kernels[slow]).any():
         mostly_in_kernels = in_kernels > 0.5
         return Sides(slow & ~mostly_in_kernels, slow & mostly_in_kernels, host_slowdown)
 
-    device, usual_device = means(layer_total(load, "device", load.streamed & ~load.markers.is_call))
-    lag, usual_lag = means(layer_total(load, "lag", load.streamed & ~load.markers.is_call))
+    device, usual_device = means(
+        layer_total(workload, "device", workload.streamed & ~workload.markers.is_call)
+    )
+    lag, usual_lag = means(layer_total(workload, "lag", workload.streamed & ~workload.markers.is_call))
     has_two_clocks = (device > 0) & (host > 0) & (host != device)
     # A full queue blocks the host too, but leaves the device's spans waiting as long as on other ranks.
     keeps_ahead = (host < _AHEAD * device) | (lag > np.maximum(_QUEUED * device, usual_lag / 2))
     others_keep_ahead = (usual_host < _AHEAD * usual_device) | (usual_lag > _QUEUED * usual_device)
 
     # Where every host waits for its device in each span, only work that never touches the device can tell.
-    probe, usual_probe = means(layer_total(load, "host", ~load.streamed | load.markers.is_call))
+    probe, usual_probe = means(layer_total(workload, "host", ~workload.streamed | workload.markers.is_call))
     probe_is_slow = probe / np.maximum(usual_probe, 1) - 1 > (work / usual_work - 1) / 2
-    on_host = others_keep_ahead | probe_is_slow | whole_hosts(load, slow)
+    on_host = others_keep_ahead | probe_is_slow | whole_hosts(workload, slow)
     on_device = keeps_ahead | (~on_host & (usual_probe > 0))
     placed = slow & has_two_clocks
     return Sides(placed & on_host & ~on_device, placed & on_device, host_slowdown)
 
 
-def layer_total(load: Workload, layer: str, markers: Mask) -> Floats:
+def layer_total(workload: Workload, layer: str, markers: Mask) -> Floats:
     """By member and step. `host` is Framework time, else CANN time."""
-    totals = load.run.totals
-    rows, member, step = load.judged.locate(totals)
+    totals = workload.run.totals
+    rows, member, step = workload.judged.locate(totals)
     if layer == "host":
         values = totals["framework"].fillna(totals["cann"]).to_numpy(float)[rows]
     elif layer == "lag":
@@ -73,5 +75,5 @@ def layer_total(load: Workload, layer: str, markers: Mask) -> Floats:
     else:
         values = totals[layer].to_numpy(float)[rows]
     values = np.where(markers[totals["marker"].to_numpy()[rows]], np.nan_to_num(values), 0)
-    sums = np.bincount(member.astype(np.int64) * load.steps + step, values, load.present.size)
-    return np.where(load.present, sums.reshape(load.present.shape), np.nan)
+    sums = np.bincount(member.astype(np.int64) * workload.steps + step, values, workload.present.size)
+    return np.where(workload.present, sums.reshape(workload.present.shape), np.nan)

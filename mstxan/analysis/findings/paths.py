@@ -16,8 +16,8 @@ from mstxan.model.table import Ints
 
 def critical_path(priced: Priced) -> pd.DataFrame:
     """Rows of `Diagnosis.critical_path`."""
-    load = priced.load
-    segments, calls = load.schedule.segments, load.schedule.calls
+    workload = priced.workload
+    segments, calls = workload.schedule.segments, workload.schedule.calls
     working = priced.replayed.critical_segments
     transferring = priced.replayed.critical_calls
     member = np.append(segments.member[working], calls.member[transferring])
@@ -26,11 +26,11 @@ def critical_path(priced: Priced) -> pd.DataFrame:
         segments.start[working], calls.end[transferring] - calls.transfer[transferring].astype(np.int64)
     )
     length = np.append(segments.work[working], calls.transfer[transferring]).astype(np.int64)
-    start = _on_own_clock(load, member, start)
+    start = _on_own_clock(workload, member, start)
     path = pd.DataFrame(
         {
-            "member": load.judged.members.index.to_numpy()[member],
-            "step": load.judged.numbers[member, step],
+            "member": workload.judged.members.index.to_numpy()[member],
+            "step": workload.judged.numbers[member, step],
             "marker": np.append(segments.marker[working], calls.marker[transferring]),
             "start": start,
             "end": start + length,
@@ -40,10 +40,10 @@ def critical_path(priced: Priced) -> pd.DataFrame:
     return path[length > 0].sort_values(["member", "start"], ignore_index=True)
 
 
-def fixed_times(load: Workload, cure: Edit, step: int) -> pd.DataFrame:
+def fixed_times(workload: Workload, cure: Edit, step: int) -> pd.DataFrame:
     """Rows of `Diagnosis.fixed_times`. Of a very large run, only the steps that are replayed with `step`."""
-    segments = load.schedule.segments
-    rows, starts, ends = replayed_moments(load.schedule, [cure], batch_holding(load.schedule, step))
+    segments = workload.schedule.segments
+    rows, starts, ends = replayed_moments(workload.schedule, [cure], batch_holding(workload.schedule, step))
     member = np.repeat(segments.member[rows], 2)
     measured = np.column_stack([segments.start[rows], segments.end[rows]]).ravel()
     replayed = np.column_stack([starts, ends]).ravel()
@@ -51,12 +51,12 @@ def fixed_times(load: Workload, cure: Edit, step: int) -> pd.DataFrame:
     member = member[is_new]
     return pd.DataFrame(
         {
-            "member": load.judged.members.index.to_numpy()[member],
-            "measured": _on_own_clock(load, member, measured[is_new]),
-            "replayed": _on_own_clock(load, member, replayed[is_new]),
+            "member": workload.judged.members.index.to_numpy()[member],
+            "measured": _on_own_clock(workload, member, measured[is_new]),
+            "replayed": _on_own_clock(workload, member, replayed[is_new]),
         }
     )
 
 
-def _on_own_clock(load: Workload, member: Ints, moment: Ints) -> Ints:
-    return moment + load.judged.members["clock_offset"].to_numpy(np.int64)[member]
+def _on_own_clock(workload: Workload, member: Ints, moment: Ints) -> Ints:
+    return moment + workload.judged.members["clock_offset"].to_numpy(np.int64)[member]

@@ -42,12 +42,12 @@ class Pieces:
         return np.where(sums > 0, sums, np.nan)
 
 
-def split_column(load: Workload, column: int, *, at_calls: bool) -> Pieces:
+def split_column(workload: Workload, column: int, *, at_calls: bool) -> Pieces:
     """Unmarked work has no spans, so collectives and other markers always split it."""
-    schedule = load.schedule
-    rows = np.flatnonzero(load.columns.of_segment == column)
+    schedule = workload.schedule
+    rows = np.flatnonzero(workload.columns.of_segment == column)
     cell = schedule.cell[rows]
-    work = load.segment_work[rows]
+    work = workload.segment_work[rows]
 
     is_new = np.diff(cell, prepend=-1) != 0
     if column == columns.UNMARKED:
@@ -67,20 +67,20 @@ def split_column(load: Workload, column: int, *, at_calls: bool) -> Pieces:
     seen = np.cumsum(counts_as_new)
     order = (seen - np.repeat(seen[firsts] - counts_as_new[firsts], sizes) - 1).clip(min=0)
     own_count = np.maximum.reduceat(order, firsts) + 1
-    count = min(int(np.bincount(own_count).argmax()), max(_MOST_CELLS // load.present.size, 1))
+    count = min(int(np.bincount(own_count).argmax()), max(_MOST_CELLS // workload.present.size, 1))
     # A step with more or fewer pieces than most is stretched onto their places.
     place = cell * count + order * count // np.repeat(own_count, sizes)
-    time = np.bincount(place, work, load.present.size * count).reshape(*load.present.shape, count)
+    time = np.bincount(place, work, workload.present.size * count).reshape(*workload.present.shape, count)
     return Pieces(column, np.where(time > 0, time, np.nan), rows, place)
 
 
-def reshaped(load: Workload, targets: list[tuple[Pieces, Floats]]) -> Edit:
+def reshaped(workload: Workload, targets: list[tuple[Pieces, Floats]]) -> Edit:
     """The edit that gives each column's pieces these times. Estimated work changes as the measured does."""
-    factor = np.ones(len(load.schedule.cell), np.float32)
+    factor = np.ones(len(workload.schedule.cell), np.float32)
     for pieces, target in targets:
         factor[pieces.rows] = np.nan_to_num(robust.ratio(target, pieces.time), nan=1).ravel()[pieces.place]
-    is_estimated = load.columns.of_segment == columns.ESTIMATED
+    is_estimated = workload.columns.of_segment == columns.ESTIMATED
     if is_estimated.any():
-        change = np.nan_to_num(robust.ratio(load.after(Edit(work=factor)).work, load.work), nan=1)
-        factor[is_estimated] = change.ravel()[load.schedule.cell[is_estimated]]
+        change = np.nan_to_num(robust.ratio(workload.after(Edit(work=factor)).work, workload.work), nan=1)
+        factor[is_estimated] = change.ravel()[workload.schedule.cell[is_estimated]]
     return Edit(work=factor)

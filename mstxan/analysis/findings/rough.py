@@ -25,50 +25,50 @@ _WIDER = 3.0
 """Waiting swings with every rank's work, so for its size it varies this many times more than work does."""
 
 
-def without_waiting(load: Workload, is_work: Mask) -> Workload:
+def without_waiting(workload: Workload, is_work: Mask) -> Workload:
     """The workload with the waiting taken out of the markers that hide some. `is_work` is by column.
 
     Such a marker keeps what the last rank to arrive spends in it, at each rank's own pace.
     """
-    pool = load.sizeable_columns
-    if len(pool) < 2 or load.peers.sizes.max() < 2:
-        return load
-    overlapped = [column for column in _beside_calls(load, pool) if not is_work[column]]
+    pool = workload.sizeable_columns
+    if len(pool) < 2 or workload.peers.sizes.max() < 2:
+        return workload
+    overlapped = [column for column in _beside_calls(workload, pool) if not is_work[column]]
     mixed: list[int] = []
     for find_waits in (_against_the_passes, _cancelling, _restless):
         left = [column for column in pool if column not in overlapped + mixed]
-        mixed += [column for column in find_waits(load, left) if not is_work[column]]
+        mixed += [column for column in find_waits(workload, left) if not is_work[column]]
     guessed = overlapped + mixed
     if not guessed:
-        return load
+        return workload
 
-    visible = load.work - load.time[guessed].sum(axis=0)
-    target = load.time.copy()
+    visible = workload.work - workload.time[guessed].sum(axis=0)
+    target = workload.time.copy()
     for column in guessed:
-        shares = robust.ratio(load.time[column], visible)
+        shares = robust.ratio(workload.time[column], visible)
         last_rank = robust.largest(shares) if column in overlapped else robust.smallest(shares)
         target[column] = np.nan_to_num(robust.median(last_rank)) * visible
-    target[mixed] = np.fmin(target[mixed], load.time[mixed])
-    schedule = filled_to_step_time(load.after(load.scaled_to(target)).schedule)
+    target[mixed] = np.fmin(target[mixed], workload.time[mixed])
+    schedule = filled_to_step_time(workload.after(workload.scaled_to(target)).schedule)
     of_segment = np.where(
-        np.isin(load.columns.of_segment, guessed), columns.ESTIMATED, load.columns.of_segment
+        np.isin(workload.columns.of_segment, guessed), columns.ESTIMATED, workload.columns.of_segment
     )
-    return replace(load, schedule=schedule, columns=replace(load.columns, of_segment=of_segment))
+    return replace(workload, schedule=schedule, columns=replace(workload.columns, of_segment=of_segment))
 
 
-def _deviation(load: Workload, column: int) -> Floats:
-    deviation: Floats = load.time[column] - load.peers.mean(load.time[column])
+def _deviation(workload: Workload, column: int) -> Floats:
+    deviation: Floats = workload.time[column] - workload.peers.mean(workload.time[column])
     return deviation
 
 
-def _beside_calls(load: Workload, pool: list[int]) -> list[int]:
+def _beside_calls(workload: Workload, pool: list[int]) -> list[int]:
     """Markers from which nested collectives were subtracted although they ran beside the work."""
-    markers, segments = load.markers, load.schedule.segments
+    markers, segments = workload.markers, workload.schedule.segments
     holds_calls = np.isin(segments.marker, markers.parent[markers.is_call & (markers.parent >= 0)])
-    holders = np.unique(load.columns.of_segment[holds_calls])
+    holders = np.unique(workload.columns.of_segment[holds_calls])
     spread = {
-        column: np.nanmax(robust.mean(np.abs(_deviation(load, column)), axis=1))
-        / np.nanmean(load.time[column])
+        column: np.nanmax(robust.mean(np.abs(_deviation(workload, column)), axis=1))
+        / np.nanmean(workload.time[column])
         for column in pool
     }
     others = [spread[column] for column in pool if column not in holders]
@@ -79,9 +79,9 @@ def _beside_calls(load: Workload, pool: list[int]) -> list[int]:
     ]
 
 
-def _against_the_passes(load: Workload, pool: list[int]) -> list[int]:
+def _against_the_passes(workload: Workload, pool: list[int]) -> list[int]:
     """Two markers that are long on the same ranks are passes. One that differs otherwise waits for them."""
-    means = {column: robust.mean(load.time[column], axis=1) for column in pool}
+    means = {column: robust.mean(workload.time[column], axis=1) for column in pool}
     ranges = {column: np.ptp(robust.log(means[column][means[column] > 0])) for column in pool}
     uneven = [column for column in pool if ranges[column] > 2 * HEALTHY_SPREAD]
     for first, second in combinations(uneven, 2):
@@ -93,14 +93,14 @@ def _against_the_passes(load: Workload, pool: list[int]) -> list[int]:
     return []
 
 
-def _cancelling(load: Workload, pool: list[int]) -> list[int]:
+def _cancelling(workload: Workload, pool: list[int]) -> list[int]:
     """Ranks finish a step together, so waiting falls where the other work rises."""
-    freedom = int(load.present.sum()) - len(load.peers.groups) * load.steps - 1
+    freedom = int(workload.present.sum()) - len(workload.peers.groups) * workload.steps - 1
     score = critical_score(1, freedom)
     limit = min(_CANCELS, -score / math.sqrt(max(freedom, 0) + score**2))
-    left = {column: _deviation(load, column) for column in pool}
+    left = {column: _deviation(workload, column) for column in pool}
     while len(left) > 1:
-        total = sum(left.values()) + _deviation(load, columns.INPUT)
+        total = sum(left.values()) + _deviation(workload, columns.INPUT)
         largest = max(np.nanstd(deviation) for deviation in left.values())
         cancelling = [
             column
@@ -110,26 +110,26 @@ def _cancelling(load: Workload, pool: list[int]) -> list[int]:
         ]
         if not cancelling:
             break
-        del left[max(cancelling, key=lambda column: _wait_score(load, column))]
+        del left[max(cancelling, key=lambda column: _wait_score(workload, column))]
     return [column for column in pool if column not in left]
 
 
-def _wait_score(load: Workload, column: int) -> float:
+def _wait_score(workload: Workload, column: int) -> float:
     """Of two sides that cancel, the wait swings more from step to step, and is at its least on a culprit."""
-    time, deviation = load.time[column], _deviation(load, column)
+    time, deviation = workload.time[column], _deviation(workload, column)
     swing = np.nanstd(time - robust.mean(time, axis=1)[:, None])
     skew = np.nanmean(deviation**3) / np.nanstd(deviation) ** 3
     return float(np.log(swing + 1) - np.clip(skew, -1, 1))
 
 
-def _restless(load: Workload, pool: list[int]) -> list[int]:
+def _restless(workload: Workload, pool: list[int]) -> list[int]:
     """Waits for other stages or for a small group, which cancel nothing among peers."""
-    logs = {column: robust.log(load.time[column]) for column in pool}
+    logs = {column: robust.log(workload.time[column]) for column in pool}
     swing = {
         column: robust.deviation(logs[column] - robust.median(logs[column], axis=1)[:, None])
         for column in pool
     }
-    time = {column: np.nansum(load.time[column]) for column in pool}
+    time = {column: np.nansum(workload.time[column]) for column in pool}
     # An optimizer is steady even when the data is uneven, so only large markers set the standard.
     steadiest = min(swing[column] for column in pool if time[column] >= _LARGE * max(time.values()))
     return [column for column in pool if swing[column] > _WIDER * steadiest > 0]

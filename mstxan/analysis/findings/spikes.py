@@ -19,48 +19,50 @@ _STEADYING = 0.25
 """Of a step's work. Added to both sides of a pace, so that a sliver of other work cannot sway it."""
 
 
-def find_spikes(load: Workload) -> Floats:
+def find_spikes(workload: Workload) -> Floats:
     """By column, member and step: the length of the spike, or 0. A cell has one at most."""
-    spikes = np.zeros_like(load.time)
-    if load.steps < FEWEST_STEPS:
+    spikes = np.zeros_like(workload.time)
+    if workload.steps < FEWEST_STEPS:
         return spikes
-    candidates = np.array([columns.INPUT, *range(columns.UNMARKED, len(load.columns))])
-    ranges = robust.largest(load.time[candidates], axis=2) - robust.smallest(load.time[candidates], axis=2)
-    candidates = candidates[robust.largest(ranges, axis=1) > LEAST_SPIKE * load.typical_work]
+    candidates = np.array([columns.INPUT, *range(columns.UNMARKED, len(workload.columns))])
+    ranges = robust.largest(workload.time[candidates], axis=2) - robust.smallest(
+        workload.time[candidates], axis=2
+    )
+    candidates = candidates[robust.largest(ranges, axis=1) > LEAST_SPIKE * workload.typical_work]
     if not len(candidates):
         return spikes
 
-    excess = np.stack([_excess(load, column) for column in candidates])
+    excess = np.stack([_excess(workload, column) for column in candidates])
     noise = np.array([robust.deviation(values) for values in excess])
     critical = critical_score(excess.size, freedom=excess[0].size - len(excess[0]))
     # A spike as long as a whole step's work needs no test, which a few steps could not pass anyway.
-    least = np.clip(critical * noise, LEAST_SPIKE * load.typical_work, load.typical_work)
+    least = np.clip(critical * noise, LEAST_SPIKE * workload.typical_work, workload.typical_work)
     score = np.nan_to_num(excess) / least[:, None, None]
-    score *= np.stack([_is_lone(load, column) for column in candidates])
+    score *= np.stack([_is_lone(workload, column) for column in candidates])
     member, step = np.nonzero(stands_apart(score.max(axis=0)))
     worst = score.argmax(axis=0)[member, step]
     spikes[candidates[worst], member, step] = excess[worst, member, step]
     return spikes
 
 
-def _excess(load: Workload, column: int) -> Floats:
+def _excess(workload: Workload, column: int) -> Floats:
     """Over the member's usual time, at the pace of its other work in that step: more data slows all work."""
-    time = load.time[column]
+    time = workload.time[column]
     usual = robust.quantile(time, 0.5, axis=1)[:, None]
     if column != columns.INPUT:
-        other = load.work - time + _STEADYING * load.typical_work
+        other = workload.work - time + _STEADYING * workload.typical_work
         usual = usual * other / robust.quantile(other, 0.5, axis=1)[:, None]
     excess: Floats = time - usual
     return excess
 
 
-def _is_lone(load: Workload, column: int) -> Mask:
+def _is_lone(workload: Workload, column: int) -> Mask:
     """False where the member's other work is long too, by over half as much."""
-    time = load.time[column]
-    other = load.work if column == columns.INPUT else load.work - time
+    time = workload.time[column]
+    other = workload.work if column == columns.INPUT else workload.work - time
     usual, usual_other = (robust.quantile(values, 0.5, axis=1)[:, None] for values in (time, other))
     is_shared = (other - usual_other) * usual > (time - usual) * usual_other / 2
-    lone: Mask = ~is_shared | (usual_other < _STEADYING * load.typical_work)
+    lone: Mask = ~is_shared | (usual_other < _STEADYING * workload.typical_work)
     return lone
 
 

@@ -20,7 +20,7 @@ _MOSTLY_LAST = 0.75
 
 def verdict(
     run: Run,
-    loads: Sequence[Workload],
+    workloads: Sequence[Workload],
     findings: Sequence[Finding],
     bottlenecks: Sequence[Bottleneck],
     time_goes: Message,
@@ -33,7 +33,7 @@ def verdict(
     if findings:
         stragglers = _found(findings, rough)
     else:
-        stragglers = _latecomer(run, bottlenecks) or _none_found(loads, bool(missing))
+        stragglers = _latecomer(run, bottlenecks) or _none_found(workloads, bool(missing))
     sentences = [stragglers]
     if rivals:
         bottleneck = rivals[0].title
@@ -41,18 +41,20 @@ def verdict(
         sentences = [bottleneck, stragglers] if leads else [stragglers, bottleneck]
     elif not findings:
         sentences.append(time_goes)
-    if roles := roles_without_steps(run, loads):
+    if roles := roles_without_steps(run, workloads):
         sentences.append(Message("findings.verdict.roles", roles=names_text(roles)))
     if set(missing) - set(findings[0].ranks if findings else ()):
         sentences.append(Message("findings.verdict.missing", ranks=ranks_text(missing)))
-    elif lacking := [rank for load in loads if not load.follows_batches for rank in load.judged.lacking]:
+    elif lacking := [
+        rank for workload in workloads if not workload.follows_batches for rank in workload.judged.lacking
+    ]:
         sentences.append(Message("findings.verdict.lacking", ranks=ranks_text(sorted(set(lacking)))))
     return paragraph(*sentences)
 
 
-def roles_without_steps(run: Run, loads: Sequence[Workload]) -> list[str]:
+def roles_without_steps(run: Run, workloads: Sequence[Workload]) -> list[str]:
     """The roles that could not be judged although others could."""
-    judged = {load.judged.role for load in loads}
+    judged = {workload.judged.role for workload in workloads}
     return [role for role in run.members["role"].unique() if judged and role not in judged]
 
 
@@ -83,13 +85,13 @@ def _latecomer(run: Run, bottlenecks: Sequence[Bottleneck]) -> Message | None:
     )
 
 
-def _none_found(loads: Sequence[Workload], has_missing_ranks: bool) -> Message:
-    compared = [load for load in loads if has_peers(load) and has_work(load)]
+def _none_found(workloads: Sequence[Workload], has_missing_ranks: bool) -> Message:
+    compared = [workload for workload in workloads if has_peers(workload) and has_work(workload)]
     if not compared:
         return Message("findings.verdict.unjudged")
-    if all(compared_steps(load) < FEWEST_STEPS for load in compared):
+    if all(compared_steps(workload) < FEWEST_STEPS for workload in compared):
         return Message("findings.verdict.tentative")
-    for load in compared:
-        if (is_quick := quick_members(load)).any():
-            return Message("findings.verdict.quick", ranks=in_role(load, which_ranks(load, is_quick)))
+    for workload in compared:
+        if (is_quick := quick_members(workload)).any():
+            return Message("findings.verdict.quick", ranks=in_role(workload, which_ranks(workload, is_quick)))
     return Message("findings.verdict.partial" if has_missing_ranks else "findings.verdict.healthy")

@@ -32,8 +32,10 @@ class Workload:
     """By marker: it is timed on the device."""
     columns: Columns
     schedule: Schedule
-    stretch: Floats | None = None
+    launch_factor: Floats | None = None
     """By member and step: how many times longer work is than the schedule shows. See `host_bound`."""
+    why_rough: str | None = None
+    """Why the schedule is made from totals; None if it holds matched calls."""
 
     def after(self, edit: Edit) -> Workload:
         return replace(self, schedule=edited(self.schedule, edit))
@@ -67,10 +69,10 @@ class Workload:
     def segment_work(self) -> Floats:
         """By segment: its work, as it is compared between ranks."""
         work = self.schedule.segments.work
-        if self.stretch is None:
+        if self.launch_factor is None:
             return work
         is_work = self.columns.of_segment >= columns.UNMARKED
-        return np.where(is_work, work * self.stretch.ravel()[self.schedule.cell], work)
+        return np.where(is_work, work * self.launch_factor.ravel()[self.schedule.cell], work)
 
     @cached_property
     def time(self) -> Floats:

@@ -11,19 +11,19 @@ from mstxan.model.breakdown import NO_MARKER, State
 from mstxan.model.table import Floats, Ints, Mask
 
 
-def even_job(schedule: Schedule, call_bytes: Ints, stretch: Floats | None) -> Edit:
+def even_job(schedule: Schedule, call_bytes: Ints, launch_factor: Floats | None) -> Edit:
     """Every call of a marker takes that marker's mean over all ranks.
 
-    `call_bytes` is by call. `stretch`, by member and step, is how much longer work is than it shows.
+    `call_bytes` is by call. `launch_factor`, by member and step, is how much longer work is than it shows.
     """
     calls = schedule.calls
     kind = pd.factorize(call_bytes)[0] * (calls.marker.max(initial=0) + 2) + calls.marker + 1
     transfer = _to_mean(calls.transfer, pd.factorize(kind)[0])
     transfer[calls.row < 0] = 1
-    return Edit(_even_work(schedule, stretch), transfer)
+    return Edit(_even_work(schedule, launch_factor), transfer)
 
 
-def _even_work(schedule: Schedule, stretch: Floats | None) -> Floats:
+def _even_work(schedule: Schedule, launch_factor: Floats | None) -> Floats:
     segments = schedule.segments
     # A marker's call is its span. Time in no marker counts as one call a step.
     # `at` is fast only if both of its arrays have one type.
@@ -45,8 +45,8 @@ def _even_work(schedule: Schedule, stretch: Floats | None) -> Floats:
 
     is_blocked = segments.state == State.BLOCKED
     own_work = np.where(is_blocked, 0, segments.work)
-    if stretch is not None:
-        own_work *= stretch.ravel()[schedule.cell]
+    if launch_factor is not None:
+        own_work *= launch_factor.ravel()[schedule.cell]
     span_work = np.bincount(span, own_work).astype(float)
     del own_work
     span_marker = np.zeros(len(span_work), np.int64)

@@ -44,45 +44,47 @@ class _Spread:
     """Like `pieces.time`: the peers' mean, at each member's own pace."""
 
 
-def uneven_load(load: Workload) -> Iterator[Cause]:
-    fewest_peers = 2 if load.steps >= FEWEST_STEPS else FEWEST_PEERS_FOR_ONE_STEP
-    if load.peers.sizes.max() < fewest_peers or not load.sizeable_columns:
+def uneven_load(workload: Workload) -> Iterator[Cause]:
+    fewest_peers = 2 if workload.steps >= FEWEST_STEPS else FEWEST_PEERS_FOR_ONE_STEP
+    if workload.peers.sizes.max() < fewest_peers or not workload.sizeable_columns:
         return
-    has_all_to_all = bool((load.schedule.calls.operation == Operation.ALL_TO_ALL).any())
-    if not has_all_to_all and not any(_is_layer(load, column) for column in load.sizeable_columns):
+    has_all_to_all = bool((workload.schedule.calls.operation == Operation.ALL_TO_ALL).any())
+    if not has_all_to_all and not any(_is_layer(workload, column) for column in workload.sizeable_columns):
         return
-    spreads = _spreads(load)
+    spreads = _spreads(workload)
     # Without a sign of routing, a layer must differ by more to be told from its own jitter.
-    has_experts = has_all_to_all or load.markers.matching(hints.EXPERTS).any()
+    has_experts = has_all_to_all or workload.markers.matching(hints.EXPERTS).any()
     least = (HEALTHY_SPREAD if has_experts else PLAIN_EXCESS) + 2 * _steady_imbalance(spreads)
     uneven = [(spread, spread.imbalance > least) for spread in spreads]
     uneven = [
-        (spread, hot) for spread, hot in uneven if spread.work[hot].sum() > SIZEABLE_SHARE * load.typical_work
+        (spread, hot)
+        for spread, hot in uneven
+        if spread.work[hot].sum() > SIZEABLE_SHARE * workload.typical_work
     ]
-    if any(_is_routed(load, spread, hot) for spread, hot in uneven):
-        yield _cause(load, uneven, least)
+    if any(_is_routed(workload, spread, hot) for spread, hot in uneven):
+        yield _cause(workload, uneven, least)
 
 
-def _is_layer(load: Workload, column: int) -> bool:
-    name = load.columns.names[column]
+def _is_layer(workload: Workload, column: int) -> bool:
+    name = workload.columns.names[column]
     return bool(hints.EXPERTS.search(name) or (name and not hints.WHOLE_PHASE.search(name)))
 
 
-def _spreads(load: Workload) -> list[_Spread]:
+def _spreads(workload: Workload) -> list[_Spread]:
     """Each member's own pace is taken out. A slow member is left out, as its markers need not slow alike."""
-    columns = [split_column(load, column, at_calls=True) for column in load.sizeable_columns]
-    excesses = [robust.log(pieces.time / load.peers.quantile(pieces.time, 0.5)) for pieces in columns]
-    works = [np.nansum(pieces.time, axis=(0, 1)) / load.present.sum() for pieces in columns]
+    columns = [split_column(workload, column, at_calls=True) for column in workload.sizeable_columns]
+    excesses = [robust.log(pieces.time / workload.peers.quantile(pieces.time, 0.5)) for pieces in columns]
+    works = [np.nansum(pieces.time, axis=(0, 1)) / workload.present.sum() for pieces in columns]
     usual_excess = np.concatenate([robust.median(excess, axis=1) for excess in excesses], axis=1)
     pace = _of_steady_work(np.nan_to_num(usual_excess), np.concatenate(works))
-    pace -= load.peers.quantile(pace, 0.5)
+    pace -= workload.peers.quantile(pace, 0.5)
     pace = pace[:, None, None]
 
     spreads = []
     for pieces, excess, work in zip(columns, excesses, works, strict=True):
         excess = np.where(pace > HEALTHY_SPREAD, np.nan, excess - pace)
-        even = load.peers.mean(pieces.time / np.exp(pace)) * np.exp(pace)
-        largest = load.peers.by_group(excess, robust.largest)
+        even = workload.peers.mean(pieces.time / np.exp(pace)) * np.exp(pace)
+        largest = workload.peers.by_group(excess, robust.largest)
         imbalance = robust.largest(robust.quantile(largest, 0.5, axis=1))
         spreads.append(_Spread(pieces, excess, np.nan_to_num(imbalance), work, even))
     return spreads
@@ -104,29 +106,31 @@ def _steady_imbalance(spreads: list[_Spread]) -> float:
     return max(float(_of_steady_work(imbalance[None], work)[0]), 0)
 
 
-def _is_routed(load: Workload, spread: _Spread, hot: Mask) -> bool:
+def _is_routed(workload: Workload, spread: _Spread, hot: Mask) -> bool:
     """Whether the uneven work can be routed work, rather than a slow pass or a pause."""
     column = spread.pieces.column
-    if load.steps < FEWEST_STEPS and hot.sum() < _FEWEST_CALLS:
+    if workload.steps < FEWEST_STEPS and hot.sum() < _FEWEST_CALLS:
         return False
-    if hints.EXPERTS.search(load.columns.names[column]) or _ends_in_all_to_all(load, spread.pieces, hot):
+    if hints.EXPERTS.search(workload.columns.names[column]) or _ends_in_all_to_all(
+        workload, spread.pieces, hot
+    ):
         return True
     is_mostly_hot = spread.work[hot].sum() > spread.work.sum() / 2
-    is_minor = spread.work.sum() < load.typical_work / 2
+    is_minor = spread.work.sum() < workload.typical_work / 2
     # Once a step and on changing ranks, it cannot be told from a pause.
     repeats = spread.pieces.count > 1 or _fixed_ranks(spread.excess[:, :, hot]).any()
-    return bool(_is_layer(load, column) and is_mostly_hot and is_minor and repeats)
+    return bool(_is_layer(workload, column) and is_mostly_hot and is_minor and repeats)
 
 
-def _ends_in_all_to_all(load: Workload, pieces: Pieces, hot: Mask) -> bool:
+def _ends_in_all_to_all(workload: Workload, pieces: Pieces, hot: Mask) -> bool:
     """Whether an all-to-all follows most of the hot work, as one follows the experts."""
-    calls = load.schedule.calls
+    calls = workload.schedule.calls
     order = np.argsort(calls.issued_at, kind="stable")
     rows = pieces.rows[hot[pieces.place % pieces.count]]
     if not len(order):
         return False
     following = order[np.searchsorted(calls.issued_at[order], rows, "right").clip(max=len(order) - 1)]
-    segments = load.schedule.segments
+    segments = workload.schedule.segments
     is_followed = (calls.operation[following] == Operation.ALL_TO_ALL) & (calls.issued_at[following] > rows)
     is_followed &= (calls.member[following] == segments.member[rows]) & (
         calls.step[following] == segments.step[rows]
@@ -142,24 +146,28 @@ def _fixed_ranks(excess: Floats) -> Mask:
     return fixed
 
 
-def _cause(load: Workload, uneven: list[tuple[_Spread, Mask]], least: float) -> Cause:
-    cure = reshaped(load, [(spread.pieces, np.where(hot, spread.even, np.nan)) for spread, hot in uneven])
-    location = locate(load, cure)
+def _cause(workload: Workload, uneven: list[tuple[_Spread, Mask]], least: float) -> Cause:
+    cure = reshaped(workload, [(spread.pieces, np.where(hot, spread.even, np.nan)) for spread, hot in uneven])
+    location = locate(workload, cure)
     time = np.concatenate([spread.pieces.time[:, :, hot] for spread, hot in uneven], axis=2)
     excess = np.concatenate([spread.excess[:, :, hot] for spread, hot in uneven], axis=2)
     fixed = _fixed_ranks(excess)
-    hit = load.present & fixed[:, None] if fixed.any() else robust.largest(excess, axis=2) > least
+    hit = workload.present & fixed[:, None] if fixed.any() else robust.largest(excess, axis=2) > least
 
     busiest, mean = (
-        np.nansum(values, axis=2) for values in (load.peers.largest(time), load.peers.mean(time))
+        np.nansum(values, axis=2) for values in (workload.peers.largest(time), workload.peers.mean(time))
     )
     if fixed.any():
-        title = Message("findings.load_imbalance.title.fixed", who=who(load, fixed))
-        chart = charts.by_rank(load, np.where(load.present, np.nansum(time, axis=2), np.nan), hit, "uneven")
+        title = Message("findings.load_imbalance.title.fixed", who=who(workload, fixed))
+        chart = charts.by_rank(
+            workload, np.where(workload.present, np.nansum(time, axis=2), np.nan), hit, "uneven"
+        )
     else:
-        title = in_role(load, Message("findings.load_imbalance.title.moving"))
-        chart = charts.over_steps(load, {"mean": mean.max(axis=0), "busiest": busiest.max(axis=0)}, "uneven")
-    stages_hit = np.isin(load.peers.label, load.peers.label[members_of(hit)])
+        title = in_role(workload, Message("findings.load_imbalance.title.moving"))
+        chart = charts.over_steps(
+            workload, {"mean": mean.max(axis=0), "busiest": busiest.max(axis=0)}, "uneven"
+        )
+    stages_hit = np.isin(workload.peers.label, workload.peers.label[members_of(hit)])
     evidence = Message(
         "findings.load_imbalance.evidence",
         busiest=duration_text(busiest[stages_hit].mean()),

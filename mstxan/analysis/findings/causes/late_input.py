@@ -16,39 +16,39 @@ from mstxan.analysis.findings.workload import Workload
 from mstxan.text import Message, duration_text
 
 
-def late_input(load: Workload) -> Iterator[Cause]:
+def late_input(workload: Workload) -> Iterator[Cause]:
     """Input that is slow on all ranks alike is a bottleneck, and no finding."""
-    time = load.time[columns.INPUT]
-    peers = load.peers if load.peers.sizes.max() > 1 else Peers.of(np.zeros(len(time), np.int64))
+    time = workload.time[columns.INPUT]
+    peers = workload.peers if workload.peers.sizes.max() > 1 else Peers.of(np.zeros(len(time), np.int64))
     usual = peers.quantile(time, HEALTHY_QUANTILE)
     # On top of a step's work, the levels are shares of that work.
-    fit = fit_peers(time + load.typical_work, peers)
+    fit = fit_peers(time + workload.typical_work, peers)
     always = steadily_slow(fit, peers, least=LEAST_COST)
     always &= robust.median(time, axis=1) > np.exp(PLAIN_EXCESS) * robust.median(usual, axis=1)
-    hit = (load.present & always[:, None]) | ((find_spikes(load)[columns.INPUT] > 0) & (time > usual))
+    hit = (workload.present & always[:, None]) | ((find_spikes(workload)[columns.INPUT] > 0) & (time > usual))
     if not hit.any():
         return
 
     usual = np.fmin(peers.median(np.where(hit, np.nan, time)), time)
-    delay = np.zeros_like(load.time)
+    delay = np.zeros_like(workload.time)
     delay[columns.INPUT] = np.where(hit, time - usual, 0)
-    cure = load.shortened_by(delay)
-    location = locate(load, cure)
+    cure = workload.shortened_by(delay)
+    location = locate(workload, cure)
     yield Cause(
         kind="dataloader_stall",
         hit=hit,
         cure=cure,
         marker=location.marker,
-        title=Message("findings.dataloader_stall.title", who=who(load, members_of(hit))),
+        title=Message("findings.dataloader_stall.title", who=who(workload, members_of(hit))),
         evidence=Message(
             "findings.dataloader_stall.evidence",
             own=duration_text(time[hit].mean()),
             usual=duration_text(usual[hit].mean()),
             affected=steps_in(hit),
-            judged=load.steps,
+            judged=workload.steps,
             where=location.sentence,
         ),
         advice=Message("findings.dataloader_stall.advice"),
-        chart=charts.by_rank(load, time, hit, "input"),
+        chart=charts.by_rank(workload, time, hit, "input"),
         on_host=True,
     )

@@ -19,50 +19,50 @@ _NAMED = 0.5
 """A rank is named if it kept the others waiting at least this share as long as the worst did."""
 
 
-def late_peer(load: Workload) -> Iterator[Cause]:
-    calls = load.schedule.calls
-    wait = waits_for_absent(load)
+def late_peer(workload: Workload) -> Iterator[Cause]:
+    calls = workload.schedule.calls
+    wait = waits_for_absent(workload)
     if not wait.any():
         return
     # A receive waits in a healthy pipeline too.
     exposed = np.minimum(wait, calls.blocked) * (calls.operation < Operation.SEND)
-    waited = load.add_up_calls(exposed)
+    waited = workload.add_up_calls(exposed)
 
     # Some healthy rank always comes last, by up to the cards' spread and their noise.
-    absent = len(absent_ranks(load.run))
-    usual_lead = HEALTHY_SPREAD + critical_score(absent) * load.fit.noise
-    is_held = robust.mean(waited, axis=1) > usual_lead * load.typical_work
+    absent = len(absent_ranks(workload.run))
+    usual_lead = HEALTHY_SPREAD + critical_score(absent) * workload.fit.noise
+    is_held = robust.mean(waited, axis=1) > usual_lead * workload.typical_work
     if not is_held.any():
         return
     hit = is_held[:, None] & (waited > 0)
-    ranks, is_certain = _late_ranks(load, exposed * is_held[calls.member])
+    ranks, is_certain = _late_ranks(workload, exposed * is_held[calls.member])
     if not ranks:
         return
     form = "known" if is_certain else "candidates"
     yield Cause(
         kind="late_peer",
         hit=hit,
-        cure=without_waits(load, wait),
-        marker=int(load.markers.add_up(calls.marker, exposed).argmax()),
+        cure=without_waits(workload, wait),
+        marker=int(workload.markers.add_up(calls.marker, exposed).argmax()),
         ranks=ranks,
-        title=in_role(load, Message(f"findings.late_peer.title.{form}", ranks=ranks_text(list(ranks)))),
+        title=in_role(workload, Message(f"findings.late_peer.title.{form}", ranks=ranks_text(list(ranks)))),
         evidence=Message(
             "findings.late_peer.evidence",
-            waiting=which_ranks(load, is_held),
+            waiting=which_ranks(workload, is_held),
             time=duration_text(waited[hit].mean()),
-            steps=which_steps(load, hit),
+            steps=which_steps(workload, hit),
         ),
         advice=Message("findings.late_peer.advice", ranks=ranks_text(list(ranks))),
-        chart=charts.by_rank(load, waited, hit, "absent"),
+        chart=charts.by_rank(workload, waited, hit, "absent"),
     )
 
 
-def _late_ranks(load: Workload, exposed: Floats) -> tuple[tuple[int, ...], bool]:
+def _late_ranks(workload: Workload, exposed: Floats) -> tuple[tuple[int, ...], bool]:
     """The absent ranks that came last, if the captures name them; else the absent members of those groups."""
-    calls = load.schedule.calls
+    calls = workload.schedule.calls
     rows = np.flatnonzero(exposed)
-    last_rank = load.run.calls["last_rank"].to_numpy()[calls.row[rows]]
-    is_named = (last_rank >= 0) & ~np.isin(last_rank, load.ranks)
+    last_rank = workload.run.calls["last_rank"].to_numpy()[calls.row[rows]]
+    is_named = (last_rank >= 0) & ~np.isin(last_rank, workload.ranks)
     if exposed[rows[is_named]].sum() > exposed.sum() / 2:
         waits = np.bincount(last_rank[is_named], exposed[rows[is_named]])
         return tuple(np.flatnonzero(waits >= _NAMED * waits.max()).tolist()), True
@@ -70,7 +70,8 @@ def _late_ranks(load: Workload, exposed: Floats) -> tuple[tuple[int, ...], bool]
     # The culprit is in every group that waits, unless there are several.
     waits = np.bincount(calls.group[rows], exposed[rows])
     groups = [
-        set(load.run.call_groups["absent"][group]) for group in np.flatnonzero(waits >= _NAMED * waits.max())
+        set(workload.run.call_groups["absent"][group])
+        for group in np.flatnonzero(waits >= _NAMED * waits.max())
     ]
     candidates = set.intersection(*groups) or set.union(*groups)
     return tuple(sorted(candidates)), len(candidates) == 1

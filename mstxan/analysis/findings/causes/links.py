@@ -26,8 +26,8 @@ _LIKENESS = ["operation", "label", "members", "crosses_hosts", "size", "calls_pe
 _ROUTE = ["lowest", "highest", "group"]
 
 
-def slow_links(load: Workload) -> Iterator[Cause]:
-    matches = _matches(load)
+def slow_links(workload: Workload) -> Iterator[Cause]:
+    matches = _matches(workload)
     if not len(matches):
         return
     # A route is one group, or one pair of ranks, with one kind of call.
@@ -36,32 +36,32 @@ def slow_links(load: Workload) -> Iterator[Cause]:
     peers = Peers.of(routes.groupby(_LIKENESS, sort=False).ngroup().to_numpy().astype(np.int64))
     if peers.sizes.max() < 2:
         return
-    cell = route * load.steps + matches["step"].to_numpy()
-    size = len(routes) * load.steps
+    cell = route * workload.steps + matches["step"].to_numpy()
+    size = len(routes) * workload.steps
     transfer = robust.ratio(np.bincount(cell, matches["transfer"], size), np.bincount(cell, minlength=size))
-    transfer = np.where(peers.sizes[:, None] > 1, transfer.reshape(-1, load.steps), np.nan)
+    transfer = np.where(peers.sizes[:, None] > 1, transfer.reshape(-1, workload.steps), np.nan)
 
     fit = fit_peers(transfer, peers)
     slow = steadily_slow(fit, peers, least=PLAIN_EXCESS)
-    stage = load.peers.label[routes["lowest"].to_numpy()].astype(float)
+    stage = workload.peers.label[routes["lowest"].to_numpy()].astype(float)
     spans_stages = peers.largest(stage) > peers.smallest(stage)
     # A stage that holds the embedding has more to reduce.
     may_be_larger = (routes["size"] < 0) & (routes["operation"] != Operation.SEND_RECEIVE) & spans_stages
     slow &= ~may_be_larger.to_numpy() | (fit.level > math.log(BEYOND_UNKNOWN_SIZES))
     # Short messages differ by many times their own length at no cost, so each route must matter by itself.
-    excess = np.bincount(route, matches["transfer"]) * (1 - np.exp(-fit.level)) / load.steps
-    slow &= excess > LEAST_COST * load.typical_work
+    excess = np.bincount(route, matches["transfer"]) * (1 - np.exp(-fit.level)) / workload.steps
+    slow &= excess > LEAST_COST * workload.typical_work
     use = routes["label"].to_numpy() * 2 + (routes["operation"] == Operation.SEND_RECEIVE).to_numpy()
     for chosen in np.unique(use[slow]):
         yield _cause(
-            load, matches["match"].to_numpy(), route, transfer, slow & (use == chosen), fit.level, peers
+            workload, matches["match"].to_numpy(), route, transfer, slow & (use == chosen), fit.level, peers
         )
 
 
-def _matches(load: Workload) -> pd.DataFrame:
+def _matches(workload: Workload) -> pd.DataFrame:
     """A row for each call whose members were all captured."""
-    calls, memberships = load.schedule.calls, load.schedule.memberships
-    run = load.run
+    calls, memberships = workload.schedule.calls, workload.schedule.memberships
+    run = workload.run
     is_complete = np.zeros(len(run.calls) + 1, bool)
     is_complete[run.matches["call"].to_numpy()] = run.matches["complete"].to_numpy()
     kept = is_complete[calls.row[memberships.call]]
@@ -78,7 +78,7 @@ def _matches(load: Workload) -> pd.DataFrame:
     is_used = members > 1
     any_call = largest(call).astype(np.int64)
     is_pair = calls.operation[any_call] >= Operation.SEND
-    size = load.call_bytes[any_call]
+    size = workload.call_bytes[any_call]
     labels = np.append(pd.factorize(run.call_groups["label"])[0], MISSING)
     table = pd.DataFrame(
         {
@@ -89,7 +89,7 @@ def _matches(load: Workload) -> pd.DataFrame:
             "label": np.where(is_pair, MISSING, labels[calls.group[any_call]]),
             "members": members[is_used],
             # Links between hosts are slower than those within one, and are meant to be.
-            "crosses_hosts": largest(load.hosts[member]) > -largest(-load.hosts[member]),
+            "crosses_hosts": largest(workload.hosts[member]) > -largest(-workload.hosts[member]),
             "size": np.where(size > 0, np.log2(size.clip(min=1)) * _SIZES_PER_DOUBLING, MISSING).round(),
             "lowest": -largest(-member).astype(np.int64),
             "highest": largest(member).astype(np.int64),
@@ -98,14 +98,14 @@ def _matches(load: Workload) -> pd.DataFrame:
     )
     # With neither label nor size, only their number tells tensor-parallel calls from data-parallel ones.
     made = table.groupby(["operation", *_ROUTE], sort=False)["step"].transform("size")
-    return table.assign(calls_per_step=np.where(is_pair | (size > 0), 0, (made / load.steps).round()))
+    return table.assign(calls_per_step=np.where(is_pair | (size > 0), 0, (made / workload.steps).round()))
 
 
 def _cause(
-    load: Workload, match: Ints, route: Ints, transfer: Floats, slow: Mask, level: Floats, peers: Peers
+    workload: Workload, match: Ints, route: Ints, transfer: Floats, slow: Mask, level: Floats, peers: Peers
 ) -> Cause:
     """`match` and `route` are by row of the matches; the others are by route."""
-    calls, memberships = load.schedule.calls, load.schedule.memberships
+    calls, memberships = workload.schedule.calls, workload.schedule.memberships
     route_of_match = np.full(memberships.match.max() + 1, MISSING)
     route_of_match[match] = route
     own_route = route_of_match[memberships.match]
@@ -120,12 +120,13 @@ def _cause(
     like = np.sort(like[np.argsort(-level[like])[:_MOST_CHARTED]])
     means = robust.mean(transfer, axis=1)
     names = [
-        numbers_text(load.ranks[calls.member[memberships.call[own_route == row]]].tolist(), 3) for row in like
+        numbers_text(workload.ranks[calls.member[memberships.call[own_route == row]]].tolist(), 3)
+        for row in like
     ]
     worst_calls = memberships.call[own_route == worst]
     marker = int(calls.marker[worst_calls[saved[worst_calls].argmax()]])
     form = "link" if calls.operation[worst_calls[0]] >= Operation.SEND else "group"
-    hit = load.add_up_calls(saved) > 0
+    hit = workload.add_up_calls(saved) > 0
     return Cause(
         kind="slow_collective",
         hit=hit,
@@ -133,14 +134,14 @@ def _cause(
         marker=marker,
         title=Message(
             f"findings.slow_collective.title.{form}",
-            name=load.markers.names[marker],
-            who=who(load, members_of(hit)),
+            name=workload.markers.names[marker],
+            who=who(workload, members_of(hit)),
         ),
         evidence=Message(
             f"findings.slow_collective.evidence.{form}",
             own=duration_text(means[worst]),
             usual=duration_text(means[worst] * math.exp(-level[worst])),
         ),
-        advice=Message(f"findings.slow_collective.advice.{load.run.platform}"),
+        advice=Message(f"findings.slow_collective.advice.{workload.run.platform}"),
         chart=charts.by_group(names, means[like], slow[like], "ranks", "transfer"),
     )

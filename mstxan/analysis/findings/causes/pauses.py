@@ -26,98 +26,98 @@ from mstxan.model.table import Floats, Mask
 from mstxan.text import Message, duration_text
 
 
-def recorded_collections(load: Workload) -> Iterator[Cause]:
+def recorded_collections(workload: Workload) -> Iterator[Cause]:
     """Collecting on all ranks at the same step costs no waiting, so only the excess over the least counts."""
-    time = load.time[columns.GARBAGE_COLLECTION]
+    time = workload.time[columns.GARBAGE_COLLECTION]
     excess = np.nan_to_num(time - robust.smallest(time))
-    hit = excess > HEALTHY_SPREAD * load.typical_work
+    hit = excess > HEALTHY_SPREAD * workload.typical_work
     if not hit.any():
         return
-    delay = np.zeros_like(load.time)
+    delay = np.zeros_like(workload.time)
     delay[columns.GARBAGE_COLLECTION] = excess
-    yield _pauses(load, hit, delay, recorded=True)
+    yield _pauses(workload, hit, delay, recorded=True)
 
 
-def lone_spikes(load: Workload) -> Iterator[Cause]:
+def lone_spikes(workload: Workload) -> Iterator[Cause]:
     """Spikes that wander from rank to rank are taken for garbage collection; any others are stalls."""
-    if load.follows_batches:
+    if workload.follows_batches:
         return
-    spikes = find_spikes(load)
+    spikes = find_spikes(workload)
     if steps_in(spikes[columns.INPUT] > 0) >= FEWEST_STEPS:
         # That is late input, which has a cause of its own.
         spikes[columns.INPUT] = 0
     length = spikes.sum(axis=0)
-    is_common = (length > 0).sum(axis=0) > load.present.sum(axis=0) / 2
-    spikes[:, :, is_common & (robust.median(length) < LEAST_COMMON_SPIKE * load.typical_work)] = 0
+    is_common = (length > 0).sum(axis=0) > workload.present.sum(axis=0) / 2
+    spikes[:, :, is_common & (robust.median(length) < LEAST_COMMON_SPIKE * workload.typical_work)] = 0
 
     hit = spikes.sum(axis=0) > 0
     wandering = hit & ~is_common & (spikes[columns.INPUT] == 0)
-    if _looks_like_collection(load, wandering):
-        yield _pauses(load, wandering, spikes * wandering, recorded=False)
+    if _looks_like_collection(workload, wandering):
+        yield _pauses(workload, wandering, spikes * wandering, recorded=False)
         hit &= ~wandering
     if hit.any():
-        yield stall(load, hit, load.shortened_by(spikes * hit), length)
+        yield stall(workload, hit, workload.shortened_by(spikes * hit), length)
 
 
-def _looks_like_collection(load: Workload, hit: Mask) -> bool:
-    has_records = bool(np.nansum(load.time[columns.GARBAGE_COLLECTION]))
+def _looks_like_collection(workload: Workload, hit: Mask) -> bool:
+    has_records = bool(np.nansum(workload.time[columns.GARBAGE_COLLECTION]))
     on_changing_ranks = hit.sum(axis=1).max() < steps_in(hit)
     return not has_records and on_changing_ranks and steps_in(hit) >= FEWEST_STEPS
 
 
-def _pauses(load: Workload, hit: Mask, delay: Floats, recorded: bool) -> Cause:
-    cure = load.shortened_by(delay)
-    location = locate(load, cure)
+def _pauses(workload: Workload, hit: Mask, delay: Floats, recorded: bool) -> Cause:
+    cure = workload.shortened_by(delay)
+    location = locate(workload, cure)
     form = "recorded" if recorded else "unrecorded"
-    values = load.time[columns.GARBAGE_COLLECTION] if recorded else load.work
-    advice = form if recorded or load.run.platform == "ascend" else "unrecorded.torch"
+    values = workload.time[columns.GARBAGE_COLLECTION] if recorded else workload.work
+    advice = form if recorded or workload.run.platform == "ascend" else "unrecorded.torch"
     return Cause(
         kind="gc_pause",
         hit=hit,
         cure=cure,
         marker=location.marker,
-        title=in_role(load, Message(f"findings.gc_pause.title.{form}")),
+        title=in_role(workload, Message(f"findings.gc_pause.title.{form}")),
         evidence=Message(
             f"findings.gc_pause.evidence.{form}",
-            ranks=which_ranks(load, members_of(hit)),
+            ranks=which_ranks(workload, members_of(hit)),
             time=duration_text(delay.sum(axis=0)[hit].mean()),
             count=int(hit.sum()),
             affected=steps_in(hit),
-            judged=load.steps,
+            judged=workload.steps,
             where=location.sentence,
         ),
         advice=Message(f"findings.gc_pause.advice.{advice}"),
-        chart=charts.slowest_by_step(load, values, "gc" if recorded else "work"),
+        chart=charts.slowest_by_step(workload, values, "gc" if recorded else "work"),
         on_host=True,
     )
 
 
-def stall(load: Workload, hit: Mask, cure: Edit, length: Floats) -> Cause:
+def stall(workload: Workload, hit: Mask, cure: Edit, length: Floats) -> Cause:
     """`length` is the delay by member and step."""
-    location = locate(load, cure)
-    steps = which_steps(load, hit)
+    location = locate(workload, cure)
+    steps = which_steps(workload, hit)
     return Cause(
         kind="stall",
         hit=hit,
         cure=cure,
         marker=location.marker,
-        title=Message("findings.stall.title", who=who(load, members_of(hit)), steps=steps),
+        title=Message("findings.stall.title", who=who(workload, members_of(hit)), steps=steps),
         evidence=Message(
             "findings.stall.evidence",
             time=duration_text(length[hit].max()),
-            usual=duration_text(load.typical_work),
+            usual=duration_text(workload.typical_work),
             where=location.sentence,
-            host=_host_call(load, hit, length[hit].sum()),
+            host=_host_call(workload, hit, length[hit].sum()),
         ),
         advice=Message("findings.stall.advice", steps=steps),
-        chart=charts.slowest_by_step(load, load.work + load.time[columns.INPUT], "own"),
+        chart=charts.slowest_by_step(workload, workload.work + workload.time[columns.INPUT], "own"),
     )
 
 
-def _host_call(load: Workload, hit: Mask, delay: float) -> Message | str:
+def _host_call(workload: Workload, hit: Mask, delay: float) -> Message | str:
     """What the host was in, if one call left the device idle for most of the delay."""
-    rows, member, step = load.judged.locate(load.run.idle_calls)
-    calls = load.run.idle_calls.iloc[rows[hit[member, step]]]
+    rows, member, step = workload.judged.locate(workload.run.idle_calls)
+    calls = workload.run.idle_calls.iloc[rows[hit[member, step]]]
     time = calls.groupby(["activity", "call"], observed=True)["time"].sum()
     if not len(time) or time.max() < delay / 2:
         return ""

@@ -32,57 +32,59 @@ _QUICK_STEPS = 0.25
 _MOST_EXAMINED = 8
 
 
-def slow_ranks(load: Workload) -> Iterator[Cause]:
+def slow_ranks(workload: Workload) -> Iterator[Cause]:
     """Members that are slow throughout, in all of their work or in one marker."""
-    fit = load.fit
+    fit = workload.fit
     # A member that is slow only in some steps is left to `slow_steps`, which says in which.
-    may_be_intermittent = members_of(_slow_steps(load)) | (load.steps < FEWEST_STEPS)
+    may_be_intermittent = members_of(_slow_steps(workload)) | (workload.steps < FEWEST_STEPS)
     is_intermittent = may_be_intermittent & (robust.quantile(fit.rise, _QUICK_STEPS, axis=1) < fit.level / 2)
     # Where hosts set the pace, it is partly an estimate, and they differ more than cards do.
-    least = HEALTHY_SPREAD if load.stretch is None else 2 * HEALTHY_SPREAD
-    slow = _with_rest_of_host(load, steadily_slow(fit, load.peers, least) & ~is_intermittent)
-    target = _at_peers_pace(load, load.present & slow[:, None])
-    level = _level_in_steady_marker(load)
-    target[columns.WORK, level > 0] = (load.time * np.exp(-level)[:, None])[columns.WORK, level > 0]
+    least = HEALTHY_SPREAD if workload.launch_factor is None else 2 * HEALTHY_SPREAD
+    slow = _with_rest_of_host(workload, steadily_slow(fit, workload.peers, least) & ~is_intermittent)
+    target = _at_peers_pace(workload, workload.present & slow[:, None])
+    level = _level_in_steady_marker(workload)
+    target[columns.WORK, level > 0] = (workload.time * np.exp(-level)[:, None])[columns.WORK, level > 0]
     slow |= level > 0
-    for column in load.sizeable_columns[:_MOST_EXAMINED]:
+    for column in workload.sizeable_columns[:_MOST_EXAMINED]:
         # The offset keeps a marker that the peers lack comparable.
-        fit = fit_peers(load.time[column] + LEAST_COST * load.typical_work, load.peers)
-        in_marker = steadily_slow(fit, load.peers, least=PLAIN_EXCESS) & ~slow & ~is_intermittent
+        fit = fit_peers(workload.time[column] + LEAST_COST * workload.typical_work, workload.peers)
+        in_marker = steadily_slow(fit, workload.peers, least=PLAIN_EXCESS) & ~slow & ~is_intermittent
         if in_marker.any():
-            usual = _at_peers_pace(load, load.present & in_marker[:, None])
+            usual = _at_peers_pace(workload, workload.present & in_marker[:, None])
             target[column, in_marker] = usual[column, in_marker]
-    is_faster = target[columns.WORK].sum(axis=0) < load.work
-    yield from _by_side(load, load.present & members_of(is_faster)[:, None], target)
+    is_faster = target[columns.WORK].sum(axis=0) < workload.work
+    yield from _by_side(workload, workload.present & members_of(is_faster)[:, None], target)
 
 
-def slow_steps(load: Workload) -> Iterator[Cause]:
+def slow_steps(workload: Workload) -> Iterator[Cause]:
     """Steps in which all of a member's work is long: a card that throttles, long batches, or a stall."""
-    hit = _slow_steps(load)
+    hit = _slow_steps(workload)
     if not hit.any():
         return
     habitual = hit & (hit.sum(axis=1) >= FEWEST_STEPS)[:, None]
-    factor = np.where(hit, np.exp(-_rise(load)), 1)
+    factor = np.where(hit, np.exp(-_rise(workload)), 1)
     if habitual.sum() > 2 * (hit & ~habitual).sum():
-        yield from _by_side(load, habitual, _at_peers_pace(load, habitual))
+        yield from _by_side(workload, habitual, _at_peers_pace(workload, habitual))
     elif steps_in(hit) >= FEWEST_STEPS:
-        yield occasional_long_batches(load, factor)
+        yield occasional_long_batches(workload, factor)
     else:
-        yield stall(load, hit, load.scaled_by(factor), load.work * (1 - factor))
+        yield stall(workload, hit, workload.scaled_by(factor), workload.work * (1 - factor))
 
 
-def _rise(load: Workload) -> Floats:
+def _rise(workload: Workload) -> Floats:
     """Over the step's quick peers, so that half of the peers may be slow in it."""
-    rise = load.fit.rise
-    return rise - np.where(load.peers.sizes[:, None] > 1, load.peers.quantile(rise, HEALTHY_QUANTILE), 0)
+    rise = workload.fit.rise
+    return rise - np.where(
+        workload.peers.sizes[:, None] > 1, workload.peers.quantile(rise, HEALTHY_QUANTILE), 0
+    )
 
 
-def _slow_steps(load: Workload) -> Mask:
+def _slow_steps(workload: Workload) -> Mask:
     """The cells far above both their member's quicker steps and their peers."""
-    fit = load.fit
-    if load.steps < FEWEST_STEPS or not fit.freedom:
-        return np.zeros_like(load.present)
-    rise = _rise(load)
+    fit = workload.fit
+    if workload.steps < FEWEST_STEPS or not fit.freedom:
+        return np.zeros_like(workload.present)
+    rise = _rise(workload)
     rise -= robust.quantile(rise, _QUICK_STEPS, axis=1).clip(min=0)[:, None]
     # The fit's own noise is inflated by the very steps that are looked for.
     noise = min(fit.noise, robust.deviation(np.diff(rise, axis=1)))
@@ -90,40 +92,43 @@ def _slow_steps(load: Workload) -> Mask:
     return stands_apart(np.nan_to_num(rise) / least)
 
 
-def _level_in_steady_marker(load: Workload) -> Floats:
+def _level_in_steady_marker(workload: Workload) -> Floats:
     """By member, 0 unless slow. Uneven data blurs a rank's pace, but not in the optimizer and the like."""
-    total = load.fit
+    total = workload.fit
     if total.noise < HEALTHY_SPREAD:
         return np.zeros(len(total.level))
-    fits = [fit_peers(load.time[column], load.peers) for column in load.sizeable_columns[:_MOST_EXAMINED]]
+    fits = [
+        fit_peers(workload.time[column], workload.peers)
+        for column in workload.sizeable_columns[:_MOST_EXAMINED]
+    ]
     steadiest = min(fits, key=lambda fit: fit.noise, default=total)
     if not 0 < steadiest.noise < total.noise / 2:
         return np.zeros(len(total.level))
-    error = total.noise / math.sqrt(load.steps)
+    error = total.noise / math.sqrt(workload.steps)
     agrees = np.abs(total.level - steadiest.level) < critical_score(1, total.freedom) * error
-    return np.where(steadily_slow(steadiest, load.peers) & agrees, steadiest.level, 0)
+    return np.where(steadily_slow(steadiest, workload.peers) & agrees, steadiest.level, 0)
 
 
-def _with_rest_of_host(load: Workload, slow: Mask) -> Mask:
+def _with_rest_of_host(workload: Workload, slow: Mask) -> Mask:
     """Once half of a host is slow, its other ranks need only half as much to be counted in."""
-    level, hosts = np.nan_to_num(load.fit.level), load.hosts
+    level, hosts = np.nan_to_num(workload.fit.level), workload.hosts
     count = np.bincount(hosts, slow)
     is_mostly_slow = (count >= np.bincount(hosts) / 2) & (count > 1)
     host_level = robust.ratio(np.bincount(hosts, level * slow), count)
     return slow | (is_mostly_slow[hosts] & (level > host_level[hosts] / 2))
 
 
-def _at_peers_pace(load: Workload, hit: Mask) -> Floats:
-    """`load.time`, with each column of the cells that were hit brought to the healthy peers' mean."""
-    target = load.time.copy()
+def _at_peers_pace(workload: Workload, hit: Mask) -> Floats:
+    """`workload.time`, with each column of the cells that were hit brought to the healthy peers' mean."""
+    target = workload.time.copy()
     for column in range(columns.UNMARKED, len(target)) if hit.any() else ():
-        target[column] = _usual(load, hit, load.time[column])
+        target[column] = _usual(workload, hit, workload.time[column])
     return target
 
 
-def _usual(load: Workload, hit: Mask, time: Floats) -> Floats:
+def _usual(workload: Workload, hit: Mask, time: Floats) -> Floats:
     """Each slow member keeps its own ups and downs."""
-    healthy = load.peers.mean(np.where(members_of(hit)[:, None], np.nan, time))
+    healthy = workload.peers.mean(np.where(members_of(hit)[:, None], np.nan, time))
     healthy = np.where(
         np.isnan(healthy), robust.median(np.where(hit, np.nan, time), axis=1)[:, None], healthy
     )
@@ -131,67 +136,69 @@ def _usual(load: Workload, hit: Mask, time: Floats) -> Floats:
     return np.where(hit, time * np.nan_to_num(factor, nan=1)[:, None], time)
 
 
-def _by_side(load: Workload, hit: Mask, target: Floats) -> Iterator[Cause]:
+def _by_side(workload: Workload, hit: Mask, target: Floats) -> Iterator[Cause]:
     if not hit.any():
         return
-    sides = find_sides(load, hit)
+    sides = find_sides(workload, hit)
     unplaced = members_of(hit) & ~sides.host & ~sides.device
     for kind, members in (("slow_device", sides.device), ("slow_host", sides.host), ("slow_rank", unplaced)):
         if members.any():
-            yield slow_cause(load, kind, hit & members[:, None], target, sides)
+            yield slow_cause(workload, kind, hit & members[:, None], target, sides)
 
 
-def slow_cause(load: Workload, kind: str, hit: Mask, target: Floats, sides: Sides) -> Cause:
-    """`target` is like `load.time`, and counts in the cells that were hit."""
-    target = np.where(hit, target, load.time)
+def slow_cause(workload: Workload, kind: str, hit: Mask, target: Floats, sides: Sides) -> Cause:
+    """`target` is like `workload.time`, and counts in the cells that were hit."""
+    target = np.where(hit, target, workload.time)
     if kind != "slow_device":
-        target[columns.INPUT] = _input_at_same_pace(load, hit, target, sides)
-    cure = load.scaled_to(target)
-    location = locate(load, cure)
-    own = load.work[hit].mean()
+        target[columns.INPUT] = _input_at_same_pace(workload, hit, target, sides)
+    cure = workload.scaled_to(target)
+    location = locate(workload, cure)
+    own = workload.work[hit].mean()
     usual = max(target[columns.WORK].sum(axis=0)[hit].mean(), 1)
-    side, advice = _wording(load, kind, members_of(hit))
+    side, advice = _wording(workload, kind, members_of(hit))
     return Cause(
         kind=kind,
         hit=hit,
         cure=cure,
         marker=location.marker,
-        title=Message(f"findings.{kind}.title", who=who(load, members_of(hit))),
+        title=Message(f"findings.{kind}.title", who=who(workload, members_of(hit))),
         evidence=Message(
             "findings.slow.evidence",
             own=duration_text(own),
             usual=duration_text(usual),
             percent=100 * (own / usual - 1),
             affected=steps_in(hit),
-            judged=load.steps,
+            judged=workload.steps,
             where=location.sentence,
             side=Message(f"findings.{kind}.{side}"),
         ),
         advice=Message(f"findings.{kind}.{advice}"),
-        chart=charts.by_rank(load, load.work, hit, "work"),
+        chart=charts.by_rank(workload, workload.work, hit, "work"),
         on_host=kind == "slow_host",
     )
 
 
-def _input_at_same_pace(load: Workload, hit: Mask, target: Floats, sides: Sides) -> Floats:
+def _input_at_same_pace(workload: Workload, hit: Mask, target: Floats, sides: Sides) -> Floats:
     """A slow host also fetches slowly. That is no second cause."""
-    time = load.time[columns.INPUT]
-    work_slowdown = robust.ratio(np.nansum(load.work, axis=1), np.nansum(target[columns.WORK], axis=(0, 2)))
+    time = workload.time[columns.INPUT]
+    work_slowdown = robust.ratio(
+        np.nansum(workload.work, axis=1), np.nansum(target[columns.WORK], axis=(0, 2))
+    )
     slowdown = np.fmax(work_slowdown, sides.host_slowdown)[:, None]
-    usual = _usual(load, hit, time)
+    usual = _usual(workload, hit, time)
     is_in_step = hit & (time <= usual * slowdown * _INPUT_MARGIN)
     cured: Floats = np.where(is_in_step, np.minimum(usual, time), time)
     return cured
 
 
-def _wording(load: Workload, kind: str, members: Mask) -> tuple[str, str]:
+def _wording(workload: Workload, kind: str, members: Mask) -> tuple[str, str]:
     """The sentences on where the time is lost and on what to do, by what the capture can show."""
-    platform = load.run.platform
+    platform = workload.run.platform
     if kind == "slow_device":
-        return "side", "advice.host" if whole_hosts(load, members).any() else f"advice.{platform}"
+        return "side", "advice.host" if whole_hosts(workload, members).any() else f"advice.{platform}"
     if kind == "slow_host":
         return "side", f"advice.{platform}"
     if platform == "cpu":
         return "side.cpu", "advice.cpu"
-    form = "one_clock" if load.streamed.any() else "host_only"
+    form = "one_clock" if workload.streamed.any() else "host_only"
     return f"side.{form}", f"advice.{form}"

@@ -17,9 +17,9 @@ from mstxan.model.table import Floats, Mask
 from mstxan.text import Message, duration_text, numbers_text
 
 
-def heavy_stages(load: Workload) -> Iterator[Cause]:
-    peers = load.peers
-    work = peers.by_group(load.work, lambda rows: robust.mean(rows, axis=0))
+def heavy_stages(workload: Workload) -> Iterator[Cause]:
+    peers = workload.peers
+    work = peers.by_group(workload.work, lambda rows: robust.mean(rows, axis=0))
     means = robust.mean(work, axis=1)
     if (means > 0).sum() < 2:
         return
@@ -28,19 +28,19 @@ def heavy_stages(load: Workload) -> Iterator[Cause]:
     heavy = means - mean >= np.nanmax(means - mean) / 2
     if not _is_significant(work, heavy):
         return
-    hit = load.present & heavy[peers.label][:, None]
+    hit = workload.present & heavy[peers.label][:, None]
     others = float(robust.mean(means[~heavy]))
 
-    sides = find_sides(load, hit, among_peers=False)
+    sides = find_sides(workload, hit, among_peers=False)
     if (sides.host == heavy[peers.label]).all() and (
         sides.host_slowdown[sides.host] > 2 * means[heavy].max() / others - 1
     ).all():
         # More layers would have stretched the host's time no more than the device's.
-        target = load.time.copy()
+        target = workload.time.copy()
         target[columns.WORK] *= (others / means)[peers.label][:, None]
-        yield slow_cause(load, "slow_host", hit, target, sides)
+        yield slow_cause(workload, "slow_host", hit, target, sides)
         return
-    yield _cause(load, hit, means, heavy)
+    yield _cause(workload, hit, means, heavy)
 
 
 def _is_significant(work: Floats, heavy: Mask) -> bool:
@@ -54,12 +54,12 @@ def _is_significant(work: Floats, heavy: Mask) -> bool:
     return bool(beyond_noise or lead.min() > PLAIN_EXCESS)
 
 
-def _cause(load: Workload, hit: Mask, means: Floats, heavy: Mask) -> Cause:
+def _cause(workload: Workload, hit: Mask, means: Floats, heavy: Mask) -> Cause:
     """Moving layers keeps the work, so every stage gets the mean."""
-    peers = load.peers
-    cure = load.scaled_by((robust.mean(means) / means)[peers.label][:, None])
-    location = locate(load, cure)
-    stage = load.judged.members["stage"].to_numpy()[[group[0] for group in peers.groups]]
+    peers = workload.peers
+    cure = workload.scaled_by((robust.mean(means) / means)[peers.label][:, None])
+    location = locate(workload, cure)
+    stage = workload.judged.members["stage"].to_numpy()[[group[0] for group in peers.groups]]
     own, usual = float(means[heavy].mean()), float(robust.mean(means[~heavy]))
     if peers.inferred:
         form = "unnumbered"
@@ -69,7 +69,7 @@ def _cause(load: Workload, hit: Mask, means: Floats, heavy: Mask) -> Cause:
     title = Message(
         f"findings.stage_imbalance.title.{form}",
         stages=numbers_text(stage[heavy].tolist()),
-        ranks=which_ranks(load, heavy[peers.label]),
+        ranks=which_ranks(workload, heavy[peers.label]),
     )
     has_one_rank = peers.sizes[heavy[peers.label]].max() == 1
     return Cause(
@@ -77,13 +77,13 @@ def _cause(load: Workload, hit: Mask, means: Floats, heavy: Mask) -> Cause:
         hit=hit,
         cure=cure,
         marker=location.marker,
-        title=in_role(load, title),
+        title=in_role(workload, title),
         evidence=Message(
             "findings.stage_imbalance.evidence",
             own=duration_text(own),
             usual=duration_text(usual),
             percent=100 * (own / usual - 1),
-            where=_in_kernels(load, hit) or location.sentence,
+            where=_in_kernels(workload, hit) or location.sentence,
         ),
         advice=Message(
             "findings.stage_imbalance.advice.single" if has_one_rank else "findings.stage_imbalance.advice"
@@ -92,10 +92,10 @@ def _cause(load: Workload, hit: Mask, means: Floats, heavy: Mask) -> Cause:
     )
 
 
-def _in_kernels(load: Workload, hit: Mask) -> Message | None:
+def _in_kernels(workload: Workload, hit: Mask) -> Message | None:
     """Work includes the idle time between kernels, so their own time is given where it is known."""
-    compute = load.judged.spread(load.run.breakdown, "compute")
-    own, usual = (float(robust.mean(compute[cells])) for cells in (hit, load.present & ~hit))
+    compute = workload.judged.spread(workload.run.breakdown, "compute")
+    own, usual = (float(robust.mean(compute[cells])) for cells in (hit, workload.present & ~hit))
     if np.isnan(own + usual):
         return None
     return Message("findings.stage_imbalance.kernels", own=duration_text(own), usual=duration_text(usual))

@@ -37,33 +37,33 @@ class _Ramp:
         return ((np.arange(steps) - self.since) / (self.until - self.since)).clip(0, 1)
 
 
-def slower_from_some_step(load: Workload) -> Iterator[Cause]:
-    if load.steps <= 2 * _FEWEST_ON_EACH_SIDE or load.follows_batches:
+def slower_from_some_step(workload: Workload) -> Iterator[Cause]:
+    if workload.steps <= 2 * _FEWEST_ON_EACH_SIDE or workload.follows_batches:
         return
-    calls = load.schedule.calls
-    transfer = load.add_up_calls(_measured_transfer(load))
-    busy = load.own_time + transfer
+    calls = workload.schedule.calls
+    transfer = workload.add_up_calls(_measured_transfer(workload))
+    busy = workload.own_time + transfer
     series = _common(busy)
     ramp = _best_ramp(series)
     if ramp is None:
         return
-    shape = ramp.shape(load.steps)
+    shape = ramp.shape(workload.steps)
     before, rise = _fit(series, shape)
     if _fit(np.nan_to_num(robust.quantile(_changes(busy), HEALTHY_QUANTILE)), shape)[1] < rise / 2:
         # Only some ranks got slower.
         return
-    cure = _cure(load, shape, transfer)
-    location = locate(load, cure)
+    cure = _cure(workload, shape, transfer)
+    location = locate(workload, cure)
     is_in_transfer = _fit(_common(transfer), shape)[1] > rise / 2
-    longest_call = int(load.markers.add_up(calls.marker, calls.transfer).argmax())
+    longest_call = int(workload.markers.add_up(calls.marker, calls.transfer).argmax())
     form = "at_once" if ramp.until == ramp.since + 1 else "gradually"
-    step = int(load.judged.labels[ramp.since + 1])
+    step = int(workload.judged.labels[ramp.since + 1])
     yield Cause(
         kind="step_change",
-        hit=load.present & (shape > 0),
+        hit=workload.present & (shape > 0),
         cure=cure,
         marker=longest_call if is_in_transfer else location.marker,
-        title=in_role(load, Message(f"findings.step_change.title.{form}", step=step)),
+        title=in_role(workload, Message(f"findings.step_change.title.{form}", step=step)),
         evidence=Message(
             "findings.step_change.evidence",
             before=duration_text(before),
@@ -72,18 +72,18 @@ def slower_from_some_step(load: Workload) -> Iterator[Cause]:
             where=Message("findings.step_change.in_transfer") if is_in_transfer else location.sentence,
         ),
         advice=Message("findings.step_change.advice", step=step),
-        chart=charts.over_steps(load, {"typical": series}, "busy"),
+        chart=charts.over_steps(workload, {"typical": series}, "busy"),
     )
 
 
-def _measured_transfer(load: Workload) -> Floats:
+def _measured_transfer(workload: Workload) -> Floats:
     """By call, as far as it is exposed. If some may be waiting for an absent rank, none is counted."""
-    calls = load.schedule.calls
-    measured = load.measured_transfer
+    calls = workload.schedule.calls
+    measured = workload.measured_transfer
     exposed = np.where(
         (calls.row < 0) | (calls.blocked == 0), calls.exposed_transfer, np.minimum(measured, calls.blocked)
     )
-    is_known = load.present.all() and not np.isnan(exposed).any()
+    is_known = workload.present.all() and not np.isnan(exposed).any()
     return exposed if is_known else np.zeros(len(exposed))
 
 
@@ -139,7 +139,7 @@ def _sharpest_rise(series: Floats) -> _Ramp:
     return _Ramp(since, since + 1)
 
 
-def _cure(load: Workload, shape: Floats, transfer: Floats) -> Edit:
+def _cure(workload: Workload, shape: Floats, transfer: Floats) -> Edit:
     """Every column, and the transfers, go back to their level before the ramp."""
 
     def factor(values: Floats) -> Floats:
@@ -147,5 +147,5 @@ def _cure(load: Workload, shape: Floats, transfer: Floats) -> Edit:
         before = max(before, 0)
         return np.nan_to_num(robust.ratio(before, before + max(rise, 0) * shape), nan=1)
 
-    work = load.scaled_to(np.stack([time * factor(time) for time in load.time])).work
-    return Edit(work=work, transfer=factor(transfer)[load.schedule.calls.step])
+    work = workload.scaled_to(np.stack([time * factor(time) for time in workload.time])).work
+    return Edit(work=work, transfer=factor(transfer)[workload.schedule.calls.step])

@@ -18,29 +18,31 @@ from mstxan.model.table import Floats
 from mstxan.text import Message, duration_text
 
 
-def stalled_transfers(load: Workload) -> Iterator[Cause]:
+def stalled_transfers(workload: Workload) -> Iterator[Cause]:
     """The network stalled, or else a member of the group of which there is no capture."""
-    if load.steps < FEWEST_STEPS or load.follows_batches:
+    if workload.steps < FEWEST_STEPS or workload.follows_batches:
         return
-    calls = load.schedule.calls
-    least = LEAST_COMMON_SPIKE * load.typical_work
+    calls = workload.schedule.calls
+    least = LEAST_COMMON_SPIKE * workload.typical_work
     # A receive from an absent rank waits for whatever delays the pipeline, so only collectives count.
     is_long = (calls.exposed_transfer > least) & (calls.operation < Operation.SEND) & (calls.row >= 0)
     if not is_long.any():
         return
-    excess = np.where(is_long, np.minimum(_excess(load), calls.blocked), 0)
-    delay = np.nan_to_num(load.add_up_calls(excess))
+    excess = np.where(is_long, np.minimum(_excess(workload), calls.blocked), 0)
+    delay = np.nan_to_num(workload.add_up_calls(excess))
     hit = stands_apart(delay / least)
     excess *= hit[calls.member, calls.step]
     if not excess.any():
         return
 
     worst = int(excess.argmax())
-    absent = tuple(load.run.call_groups["absent"].iloc[calls.group[worst]]) if calls.group[worst] >= 0 else ()
+    absent = (
+        tuple(workload.run.call_groups["absent"].iloc[calls.group[worst]]) if calls.group[worst] >= 0 else ()
+    )
     values = {
-        "name": load.markers.names[calls.marker[worst]],
-        "steps": which_steps(load, hit),
-        "waiting": which_ranks(load, members_of(hit)),
+        "name": workload.markers.names[calls.marker[worst]],
+        "steps": which_steps(workload, hit),
+        "waiting": which_ranks(workload, members_of(hit)),
         "absent": ranks_text(list(absent)),
         "time": duration_text(calls.transfer[worst]),
         "usual": duration_text(calls.transfer[worst] - excess[worst]),
@@ -52,16 +54,16 @@ def stalled_transfers(load: Workload) -> Iterator[Cause]:
         cure=Edit(transfer=1 - np.nan_to_num(robust.ratio(excess, calls.transfer))),
         marker=int(calls.marker[worst]),
         ranks=absent or None,
-        title=in_role(load, Message(f"findings.stall.{form}.title", **values)),
+        title=in_role(workload, Message(f"findings.stall.{form}.title", **values)),
         evidence=Message(f"findings.stall.{form}.evidence", **values),
         advice=Message(f"findings.stall.{form}.advice", **values),
-        chart=charts.slowest_by_step(load, load.add_up_calls(calls.exposed_transfer), "transfers"),
+        chart=charts.slowest_by_step(workload, workload.add_up_calls(calls.exposed_transfer), "transfers"),
     )
 
 
-def _excess(load: Workload) -> Floats:
+def _excess(workload: Workload) -> Floats:
     """By call: over the median of the calls at its place in the step. A call of a few steps only has none."""
-    calls = load.schedule.calls
+    calls = workload.schedule.calls
     table = pd.DataFrame({"member": calls.member, "step": calls.step, "marker": calls.marker})
     table["place"] = table.groupby(["member", "step", "marker"]).cumcount()
     usual = (

@@ -27,66 +27,70 @@ _BEYOND_NOISE = 0.1
 """With only one pass to go by, a scatter above this is more than any healthy job's noise."""
 
 
-def uneven_tokens(load: Workload) -> Iterator[Cause]:
+def uneven_tokens(workload: Workload) -> Iterator[Cause]:
     """With a training log, even a rank that always gets more tokens is told from a slow one."""
-    tokens = _tokens(load)
-    if tokens is None or load.steps < FEWEST_STEPS:
+    tokens = _tokens(workload)
+    if tokens is None or workload.steps < FEWEST_STEPS:
         return
-    tokens = robust.log(tokens / load.peers.mean(tokens))
-    work = robust.log(load.work / load.peers.mean(load.work))
+    tokens = robust.log(tokens / workload.peers.mean(tokens))
+    work = robust.log(workload.work / workload.peers.mean(workload.work))
     # Within each rank, so that a slow card does not pass for more data, unless the tokens never change.
     changes = [values - robust.mean(values, axis=1)[:, None] for values in (tokens, work)]
     if robust.deviation(changes[0]) < HEALTHY_SPREAD:
         changes = [tokens, work]
     agreement = robust.correlation(*changes)
-    if agreement < _FOLLOWS or not _is_significant(agreement, load.fit.freedom):
+    if agreement < _FOLLOWS or not _is_significant(agreement, workload.fit.freedom):
         return
     slope = np.nansum(changes[0] * changes[1]) / np.nansum(changes[0] ** 2)
     if np.nanmax(slope * tokens) > HEALTHY_SPREAD:
-        cure = _redistributed(load, np.exp(-slope * np.nan_to_num(tokens)))
+        cure = _redistributed(workload, np.exp(-slope * np.nan_to_num(tokens)))
         sign = Message("findings.data_imbalance.tokens", correlation=agreement)
-        yield _cause(load, cure, sign)
+        yield _cause(workload, cure, sign)
 
 
-def _tokens(load: Workload) -> Floats | None:
+def _tokens(workload: Workload) -> Floats | None:
     """By member and step. Padding is computed too, so it counts where it is logged."""
-    if load.run.training is None:
+    if workload.run.training is None:
         return None
-    logged = load.run.training.steps.drop_duplicates(["rank", "step"]).set_index(["rank", "step"])
-    cells = pd.MultiIndex.from_arrays([np.repeat(load.ranks, load.steps), load.judged.numbers.ravel()])
+    logged = workload.run.training.steps.drop_duplicates(["rank", "step"]).set_index(["rank", "step"])
+    cells = pd.MultiIndex.from_arrays(
+        [np.repeat(workload.ranks, workload.steps), workload.judged.numbers.ravel()]
+    )
     for name in ("padded_tokens", "real_tokens"):
-        tokens = logged[name].reindex(cells).to_numpy(np.float64).reshape(load.present.shape)
-        if (tokens > 0).sum() > load.present.sum() / 2:
+        tokens = logged[name].reindex(cells).to_numpy(np.float64).reshape(workload.present.shape)
+        if (tokens > 0).sum() > workload.present.sum() / 2:
             return np.where(tokens > 0, tokens, np.nan)
     return None
 
 
-def uneven_passes(load: Workload) -> Iterator[Cause]:
+def uneven_passes(workload: Workload) -> Iterator[Cause]:
     """Noise strikes each pass by itself, but more data makes forward and backward longer together."""
-    if load.steps < FEWEST_STEPS or not load.sizeable_columns:
+    if workload.steps < FEWEST_STEPS or not workload.sizeable_columns:
         return
-    pieces = [split_column(load, column, at_calls=False) for column in load.sizeable_columns]
-    pairs = [[_fluctuation(load, time) for time in passes] for passes in _two_passes(load, pieces)]
+    pieces = [split_column(workload, column, at_calls=False) for column in workload.sizeable_columns]
+    pairs = [[_fluctuation(workload, time) for time in passes] for passes in _two_passes(workload, pieces)]
     if not pairs:
-        scatter = robust.deviation(_fluctuation(load, pieces[0].time))
-        if scatter > _BEYOND_NOISE and load.peers.sizes.max() > 1:
-            yield _cause(load, _evened(load, pieces, noise_share=0), Message("findings.data_imbalance.alone"))
+        scatter = robust.deviation(_fluctuation(workload, pieces[0].time))
+        if scatter > _BEYOND_NOISE and workload.peers.sizes.max() > 1:
+            yield _cause(
+                workload, _evened(workload, pieces, noise_share=0), Message("findings.data_imbalance.alone")
+            )
         return
-    agreements = [agreement for pair in pairs if (agreement := _agreement(load, *pair))]
+    agreements = [agreement for pair in pairs if (agreement := _agreement(workload, *pair))]
     if agreements:
         agreement = max(agreements)
         # So much of the variance of the two passes' sum is noise, which even data would leave.
         noise_share = (1 - agreement) / (1 + agreement)
         sign = Message("findings.data_imbalance.together", correlation=agreement)
-        yield _cause(load, _evened(load, pieces, noise_share), sign)
+        yield _cause(workload, _evened(workload, pieces, noise_share), sign)
 
 
-def _agreement(load: Workload, first: Floats, second: Floats) -> float | None:
+def _agreement(workload: Workload, first: Floats, second: Floats) -> float | None:
     """Their correlation, if it is significant and is more than a busy host would give."""
     agreement = robust.rank_correlation(first, second)
     # A step's micro-batches may share their noise, so they do not count as further samples.
-    compared = len(first) - (len(load.peers.groups) if first.shape[2] == 1 else 0)
-    if not _is_significant(agreement, compared * (load.steps - 1)):
+    compared = len(first) - (len(workload.peers.groups) if first.shape[2] == 1 else 0)
+    if not _is_significant(agreement, compared * (workload.steps - 1)):
         return None
     shared_variance = agreement * robust.deviation(first) * robust.deviation(second)
     return agreement if shared_variance > HEALTHY_SPREAD**2 or agreement > _IN_LOCKSTEP else None
@@ -100,14 +104,16 @@ def _is_significant(correlation: float, freedom: int) -> bool:
     return score > critical_score(1, freedom - 1)
 
 
-def _two_passes(load: Workload, pieces: list[Pieces]) -> list[tuple[Floats, Floats]]:
+def _two_passes(workload: Workload, pieces: list[Pieces]) -> list[tuple[Floats, Floats]]:
     """The two heaviest columns, step against step and piece against piece; else the only one's halves."""
     heaviest = pieces[0]
-    others = [other for other in pieces[1:] if np.nansum(other.time) > _SECOND_PASS * np.nansum(load.work)]
+    others = [
+        other for other in pieces[1:] if np.nansum(other.time) > _SECOND_PASS * np.nansum(workload.work)
+    ]
     if others:
         # Two markers of one pass share its noise.
-        root = _shares_by_root(load, heaviest).argmax()
-        second = min(others, key=lambda other: round(_shares_by_root(load, other)[root], 1))
+        root = _shares_by_root(workload, heaviest).argmax()
+        second = min(others, key=lambda other: round(_shares_by_root(workload, other)[root], 1))
         counts = {1, min(heaviest.count, second.count)}
         return [(heaviest.merged(count), second.merged(count)) for count in sorted(counts)]
     if heaviest.count > 1:
@@ -116,66 +122,70 @@ def _two_passes(load: Workload, pieces: list[Pieces]) -> list[tuple[Floats, Floa
     return []
 
 
-def _shares_by_root(load: Workload, pieces: Pieces) -> Floats:
+def _shares_by_root(workload: Workload, pieces: Pieces) -> Floats:
     """By outermost marker: its share of the column's work."""
-    segments = load.schedule.segments
-    work = load.markers.add_up(load.markers.root[segments.marker[pieces.rows]], segments.work[pieces.rows])
+    segments = workload.schedule.segments
+    work = workload.markers.add_up(
+        workload.markers.root[segments.marker[pieces.rows]], segments.work[pieces.rows]
+    )
     shares: Floats = work / work.sum()
     return shares
 
 
-def _fluctuation(load: Workload, time: Floats) -> Floats:
+def _fluctuation(workload: Workload, time: Floats) -> Floats:
     """The logarithm of each piece, less what is usual for its step and for its place on its member."""
     logs = robust.log(time)
     logs -= robust.mean(logs, axis=1)[:, None]
-    return logs - load.peers.mean(robust.mean(logs, axis=2))[:, :, None]
+    return logs - workload.peers.mean(robust.mean(logs, axis=2))[:, :, None]
 
 
-def _evened(load: Workload, pieces: list[Pieces], noise_share: float) -> Edit:
+def _evened(workload: Workload, pieces: list[Pieces], noise_share: float) -> Edit:
     """Each step's work is spread evenly over ranks and micro-batches, but for the share that is noise."""
-    data = _fluctuation(load, load.work[:, :, None])
+    data = _fluctuation(workload, workload.work[:, :, None])
     targets = []
     for column in pieces:
         total = np.nansum(column.time, axis=2, keepdims=True)
-        is_pass = np.nansum(total) > _SECOND_PASS * np.nansum(load.work)
-        if not is_pass and robust.correlation(_fluctuation(load, total), data) < _FOLLOWS:
+        is_pass = np.nansum(total) > _SECOND_PASS * np.nansum(workload.work)
+        if not is_pass and robust.correlation(_fluctuation(workload, total), data) < _FOLLOWS:
             continue
-        profile = load.peers.mean(robust.mean(column.time, axis=1))[:, None]
+        profile = workload.peers.mean(robust.mean(column.time, axis=1))[:, None]
         target = profile * (column.time / profile) ** math.sqrt(noise_share)
-        kept = robust.ratio(load.peers.mean(total), load.peers.mean(np.nansum(target, axis=2, keepdims=True)))
+        kept = robust.ratio(
+            workload.peers.mean(total), workload.peers.mean(np.nansum(target, axis=2, keepdims=True))
+        )
         targets.append((column, target * kept))
-    return reshaped(load, targets)
+    return reshaped(workload, targets)
 
 
-def _cause(load: Workload, cure: Edit, sign: Message) -> Cause:
-    work = load.schedule.segments.work
-    moved = load.add_up(np.abs(work - load.after(cure).schedule.segments.work))
-    excess = np.nan_to_num(load.work - load.peers.mean(load.work))
-    hit = load.present & (excess >= load.peers.largest(excess) / 2)
+def _cause(workload: Workload, cure: Edit, sign: Message) -> Cause:
+    work = workload.schedule.segments.work
+    moved = workload.add_up(np.abs(work - workload.after(cure).schedule.segments.work))
+    excess = np.nan_to_num(workload.work - workload.peers.mean(workload.work))
+    hit = workload.present & (excess >= workload.peers.largest(excess) / 2)
     return Cause(
         kind="data_imbalance",
         hit=hit,
         cure=cure,
-        marker=locate(load, cure).marker,
-        title=in_role(load, Message("findings.data_imbalance.title")),
+        marker=locate(workload, cure).marker,
+        title=in_role(workload, Message("findings.data_imbalance.title")),
         evidence=Message(
             "findings.data_imbalance.evidence",
-            scatter=100 * np.nansum(moved) / np.nansum(load.work),
-            percent=100 * excess.max(axis=0).mean() / robust.mean(load.work),
+            scatter=100 * np.nansum(moved) / np.nansum(workload.work),
+            percent=100 * excess.max(axis=0).mean() / robust.mean(workload.work),
             sign=sign,
         ),
         advice=Message("findings.data_imbalance.advice"),
-        chart=charts.slowest_by_step(load, load.work, "work"),
+        chart=charts.slowest_by_step(workload, workload.work, "work"),
     )
 
 
-def occasional_long_batches(load: Workload, factor: Floats) -> Cause:
+def occasional_long_batches(workload: Workload, factor: Floats) -> Cause:
     """For steps in which all of some rank's work is long, when that rank keeps changing."""
-    return _cause(load, _redistributed(load, factor), Message("findings.data_imbalance.occasional"))
+    return _cause(workload, _redistributed(workload, factor), Message("findings.data_imbalance.occasional"))
 
 
-def _redistributed(load: Workload, factor: Floats) -> Edit:
+def _redistributed(workload: Workload, factor: Floats) -> Edit:
     """The edit that scales each cell's work by `factor`, but keeps the peers' total in each step."""
-    evened = load.work * factor
-    evened *= load.peers.mean(load.work) / load.peers.mean(evened)
-    return load.scaled_by(robust.ratio(evened, load.work))
+    evened = workload.work * factor
+    evened *= workload.peers.mean(workload.work) / workload.peers.mean(evened)
+    return workload.scaled_by(robust.ratio(evened, workload.work))

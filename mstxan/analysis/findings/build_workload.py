@@ -1,4 +1,4 @@
-"""Choosing how a role is judged: by replaying its matched calls, or roughly, from its totals."""
+"""Building a role's workload: from its matched calls, or roughly, from its totals."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from mstxan.analysis.findings import hints
 from mstxan.analysis.findings.columns import choose_columns
-from mstxan.analysis.findings.host_bound import launching_stretch
+from mstxan.analysis.findings.host_bound import launch_factor
 from mstxan.analysis.findings.peers import Peers, find_peers, partitions
 from mstxan.analysis.findings.rough import without_waiting
 from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD
@@ -39,13 +39,6 @@ class Overrides:
     wait: Mask
 
 
-@dataclass(frozen=True)
-class RoleSchedule:
-    load: Workload
-    why_rough: str | None = None
-    """None if matched calls are replayed."""
-
-
 def why_not_replay(run: Run, judged: JudgedSteps, markers: MarkerNames, overrides: Overrides) -> str | None:
     # Ranks with only the step table have no segments. A few are left unjudged; many decide for all.
     with_segments = len(np.unique(judged.locate(run.segments)[1]))
@@ -58,7 +51,7 @@ def why_not_replay(run: Run, judged: JudgedSteps, markers: MarkerNames, override
     return None if has_matches or with_segments == 1 else "no_calls"
 
 
-def replayed_basis(run: Run, judged: JudgedSteps, markers: MarkerNames, overrides: Overrides) -> RoleSchedule:
+def measured_workload(run: Run, judged: JudgedSteps, markers: MarkerNames, overrides: Overrides) -> Workload:
     peers = find_peers(run, judged)
     schedule = measured_schedule(run, judged)
     if run.platform == "cpu":
@@ -67,26 +60,27 @@ def replayed_basis(run: Run, judged: JudgedSteps, markers: MarkerNames, override
         blocks = np.append(run.call_groups["label"].isin(_BLOCKING_GROUPS).to_numpy(), False)
         schedule = with_overlapped_buckets(schedule, markers, ~blocks[schedule.calls.group])
     schedule = with_barriers(schedule, partitions(run, judged, peers), overrides.work)
-    load = _workload(run, judged, peers, markers, schedule)
-    if run.platform != "cpu" and (stretch := launching_stretch(load)).max() > 1 + HEALTHY_SPREAD:
-        load = replace(load, stretch=stretch)
-    return RoleSchedule(load)
+    workload = _workload(run, judged, peers, markers, schedule)
+    if run.platform == "cpu":
+        return workload
+    factor = launch_factor(workload)
+    return replace(workload, launch_factor=factor) if factor.max() > 1 + HEALTHY_SPREAD else workload
 
 
-def rough_basis(
+def rough_workload(
     run: Run, judged: JudgedSteps, markers: MarkerNames, overrides: Overrides, why: str
-) -> RoleSchedule | None:
+) -> Workload | None:
     """None if nothing was timed."""
     named = markers.matching(hints.WAIT) & ~overrides.work
     waits = markers.with_descendants(overrides.wait) & (overrides.wait | ~overrides.work) | named
     if not len(judged.locate(run.self_times)[0]):
         return None
     schedule = totals_schedule(run, judged, waits, overrides.work & ~waits)
-    load = _workload(run, judged, find_peers(run, judged), markers, schedule)
+    workload = _workload(run, judged, find_peers(run, judged), markers, schedule)
 
-    column, marker = load.columns.of_segment, schedule.segments.marker
-    is_work = np.bincount(column, overrides.work[marker], len(load.columns)) > 0
-    return RoleSchedule(without_waiting(load, is_work), why)
+    column, marker = workload.columns.of_segment, schedule.segments.marker
+    is_work = np.bincount(column, overrides.work[marker], len(workload.columns)) > 0
+    return replace(without_waiting(workload, is_work), why_rough=why)
 
 
 def _workload(
