@@ -39,6 +39,10 @@ class MarkerNames:
             inside[marker] |= inside[self.parent[marker]]
         return inside
 
+    def outermost(self, chosen: Mask) -> Mask:
+        """Those of the chosen markers that lie in no other chosen one."""
+        return chosen & ~self.with_descendants(chosen)[self.parent]
+
     def inclusive(self, own: Floats) -> Floats:
         """Each marker's value plus its descendants'."""
         total = own.copy()

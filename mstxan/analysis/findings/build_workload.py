@@ -8,10 +8,9 @@ import numpy as np
 
 from mstxan.analysis.findings import hints
 from mstxan.analysis.findings.columns import choose_columns
-from mstxan.analysis.findings.host_bound import launch_factor
+from mstxan.analysis.findings.host_bound import with_launching
 from mstxan.analysis.findings.peers import Peers, find_peers, partitions
 from mstxan.analysis.findings.rough import without_waiting
-from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.marker_names import MarkerNames
 from mstxan.analysis.replay.barriers import with_barriers
@@ -26,8 +25,6 @@ from mstxan.model import breakdown
 from mstxan.model.run import Run
 from mstxan.model.table import Mask
 
-_BLOCKING_GROUPS = ("tp", "ep", "cp", "pp", "mp")
-"""A pass cannot go on without the result of these groups' calls."""
 _LEAST_REPLAYED_SHARE = 0.5
 
 
@@ -57,14 +54,10 @@ def measured_workload(run: Run, judged: JudgedSteps, markers: MarkerNames, overr
     if run.platform == "cpu":
         schedule = with_waiting_sends(schedule, peers.label)
     elif np.isnan(schedule.segments.compute).all():
-        blocks = np.append(run.call_groups["label"].isin(_BLOCKING_GROUPS).to_numpy(), False)
-        schedule = with_overlapped_buckets(schedule, markers, ~blocks[schedule.calls.group])
+        schedule = with_overlapped_buckets(schedule, markers, run.call_groups)
     schedule = with_barriers(schedule, partitions(run, judged, peers), overrides.work)
     workload = _workload(run, judged, peers, markers, schedule)
-    if run.platform == "cpu":
-        return workload
-    factor = launch_factor(workload)
-    return replace(workload, launch_factor=factor) if factor.max() > 1 + HEALTHY_SPREAD else workload
+    return workload if run.platform == "cpu" else with_launching(workload)
 
 
 def rough_workload(
@@ -90,4 +83,5 @@ def _workload(
     on_device = markers.add_up(totals["marker"].to_numpy(), totals["device"].fillna(0).to_numpy(float))
     streamed = on_device > 0
     columns = choose_columns(schedule, markers, streamed)
-    return Workload(run, judged, peers, markers, streamed, columns, schedule)
+    has_slow_host = np.zeros(len(judged.members), bool)
+    return Workload(run, judged, peers, markers, streamed, columns, schedule, has_slow_host)

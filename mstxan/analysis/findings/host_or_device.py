@@ -11,7 +11,7 @@ from mstxan.analysis.findings.cause import members_of, whole_hosts
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.table import Floats, Mask
 
-_AHEAD = 0.8
+AHEAD = 0.8
 """A host that needs under this share of a span's Device time does not wait for the device in it."""
 _QUEUED = 0.1
 """A device whose spans wait this share of their length before they start has work queued."""
@@ -36,23 +36,23 @@ def find_sides(workload: Workload, hit: Mask, *, among_peers: bool = True) -> Si
         usual = workload.peers.median(healthy) if among_peers else np.full(len(slow), robust.median(healthy))
         return robust.mean(np.where(hit, values, np.nan), axis=1), usual
 
-    host, usual_host = means(layer_total(workload, "host", workload.streamed & ~workload.markers.is_call))
+    streamed = workload.streamed & ~workload.markers.is_call
+    host, usual_host = means(layer_total(workload, "host", streamed))
     host_slowdown = robust.ratio(host, usual_host)
     work, usual_work = means(workload.work)
     compute, usual_compute = means(workload.add_up(workload.schedule.segments.compute))
     in_kernels = robust.ratio(compute - usual_compute, work - usual_work)
-    if not np.isnan(in_kernels[slow]).any():
-        mostly_in_kernels = in_kernels > 0.5
+    if not np.isnan(in_kernels[slow & ~workload.has_slow_host]).any():
+        mostly_in_kernels = (in_kernels > 0.5) & ~workload.has_slow_host
         return Sides(slow & ~mostly_in_kernels, slow & mostly_in_kernels, host_slowdown)
 
-    device, usual_device = means(
-        layer_total(workload, "device", workload.streamed & ~workload.markers.is_call)
-    )
-    lag, usual_lag = means(layer_total(workload, "lag", workload.streamed & ~workload.markers.is_call))
+    device, usual_device = means(layer_total(workload, "device", streamed))
+    lag, usual_lag = means(layer_total(workload, "lag", streamed))
     has_two_clocks = (device > 0) & (host > 0) & (host != device)
     # A full queue blocks the host too, but leaves the device's spans waiting as long as on other ranks.
-    keeps_ahead = (host < _AHEAD * device) | (lag > np.maximum(_QUEUED * device, usual_lag / 2))
-    others_keep_ahead = (usual_host < _AHEAD * usual_device) | (usual_lag > _QUEUED * usual_device)
+    keeps_ahead = (host < AHEAD * device) | (lag > np.maximum(_QUEUED * device, usual_lag / 2))
+    keeps_ahead &= ~workload.has_slow_host
+    others_keep_ahead = (usual_host < AHEAD * usual_device) | (usual_lag > _QUEUED * usual_device)
 
     # Where every host waits for its device in each span, only work that never touches the device can tell.
     probe, usual_probe = means(layer_total(workload, "host", ~workload.streamed | workload.markers.is_call))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
+from mstxan.analysis.findings import robust
 from mstxan.analysis.findings.absent import waits_for_absent, without_waits
 from mstxan.analysis.findings.cause import Cause, members_of, steps_in
 from mstxan.analysis.findings.causes import CAUSES
@@ -73,6 +74,11 @@ def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
     replayed = replay(schedule, list(scenarios.values()), workload.judged.relative_weights)
 
     step = {name: time / workload.steps for name, time in zip(scenarios, replayed.scenarios, strict=True)}
+    if workload.launch_factor is not None:
+        for number in range(len(causes)):
+            name = "only cause", number
+            step[name] = max(step[name], min(_longest_launching(workload, scenarios[name]), step["unedited"]))
+        step["cured"] = max(step["cured"], min(_longest_launching(workload, all_cures), step["unedited"]))
     costs = [step["only cause", number] - step["cured"] for number in range(len(causes))]
     return Priced(
         workload=workload,
@@ -89,6 +95,12 @@ def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
         bubble=max(step["even pipeline"] - busy_time, 0) if is_pipeline else None,
         what_if_savings=[step["unedited"] - step["what if", number] for number in range(len(what_ifs))],
     )
+
+
+def _longest_launching(workload: Workload, edits: list[Edit]) -> float:
+    workload = reduce(Workload.after, edits, workload)
+    busy = (workload.own_time + workload.exposed_transfer) * workload.judged.relative_weights
+    return float(robust.largest(robust.mean(busy, axis=1)))
 
 
 def _absent_on_time(workload: Workload, causes: list[Cause]) -> list[Edit]:

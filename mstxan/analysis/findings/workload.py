@@ -32,6 +32,8 @@ class Workload:
     """By marker: it is timed on the device."""
     columns: Columns
     schedule: Schedule
+    has_slow_host: Mask
+    """By member: its host cannot keep up, although its peers' hosts do. See `host_bound`."""
     launch_factor: Floats | None = None
     """By member and step: how many times longer work is than the schedule shows. See `host_bound`."""
     why_rough: str | None = None
@@ -90,6 +92,10 @@ class Workload:
         """All that is not blocked: work, estimated work, input and garbage collection."""
         own: Floats = self.time[columns.ESTIMATED :].sum(axis=0)
         return own
+
+    @property
+    def exposed_transfer(self) -> Floats:
+        return self.add_up_calls(self.schedule.calls.exposed_transfer)
 
     @cached_property
     def typical_work(self) -> float:

@@ -17,9 +17,11 @@ from mstxan.analysis.replay.schedule import CallSites, Schedule, Segments
 from mstxan.model.breakdown import NO_MARKER, State
 from mstxan.model.calls import Operation
 from mstxan.model.intervals import run_starts
-from mstxan.model.table import Floats, Ints, Mask
+from mstxan.model.table import MISSING, Floats, Ints, Mask
 
 _BUCKETED = (Operation.ALL_REDUCE, Operation.REDUCE_SCATTER, Operation.ALL_GATHER)
+_BLOCKING_GROUPS = ("tp", "ep", "cp", "pp", "mp")
+"""A pass cannot go on without the result of these groups' calls."""
 _QUEUED = 0.05
 """A call that starts within this share of the previous call's length after its end was waiting behind it."""
 WIDER_IF_OVERLAPPED = 2.0
@@ -36,6 +38,8 @@ class _Chains:
     chain: Ints
     kind: Ints
     """Equal for chains of one group and marker."""
+    family: Ints
+    """Equal for chains of one marker whose groups have one label and size, and so run the same code."""
     pass_start: Ints
     """The position at which the outermost marker begins."""
 
@@ -50,23 +54,26 @@ class _Chains:
 
     def take(self, rows: Mask) -> _Chains:
         chain = np.unique(self.chain[rows], return_inverse=True)[1]
-        return _Chains(self.call[rows], chain, self.kind[rows], self.pass_start[rows])
+        return _Chains(self.call[rows], chain, self.kind[rows], self.family[rows], self.pass_start[rows])
 
 
-def with_overlapped_buckets(schedule: Schedule, markers: MarkerNames, may_overlap: Mask) -> Schedule:
-    """`may_overlap` is by call: false for groups whose calls block, such as tensor-parallel ones."""
-    chains = _find_chains(schedule, markers, may_overlap)
+def with_overlapped_buckets(schedule: Schedule, markers: MarkerNames, groups: pd.DataFrame) -> Schedule:
+    """`groups` is `Run.call_groups`."""
+    blocks = np.append(groups["label"].isin(_BLOCKING_GROUPS).to_numpy(), False)
+    purpose = np.append(groups.groupby(["label", "size"]).ngroup().to_numpy(), MISSING)
+    chains = _find_chains(schedule, markers, ~blocks[schedule.calls.group], purpose)
     if len(chains.call):
         chains = chains.take(_overlaps(schedule, chains))
     return _run_beside_work(schedule, chains) if len(chains.call) else schedule
 
 
-def _find_chains(schedule: Schedule, markers: MarkerNames, may_overlap: Mask) -> _Chains:
+def _find_chains(schedule: Schedule, markers: MarkerNames, may_overlap: Mask, purpose: Ints) -> _Chains:
+    """`may_overlap` is by call. `purpose` is by group, and equal for groups of one label and size."""
     calls, segments = schedule.calls, schedule.segments
     is_nested = markers.parent[calls.marker] != NO_MARKER
     call = np.flatnonzero(may_overlap & is_nested & np.isin(calls.operation, _BUCKETED) & (calls.blocked > 0))
     if not len(call):
-        return _Chains(call, call, call, call)
+        return _Chains(call, call, call, call, call)
     # A call of another group, such as a send, does not end the pass.
     root = markers.root[segments.marker[_latest_work(segments)]]
     pass_starts = np.flatnonzero(
@@ -79,7 +86,8 @@ def _find_chains(schedule: Schedule, markers: MarkerNames, may_overlap: Mask) ->
     group = calls.group[call].astype(np.int64)
     chain = np.cumsum((np.diff(pass_start, prepend=-1) != 0) | (np.diff(group, prepend=-2) != 0)) - 1
     kind = np.unique(group * len(markers) + root[pass_start], return_inverse=True)[1]
-    return _Chains(call, chain, kind, pass_start).take(np.bincount(chain)[chain] > 1)
+    family = purpose[group] * len(markers) + root[pass_start]
+    return _Chains(call, chain, kind, family, pass_start).take(np.bincount(chain)[chain] > 1)
 
 
 def _work_before(schedule: Schedule, chains: _Chains) -> tuple[Floats, Floats]:
@@ -99,10 +107,13 @@ def _overlaps(schedule: Schedule, chains: _Chains) -> Mask:
     table = pd.DataFrame(
         {"between": np.maximum.reduceat(done, firsts) - done[firsts], "in_pass": in_pass, "in_step": in_step}
     )
-    by_step = table.groupby([chains.kind[firsts], calls.step[chains.call[firsts]]])
-    spread = (1 - by_step.min() / by_step.max()).fillna(0).groupby(level=0).median()
+    by_step = table.clip(lower=1).transform(np.log).groupby([chains.kind[firsts], calls.step[chains.call[firsts]]])
+    spread = (by_step.max() - by_step.min()).groupby(level=0).median()
     overlaps = spread["between"] > WIDER_IF_OVERLAPPED * spread[["in_pass", "in_step"]].max(axis=1)
-    return np.isin(chains.kind, spread.index[overlaps])
+    # A hot expert or an absent rank hides the sign in its own group, so a family's groups vote.
+    family = chains.family[np.unique(chains.kind, return_index=True)[1]]
+    votes = overlaps.groupby(family).transform("mean")
+    return np.isin(chains.kind, spread.index[votes >= 0.5])
 
 
 def _run_beside_work(schedule: Schedule, chains: _Chains) -> Schedule:
@@ -188,12 +199,15 @@ def _work_between(schedule: Schedule, chains: _Chains, available: Floats) -> Flo
     is_queued[firsts] = False
 
     in_pass, in_step = _work_before(schedule, chains)
-    lead = pd.Series(in_pass + _PRIOR_WEIGHT * in_step + 1)
-    pace = (lead / lead.groupby(chains.kind[firsts]).transform("median")).to_numpy()[chains.chain]
+    pace = (in_pass + _PRIOR_WEIGHT * in_step + 1)[chains.chain]
     is_seen = ~is_queued & ~np.append(False, is_queued[:-1])
     bucket = np.arange(len(start)) - firsts[chains.chain]
     seen = pd.Series(np.where(is_seen, available / pace, np.nan))
-    usual = seen.groupby([chains.kind, bucket]).transform("median").fillna(0).to_numpy()
+    in_group, in_family = (
+        seen.groupby([like, bucket]).transform("median") for like in (chains.kind, chains.family)
+    )
+    # All of a group are queued behind a slow link or an absent rank.
+    usual = in_group.fillna(in_family).fillna(0).to_numpy()
 
     latest_known = np.maximum.accumulate(np.where(is_queued, 0, np.arange(len(start))))
     elapsed, expected = np.cumsum(available), np.cumsum(usual * pace)

@@ -41,6 +41,7 @@ def slow_ranks(workload: Workload) -> Iterator[Cause]:
     # Where hosts set the pace, it is partly an estimate, and they differ more than cards do.
     least = HEALTHY_SPREAD if workload.launch_factor is None else 2 * HEALTHY_SPREAD
     slow = _with_rest_of_host(workload, steadily_slow(fit, workload.peers, least) & ~is_intermittent)
+    slow |= workload.has_slow_host
     target = _at_peers_pace(workload, workload.present & slow[:, None])
     level = _level_in_steady_marker(workload)
     target[columns.WORK, level > 0] = (workload.time * np.exp(-level)[:, None])[columns.WORK, level > 0]
@@ -53,7 +54,8 @@ def slow_ranks(workload: Workload) -> Iterator[Cause]:
             usual = _at_peers_pace(workload, workload.present & in_marker[:, None])
             target[column, in_marker] = usual[column, in_marker]
     is_faster = target[columns.WORK].sum(axis=0) < workload.work
-    yield from _by_side(workload, workload.present & members_of(is_faster)[:, None], target)
+    culprits = members_of(is_faster) | workload.has_slow_host
+    yield from _by_side(workload, workload.present & culprits[:, None], target)
 
 
 def slow_steps(workload: Workload) -> Iterator[Cause]:

@@ -38,7 +38,9 @@ def heavy_stages(workload: Workload) -> Iterator[Cause]:
         # More layers would have stretched the host's time no more than the device's.
         target = workload.time.copy()
         target[columns.WORK] *= (others / means)[peers.label][:, None]
-        yield slow_cause(workload, "slow_host", hit, target, sides)
+        slow_host = slow_cause(workload, "slow_host", hit, target, sides)
+        yield slow_host
+        yield from heavy_stages(workload.after(slow_host.cure))
         return
     yield _cause(workload, hit, means, heavy)
 

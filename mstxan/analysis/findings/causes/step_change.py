@@ -21,8 +21,8 @@ from mstxan.text import Message, duration_text
 _FEWEST_ON_EACH_SIDE = 2
 """One slow step at the end is a stall, and one quick step at the start is no baseline."""
 _MOST_CORNERS = 48
-_LEAST_RISE = 2 * HEALTHY_SPREAD
-"""Cards drift by a few percent as they warm up, which the test would take for a significant trend."""
+_LEAST_DRIFT = 2 * HEALTHY_SPREAD
+"""Cards drift by a few percent as they warm up, so a gradual rise must be larger than a sudden one."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,10 @@ class _Ramp:
 
     since: int
     until: int
+
+    @property
+    def is_sudden(self) -> bool:
+        return self.until == self.since + 1
 
     def shape(self, steps: int) -> Floats:
         """From 0 to 1."""
@@ -56,7 +60,7 @@ def slower_from_some_step(workload: Workload) -> Iterator[Cause]:
     location = locate(workload, cure)
     is_in_transfer = _fit(_common(transfer), shape)[1] > rise / 2
     longest_call = int(workload.markers.add_up(calls.marker, calls.transfer).argmax())
-    form = "at_once" if ramp.until == ramp.since + 1 else "gradually"
+    form = "at_once" if ramp.is_sudden else "gradually"
     step = int(workload.judged.labels[ramp.since + 1])
     yield Cause(
         kind="step_change",
@@ -128,7 +132,8 @@ def _best_ramp(series: Floats) -> _Ramp | None:
     error = noise / (shape.std() * math.sqrt(steps))
     # Neighbouring ramps are nearly the same test, so there are about as many tests as corners.
     is_significant = rise > critical_score(len(corners), freedom) * error
-    return best if before > 0 and is_significant and rise > _LEAST_RISE * before else None
+    least = HEALTHY_SPREAD if best.is_sudden else _LEAST_DRIFT
+    return best if before > 0 and is_significant and rise > least * before else None
 
 
 def _sharpest_rise(series: Floats) -> _Ramp:

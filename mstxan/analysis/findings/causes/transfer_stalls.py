@@ -57,7 +57,7 @@ def stalled_transfers(workload: Workload) -> Iterator[Cause]:
         title=in_role(workload, Message(f"findings.stall.{form}.title", **values)),
         evidence=Message(f"findings.stall.{form}.evidence", **values),
         advice=Message(f"findings.stall.{form}.advice", **values),
-        chart=charts.slowest_by_step(workload, workload.add_up_calls(calls.exposed_transfer), "transfers"),
+        chart=charts.slowest_by_step(workload, workload.exposed_transfer, "transfers"),
     )
 
 

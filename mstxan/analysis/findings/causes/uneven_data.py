@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -105,21 +106,26 @@ def _is_significant(correlation: float, freedom: int) -> bool:
 
 
 def _two_passes(workload: Workload, pieces: list[Pieces]) -> list[tuple[Floats, Floats]]:
-    """The two heaviest columns, step against step and piece against piece; else the only one's halves."""
+    """Two large columns, step against step and piece against piece; else the only one's halves."""
     heaviest = pieces[0]
-    others = [
-        other for other in pieces[1:] if np.nansum(other.time) > _SECOND_PASS * np.nansum(workload.work)
-    ]
-    if others:
-        # Two markers of one pass share its noise.
-        root = _shares_by_root(workload, heaviest).argmax()
-        second = min(others, key=lambda other: round(_shares_by_root(workload, other)[root], 1))
-        counts = {1, min(heaviest.count, second.count)}
-        return [(heaviest.merged(count), second.merged(count)) for count in sorted(counts)]
+    large = [heaviest, *(other for other in pieces[1:] if _is_pass(workload, other))]
+    if len(large) > 1:
+        # Markers within one pass share its noise, so the pair that shares the least of a pass is taken.
+        shares = {column.column: _shares_by_root(workload, column) for column in large}
+        first, second = min(
+            combinations(large, 2),
+            key=lambda pair: round(np.minimum(*(shares[each.column] for each in pair)).sum(), 1),
+        )
+        counts = {1, min(first.count, second.count)}
+        return [(first.merged(count), second.merged(count)) for count in sorted(counts)]
     if heaviest.count > 1:
         halves = heaviest.merged(2)
         return [(halves[:, :, :1], halves[:, :, 1:])]
     return []
+
+
+def _is_pass(workload: Workload, pieces: Pieces) -> bool:
+    return bool(np.nansum(pieces.time) > _SECOND_PASS * np.nansum(workload.work))
 
 
 def _shares_by_root(workload: Workload, pieces: Pieces) -> Floats:
@@ -145,8 +151,8 @@ def _evened(workload: Workload, pieces: list[Pieces], noise_share: float) -> Edi
     targets = []
     for column in pieces:
         total = np.nansum(column.time, axis=2, keepdims=True)
-        is_pass = np.nansum(total) > _SECOND_PASS * np.nansum(workload.work)
-        if not is_pass and robust.correlation(_fluctuation(workload, total), data) < _FOLLOWS:
+        follows_data = robust.correlation(_fluctuation(workload, total), data) >= _FOLLOWS
+        if not (_is_pass(workload, column) or follows_data):
             continue
         profile = workload.peers.mean(robust.mean(column.time, axis=1))[:, None]
         target = profile * (column.time / profile) ** math.sqrt(noise_share)
