@@ -128,6 +128,9 @@ class LaneComparison:
         # Where the two methods differ, the ends decide only on a link whose calls mostly end together.
         block = _step_blocks(self._calls, self.own)[0]
         differs = count_by(block, (partner >= 0) & (partner != in_order), len(block)) > 0
+        # A receiver that is always late ends nearer to the next send, but cannot have that message yet.
+        is_impossible = (partner >= 0) & ~self._is_possible(partner, causal=True)
+        differs &= count_by(block, is_impossible, len(block)) == 0
         ends_decide = differs[block] & (paired >= _ENDS_TOGETHER_SHARE * possible)[self.link]
         by_order = may_be_buffered[self.link] & (in_order >= 0) & ~ends_decide
         partner = np.where(by_order, in_order, partner)

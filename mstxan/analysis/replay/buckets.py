@@ -107,7 +107,9 @@ def _overlaps(schedule: Schedule, chains: _Chains) -> Mask:
     table = pd.DataFrame(
         {"between": np.maximum.reduceat(done, firsts) - done[firsts], "in_pass": in_pass, "in_step": in_step}
     )
-    by_step = table.clip(lower=1).transform(np.log).groupby([chains.kind[firsts], calls.step[chains.call[firsts]]])
+    by_step = (
+        table.clip(lower=1).transform(np.log).groupby([chains.kind[firsts], calls.step[chains.call[firsts]]])
+    )
     spread = (by_step.max() - by_step.min()).groupby(level=0).median()
     overlaps = spread["between"] > WIDER_IF_OVERLAPPED * spread[["in_pass", "in_step"]].max(axis=1)
     # A hot expert or an absent rank hides the sign in its own group, so a family's groups vote.
