@@ -93,7 +93,7 @@ def _run_trials(form, jobs, options):
 
 def _analyze(trial, form, what_ifs, folder):
     source = folder / "captures"
-    trial.simulation.write(source, trial.format, fillers=trial.kernels)
+    trial.simulation.write(source, trial.format, fillers=trial.kernels, ranks=trial.ranks)
     if form == "saved":
         analysis = mstxan.analyze(source, jobs=1)
         source = folder / "saved"
@@ -135,6 +135,8 @@ def _shape(trial):
         "buckets": job.buckets,
         "batched sends": job.batched_sends and job.pp > 1,
         "experts": job.experts,
+        "a healthy rank absent": len(trial.ranks) < job.ranks,
+        "one call a step": trial.hides_absent_rank,
     }
     parts = [
         f"dp{job.dp} tp{job.tp} pp{job.pp}",

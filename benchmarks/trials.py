@@ -28,6 +28,7 @@ PLAIN_SIZE = 0.2
 _STANDARD_ERRORS = 5
 _HEALTHY_SHARE = 0.3
 _TWO_FAULTS_SHARE = 0.35
+_ABSENT_SHARE = 0.25
 _MOST_STAGE_PASSES = 800
 """Steps times stages times micro-batches, which is what a simulation's time grows with."""
 _SEEN_IN_TOTALS = ("slow_device", "slow_host", "dataloader_stall", "stage_imbalance", "data_imbalance")
@@ -44,6 +45,15 @@ class Trial:
     format: str
     what_ifs: list
     """Each a regex and a factor."""
+    ranks: list
+    """Those that are asked for a capture."""
+
+    @property
+    def hides_absent_rank(self):
+        """In a job that makes one call a step, nothing tells the wait for an absent rank from transfer."""
+        job = self.simulation.job
+        has_one_call = job.tp * job.pp == 1 and not job.experts and not job.buckets
+        return has_one_call and bool(job.uncaptured)
 
 
 def draw_kinds(form, seed):
@@ -80,14 +90,23 @@ def draw_trial(form, seed):
             break
     has_kernels = form == CALLS and not healthy.host_only and draw.random() < 0.3
     # Nothing says which markers an uncaptured rank spends its time in.
-    asks_what_if = form == CALLS and "late_peer" not in kinds
+    ranks = _draw_captured_ranks(healthy, seed) if form == CALLS and not kinds else range(healthy.ranks)
+    asks_what_if = form == CALLS and "late_peer" not in kinds and len(ranks) == healthy.ranks
     return Trial(
         simulation=simulation,
         causes=causes,
         kernels=500 if has_kernels else 0,
         format="trace" if draw.random() < 0.15 else "db",
         what_ifs=_draw_what_ifs(draw, healthy) if asks_what_if else [],
+        ranks=list(ranks),
     )
+
+
+def _draw_captured_ranks(job, seed):
+    """A healthy rank may lack its capture too, and must not be blamed for that."""
+    draw = random.Random(f"captured {seed}")
+    absent = draw.randrange(job.ranks) if draw.random() < _ABSENT_SHARE else None
+    return [rank for rank in range(job.ranks) if rank != absent]
 
 
 def stands_out(job, fault, form):

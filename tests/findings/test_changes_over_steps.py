@@ -85,6 +85,7 @@ def test_recorded_collections_need_no_guess(judge_simulated):
     ("pace", "how"),
     [
         (cells(1, 1.4, steps=slice(6, None)), "are slower"),
+        (cells(1, 1.1, steps=slice(6, None)), "are slower"),
         (1 + 0.1 * (np.arange(STEPS) - 5).clip(0), "gradually"),
     ],
 )

@@ -56,7 +56,9 @@ def test_a_healthy_absent_rank_is_not_blamed(judge_simulated):
 
 def test_a_groups_quickest_calls_bound_its_transfer(judge_simulated):
     job = Job(ranks=4, steps=6, buckets=4).with_fault("late_peer", 1)
-    assert found(judge_simulated(job)) == [("late_peer", [1])]
+    summary = judge_simulated(job)
+    assert found(summary) == [("late_peer", [1])]
+    assert "the cost may be higher" in summary["findings"][0]["evidence"]
 
 
 def three_calls(pace, transfers):
@@ -127,3 +129,26 @@ def test_without_sizes_only_a_large_difference_between_stages_counts(tmp_path, k
             database.execute("UPDATE STRING_IDS SET value = unsized(value)")
         database.close()
     assert found(analyzed(tmp_path)) == expected
+
+
+def test_buckets_queued_behind_an_absent_rank_make_no_slow_cards_elsewhere(judge_simulated):
+    summary = judge_simulated(Job(ranks=8, steps=6, tp=2, buckets=4).with_fault("late_peer", 2, 0.4))
+    assert found(summary) == [("late_peer", [2])]
+
+
+def test_a_hot_expert_does_not_hide_that_its_groups_buckets_overlap(judge_simulated):
+    job = Job(ranks=8, steps=6, tp=2, microbatches=2, buckets=4, noise=0.005)
+    assert found(judge_simulated(job.with_fault("load_imbalance", 4, 0.6))) == [("load_imbalance", [4])]
+
+
+def test_very_uneven_data_does_not_hide_that_buckets_overlap(judge_simulated):
+    summary = judge_simulated(Job(ranks=8, steps=8, buckets=4).with_fault("data_imbalance", size=0.6))
+    (finding,) = summary["findings"]
+    assert finding["cost_percent"] == pytest.approx(summary["truth"][0], abs=2)
+
+
+def test_a_late_receiver_gets_the_message_that_was_sent_for_it(judge_simulated):
+    job = Job(ranks=8, steps=8, pp=2, microbatches=4, experts=True, noise=0.002, clock_offset=0)
+    summary = judge_simulated(job.with_fault("dataloader_stall", 6, 0.14))
+    assert summary["replay_error_percent"] < 0.1
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(summary["truth"][0], abs=0.5)

@@ -165,3 +165,8 @@ def test_stages_may_differ_as_healthy_cards_do(judge_simulated):
     job = Job(ranks=2, steps=5, pp=2, microbatches=16, noise=0.001).with_fault("stage_imbalance", 1, 0.038)
     summary = judge_simulated(job)
     assert (found(summary), summary["truth"][0] > 1) == ([], True)
+
+
+def test_experts_in_both_passes_share_their_noise_but_no_data(judge_simulated):
+    job = Job(ranks=12, steps=12, microbatches=2, noise=0.08, experts=True, layers=2)
+    assert kinds(judge_simulated(job)) == []

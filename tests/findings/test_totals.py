@@ -103,3 +103,20 @@ def test_a_wait_for_another_stage_is_not_slow_work(tmp_path):
     job = replace(JOB, tp=2, pp=2, buckets=4, batched_sends=True)
     summary, _ = saved(job.with_fault("dataloader_stall", 5, 0.3), tmp_path)
     assert found(summary) == [("dataloader_stall", [5])]
+
+
+def test_saved_csvs_name_all_of_a_slow_host_once(tmp_path):
+    job = replace(JOB, steps=12, tp=2, microbatches=8, buckets=4, ranks_per_host=4, ranks=16)
+    job = replace(job, work=200e6, noise=0.008)
+    summary, _ = saved(job.with_fault("slow_host", 8, 0.33), tmp_path)
+    assert found(summary) == [("slow_host", [8, 9, 10, 11])]
+
+
+def test_saved_csvs_do_not_blame_the_rank_that_waits_for_a_slow_card(tmp_path):
+    job = replace(JOB, tp=2, pp=2, microbatches=4, buckets=4, experts=True, layers=0)
+    assert found(saved(job.with_fault("slow_device", 0, 0.67), tmp_path)[0]) == [("slow_device", [0])]
+
+
+def test_stages_that_meet_in_the_optimizer_are_not_uneven(judge_simulated):
+    job = replace(JOB, pp=4, microbatches=4, host_only=True, collectives="hidden", noise=0.002)
+    assert found(judge_simulated(job)) == []

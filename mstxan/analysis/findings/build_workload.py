@@ -8,7 +8,7 @@ import numpy as np
 
 from mstxan.analysis.findings import hints
 from mstxan.analysis.findings.columns import choose_columns
-from mstxan.analysis.findings.host_bound import with_launching
+from mstxan.analysis.findings.host_bound import with_hidden_launching, with_slow_hosts
 from mstxan.analysis.findings.peers import Peers, find_peers, partitions
 from mstxan.analysis.findings.rough import without_waiting
 from mstxan.analysis.findings.workload import Workload
@@ -57,7 +57,7 @@ def measured_workload(run: Run, judged: JudgedSteps, markers: MarkerNames, overr
         schedule = with_overlapped_buckets(schedule, markers, run.call_groups)
     schedule = with_barriers(schedule, partitions(run, judged, peers), overrides.work)
     workload = _workload(run, judged, peers, markers, schedule)
-    return workload if run.platform == "cpu" else with_launching(workload)
+    return workload if run.platform == "cpu" else with_hidden_launching(with_slow_hosts(workload))
 
 
 def rough_workload(
@@ -73,7 +73,7 @@ def rough_workload(
 
     column, marker = workload.columns.of_segment, schedule.segments.marker
     is_work = np.bincount(column, overrides.work[marker], len(workload.columns)) > 0
-    return replace(without_waiting(workload, is_work), why_rough=why)
+    return replace(with_slow_hosts(without_waiting(workload, is_work)), why_rough=why)
 
 
 def _workload(

@@ -18,6 +18,7 @@ WAIT = _words(
 )
 POINT_TO_POINT = _words("p2p", "send|recv|receive|发送|接收")
 EXPERTS = _words("moe", "expert|专家")
+PASS = _words("fwd|fw|bwd|bw", "forward|backward|backprop|前向|正向|反向|后向")
 WHOLE_PHASE = _words(
     "fwd|fw|bwd|bw|step|iter(ation)?|train|update|gen|log(ging|s)?|save|ckpt|gc|eval",
     "forward|backward|backprop|optimi[sz]|checkpoint|metric|前向|正向|反向|后向|优化|保存|日志",

@@ -11,6 +11,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from mstxan.analysis.findings import robust
 from mstxan.analysis.findings.host_or_device import AHEAD, layer_total
@@ -26,39 +27,52 @@ _FREQUENT = 4
 """With fewer calls than this in a span, little of its launching can hide under them."""
 
 
-def with_launching(workload: Workload) -> Workload:
-    """The workload with its slow hosts, and with the launching that its schedule does not show."""
-    has_kernels = not np.isnan(workload.schedule.segments.compute).all()
-    hidden = _hidden_with_kernels(workload) if has_kernels else _hidden_in_markers(workload)
-
-    outermost = workload.markers.outermost(workload.streamed & ~workload.markers.is_call)
-    host = layer_total(workload, "host", outermost)
-    work = _work_within(workload, outermost)
-    has_slow_host = _slow_hosts(workload, host, work, lag=layer_total(workload, "lag", outermost))
-    caught_up = host - work - workload.exposed_transfer
-    hidden[has_slow_host] = np.fmax(hidden, caught_up)[has_slow_host]
-
-    factor = 1 + np.nan_to_num(robust.ratio(hidden, workload.work)).clip(min=0)
-    matters = has_slow_host.any() or factor.max() > 1 + HEALTHY_SPREAD
-    return replace(workload, has_slow_host=has_slow_host, launch_factor=factor if matters else None)
-
-
-def _slow_hosts(workload: Workload, host: Floats, work: Floats, lag: Floats) -> Mask:
-    """By member: its host needs longer than its peers' devices do, while their hosts keep ahead.
+def with_slow_hosts(workload: Workload) -> Workload:
+    """Marks the members whose host needs longer than their peers' devices do, while those hosts keep ahead.
 
     Peers run the same code, so they show that a host need not wait for its device in these markers.
     """
-    peers = workload.peers
-    host, work, lag = (robust.median(values, axis=1) for values in (host, work, lag))
+    if workload.steps < FEWEST_STEPS:
+        return workload
+    peers, streamed = workload.peers, _outermost_streamed(workload)
+    host = robust.median(layer_total(workload, "host", streamed), axis=1)
+    work = robust.median(_work_within(workload, streamed), axis=1)
     usual_work = peers.quantile(work, HEALTHY_QUANTILE)
     peers_keep_ahead = peers.quantile(host, HEALTHY_QUANTILE) < AHEAD * usual_work
     falls_behind = peers_keep_ahead & (host > usual_work) & (host > AHEAD * work)
-    # A host also takes long behind a full queue, but then its spans wait long for the device.
-    is_starved = lag < peers.quantile(lag, 1 - HEALTHY_QUANTILE) / 2
+
+    # A host also takes long behind a full queue. Then its device has spans waiting, and finishes after it.
+    lag = robust.median(layer_total(workload, "lag", streamed), axis=1)
+    has_no_queue = lag < peers.quantile(lag, 1 - HEALTHY_QUANTILE) / 2
+    sets_the_pace = (work > usual_work * (1 + 2 * HEALTHY_SPREAD)) & (host > work * (1 - HEALTHY_SPREAD))
+    is_starved = falls_behind & (has_no_queue | sets_the_pace)
+
     # Ranks share their machine's CPUs, so one starved device speaks for those that wait for other reasons.
-    shows_it = np.bincount(workload.hosts, falls_behind & is_starved) > 0
-    slow: Mask = falls_behind & shows_it[workload.hosts] & (workload.steps >= FEWEST_STEPS)
-    return slow
+    machine = pd.factorize(workload.judged.members["host"])[0]
+    return replace(workload, has_slow_host=falls_behind & np.isin(machine, machine[is_starved]))
+
+
+def with_hidden_launching(workload: Workload) -> Workload:
+    """Sets the launch factor, where enough launching hides under calls to matter."""
+    has_kernels = not np.isnan(workload.schedule.segments.compute).all()
+    hidden = _hidden_with_kernels(workload) if has_kernels else _hidden_in_markers(workload)
+    slow = workload.has_slow_host
+    if slow.any():
+        hidden[slow] = np.fmax(hidden, _caught_up(workload))[slow]
+    factor = 1 + np.nan_to_num(robust.ratio(hidden, workload.work)).clip(min=0)
+    matters = slow.any() or factor.max() > 1 + HEALTHY_SPREAD
+    return replace(workload, launch_factor=factor) if matters else workload
+
+
+def _caught_up(workload: Workload) -> Floats:
+    """How much of a slow host's launching was done while its device waited for others."""
+    streamed = _outermost_streamed(workload)
+    shown = _work_within(workload, streamed) + workload.exposed_transfer
+    return layer_total(workload, "host", streamed) - shown
+
+
+def _outermost_streamed(workload: Workload) -> Mask:
+    return workload.markers.outermost(workload.streamed & ~workload.markers.is_call)
 
 
 def _work_within(workload: Workload, markers: Mask) -> Floats:

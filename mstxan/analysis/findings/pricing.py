@@ -49,55 +49,68 @@ def find_causes(workload: Workload) -> tuple[list[Cause], Schedule]:
 def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
     """A cause costs what its cure saves once all other causes are cured. Otherwise one would hide another."""
     schedule = workload.schedule
-    causes, cured = find_causes(workload)
-    cures = [cause.cure for cause in causes]
-    call_bytes = workload.call_bytes
-    is_pipeline = _is_pipeline(workload)
-    all_cures = [*cures, *_absent_on_time(workload, causes)]
+    causes, cured_schedule = find_causes(workload)
+    absent_on_time = _absent_on_time(workload, causes)
+    cures = [*(cause.cure for cause in causes), *absent_on_time]
+    all_cures_but = [[cure for cure in cures if cure is not cause.cure] for cause in causes]
+    even = _even(workload, causes)
+    even_pipeline = _even_pipeline(workload, causes, cured_schedule, even)
+    changes = [[what_if(schedule, workload.markers, chosen, factor)] for chosen, factor in what_ifs]
+    busy_time = _busy_time(workload, cured_schedule)
+    del cured_schedule  # Replay needs the memory.
 
-    scenarios: dict[object, list[Edit]] = {"unedited": [], "cured": all_cures}
-    # An absent rank has no markers to even out, so in an even job it comes on time.
-    on_time = [cause.cure for cause in causes if cause.kind == "late_peer"]
-    evened = reduce(edited, on_time, schedule)
-    scenarios["even"] = [*on_time, even_job(evened, call_bytes, workload.launch_factor)]
-    if is_pipeline:
-        scenarios["even pipeline"] = (
-            [*cures, even_job(cured, call_bytes, workload.launch_factor)] if cures else scenarios["even"]
-        )
-    for number, left_out in enumerate(cures):
-        scenarios["only cause", number] = [cure for cure in all_cures if cure is not left_out]
-    for number, (chosen, factor) in enumerate(what_ifs):
-        scenarios["what if", number] = [what_if(schedule, workload.markers, chosen, factor)]
-    busy_time = _busy_time(workload, cured)
-    del cured, evened, call_bytes  # Replay needs the memory.
+    scenarios = [[], cures, even, even_pipeline or [], *all_cures_but, *changes]
+    replayed = replay(schedule, scenarios, workload.judged.relative_weights)
 
-    replayed = replay(schedule, list(scenarios.values()), workload.judged.relative_weights)
+    def step_time(edits: list[Edit]) -> float:
+        return replayed.time_with(edits) / workload.steps
 
-    step = {name: time / workload.steps for name, time in zip(scenarios, replayed.scenarios, strict=True)}
-    if workload.launch_factor is not None:
-        for number in range(len(causes)):
-            name = "only cause", number
-            step[name] = max(step[name], min(_longest_launching(workload, scenarios[name]), step["unedited"]))
-        step["cured"] = max(step["cured"], min(_longest_launching(workload, all_cures), step["unedited"]))
-    costs = [step["only cause", number] - step["cured"] for number in range(len(causes))]
+    unedited = step_time([])
+
+    def step_time_with_launching(edits: list[Edit]) -> float:
+        """Replay knows only the devices' work. No step is shorter than a host needs to launch it."""
+        return max(step_time(edits), min(_longest_launching(workload, edits), unedited))
+
+    cured = step_time_with_launching(cures)
+    added = [step_time_with_launching(edits) - cured for edits in all_cures_but]
+    if absent_on_time:
+        # The step is no shorter than the causes explain, whatever the absent ranks were waited for.
+        cured = max(cured, unedited - sum(added))
+    costs = [(cause, time / _share_seen(workload, cause)) for cause, time in zip(causes, added, strict=True)]
     return Priced(
         workload=workload,
         replayed=replayed,
-        step_time=step["unedited"],
-        costs=[
-            (cause, cost / _share_seen(workload, cause)) for cause, cost in zip(causes, costs, strict=True)
-        ],
-        # The step is no shorter than the causes explain, whatever the absent ranks were waited for.
-        cured_step_time=max(step["cured"], step["unedited"] - sum(costs))
-        if len(all_cures) > len(cures)
-        else step["cured"],
-        unevenness=max(step["unedited"] - step["even"], 0),
-        bubble=max(step["even pipeline"] - busy_time, 0) if is_pipeline else None,
-        what_if_savings=[step["unedited"] - step["what if", number] for number in range(len(what_ifs))],
+        step_time=unedited,
+        costs=costs,
+        cured_step_time=cured,
+        unevenness=max(unedited - step_time(even), 0),
+        bubble=max(step_time(even_pipeline) - busy_time, 0) if even_pipeline else None,
+        what_if_savings=[unedited - step_time(edits) for edits in changes],
     )
 
 
+def _even(workload: Workload, causes: list[Cause]) -> list[Edit]:
+    """The edits that give an even job. An absent rank has no markers to even out, so it comes on time."""
+    on_time = [cause.cure for cause in causes if cause.kind == "late_peer"]
+    schedule = reduce(edited, on_time, workload.schedule)
+    return [*on_time, even_job(schedule, workload.call_bytes, workload.launch_factor)]
+
+
+def _even_pipeline(
+    workload: Workload, causes: list[Cause], cured: Schedule, even: list[Edit]
+) -> list[Edit] | None:
+    """The edits that leave a pipeline nothing but its bubble; None if the job is no pipeline."""
+    if not _is_pipeline(workload):
+        return None
+    if not causes:
+        return even
+    return [*(cause.cure for cause in causes), even_job(cured, workload.call_bytes, workload.launch_factor)]
+
+
 def _longest_launching(workload: Workload, edits: list[Edit]) -> float:
+    """The mean step of the busiest rank, with the launching that hid under its calls; 0 if none did."""
+    if workload.launch_factor is None:
+        return 0.0
     workload = reduce(Workload.after, edits, workload)
     busy = (workload.own_time + workload.exposed_transfer) * workload.judged.relative_weights
     return float(robust.largest(robust.mean(busy, axis=1)))

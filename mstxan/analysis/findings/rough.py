@@ -8,7 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
-from mstxan.analysis.findings import columns, robust
+from mstxan.analysis.findings import columns, hints, robust
 from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.buckets import WIDER_IF_OVERLAPPED
@@ -35,7 +35,7 @@ def without_waiting(workload: Workload, is_work: Mask) -> Workload:
         return workload
     overlapped = [column for column in _beside_calls(workload, pool) if not is_work[column]]
     mixed: list[int] = []
-    for find_waits in (_against_the_passes, _cancelling, _restless):
+    for find_waits in (_against_the_passes, _cancelling, _swinging, _between_stages):
         left = [column for column in pool if column not in overlapped + mixed]
         mixed += [column for column in find_waits(workload, left) if not is_work[column]]
     guessed = overlapped + mixed
@@ -122,7 +122,7 @@ def _wait_score(workload: Workload, column: int) -> float:
     return float(np.log(swing + 1) - np.clip(skew, -1, 1))
 
 
-def _restless(workload: Workload, pool: list[int]) -> list[int]:
+def _swinging(workload: Workload, pool: list[int]) -> list[int]:
     """Waits for other stages or for a small group, which cancel nothing among peers."""
     logs = {column: robust.log(workload.time[column]) for column in pool}
     swing = {
@@ -133,3 +133,17 @@ def _restless(workload: Workload, pool: list[int]) -> list[int]:
     # An optimizer is steady even when the data is uneven, so only large markers set the standard.
     steadiest = min(swing[column] for column in pool if time[column] >= _LARGE * max(time.values()))
     return [column for column in pool if swing[column] > _WIDER * steadiest > 0]
+
+
+def _between_stages(workload: Workload, pool: list[int]) -> list[int]:
+    """More layers lengthen both passes. Where most work is even, what else differs is a wait for a stage."""
+    by_stage = {column: workload.peers.by_group(workload.time[column], robust.mean) for column in pool}
+    uneven = [
+        column for column, time in by_stage.items() if time.max() > time.min() * (1 + 2 * HEALTHY_SPREAD)
+    ]
+    even_work = sum(by_stage[column].min() for column in pool if column not in uneven)
+    if even_work < sum(time.min() for time in by_stage.values()) / 2:
+        return []
+    # A marker that some stage lacks, such as the loss, is that stage's own work.
+    everywhere = [column for column in uneven if by_stage[column].min() > 0 and column > columns.POOLED]
+    return [column for column in everywhere if not hints.PASS.search(workload.columns.names[column])]

@@ -28,16 +28,14 @@ def late_peer(workload: Workload) -> Iterator[Cause]:
     exposed = np.minimum(wait, calls.blocked) * (calls.operation < Operation.SEND)
     waited = workload.add_up_calls(exposed)
 
-    # Some healthy rank always comes last, by up to the cards' spread and their noise.
-    absent = len(absent_ranks(workload.run))
-    usual_lead = HEALTHY_SPREAD + critical_score(absent) * workload.fit.noise
-    is_held = robust.mean(waited, axis=1) > usual_lead * workload.typical_work
+    is_held = robust.mean(waited, axis=1) > _healthy_lead(workload) * workload.typical_work
     if not is_held.any():
         return
     hit = is_held[:, None] & (waited > 0)
     ranks, is_certain = _late_ranks(workload, exposed * is_held[calls.member])
     if not ranks:
         return
+    is_estimated = exposed[np.isnan(workload.measured_transfer)].sum() > exposed.sum() / 2
     form = "known" if is_certain else "candidates"
     yield Cause(
         kind="late_peer",
@@ -51,10 +49,17 @@ def late_peer(workload: Workload) -> Iterator[Cause]:
             waiting=which_ranks(workload, is_held),
             time=duration_text(waited[hit].mean()),
             steps=which_steps(workload, hit),
+            caveat=Message("findings.late_peer.estimated") if is_estimated else "",
         ),
         advice=Message("findings.late_peer.advice", ranks=ranks_text(list(ranks))),
         chart=charts.by_rank(workload, waited, hit, "absent"),
     )
+
+
+def _healthy_lead(workload: Workload) -> float:
+    """Some healthy rank always comes last, by up to the cards' spread and their noise."""
+    absent = len(absent_ranks(workload.run))
+    return HEALTHY_SPREAD + critical_score(absent) * workload.fit.noise
 
 
 def _late_ranks(workload: Workload, exposed: Floats) -> tuple[tuple[int, ...], bool]:

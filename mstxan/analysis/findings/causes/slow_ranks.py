@@ -46,10 +46,12 @@ def slow_ranks(workload: Workload) -> Iterator[Cause]:
     level = _level_in_steady_marker(workload)
     target[columns.WORK, level > 0] = (workload.time * np.exp(-level)[:, None])[columns.WORK, level > 0]
     slow |= level > 0
+    # Where a member's work as a whole is short, a long marker only holds time that belongs to another.
+    may_be_slow = ~slow & ~is_intermittent & (fit.level > -HEALTHY_SPREAD)
     for column in workload.sizeable_columns[:_MOST_EXAMINED]:
         # The offset keeps a marker that the peers lack comparable.
         fit = fit_peers(workload.time[column] + LEAST_COST * workload.typical_work, workload.peers)
-        in_marker = steadily_slow(fit, workload.peers, least=PLAIN_EXCESS) & ~slow & ~is_intermittent
+        in_marker = steadily_slow(fit, workload.peers, least=PLAIN_EXCESS) & may_be_slow
         if in_marker.any():
             usual = _at_peers_pace(workload, workload.present & in_marker[:, None])
             target[column, in_marker] = usual[column, in_marker]
@@ -60,7 +62,8 @@ def slow_ranks(workload: Workload) -> Iterator[Cause]:
 
 def slow_steps(workload: Workload) -> Iterator[Cause]:
     """Steps in which all of a member's work is long: a card that throttles, long batches, or a stall."""
-    hit = _slow_steps(workload)
+    # A slow host's device work is short in the steps in which it could catch up.
+    hit = _slow_steps(workload) & ~workload.has_slow_host[:, None]
     if not hit.any():
         return
     habitual = hit & (hit.sum(axis=1) >= FEWEST_STEPS)[:, None]
@@ -129,13 +132,14 @@ def _at_peers_pace(workload: Workload, hit: Mask) -> Floats:
 
 
 def _usual(workload: Workload, hit: Mask, time: Floats) -> Floats:
-    """Each slow member keeps its own ups and downs."""
+    """Each slow member keeps its own ups and downs, unless they came from its host."""
     healthy = workload.peers.mean(np.where(members_of(hit)[:, None], np.nan, time))
     healthy = np.where(
         np.isnan(healthy), robust.median(np.where(hit, np.nan, time), axis=1)[:, None], healthy
     )
     factor = robust.ratio(np.nansum(healthy * hit, axis=1), np.nansum(time * hit, axis=1))
-    return np.where(hit, time * np.nan_to_num(factor, nan=1)[:, None], time)
+    scaled = time * np.nan_to_num(factor, nan=1)[:, None]
+    return np.where(hit, np.where(workload.has_slow_host[:, None], healthy, scaled), time)
 
 
 def _by_side(workload: Workload, hit: Mask, target: Floats) -> Iterator[Cause]:

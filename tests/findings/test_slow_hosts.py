@@ -1,0 +1,48 @@
+"""A slow host catches up whenever its device waits, so another cause can hide it."""
+
+from dataclasses import replace
+
+import pytest
+
+from mstxan.simulate import Fault, Job
+from tests.findings.lockstep import found
+
+JOB = Job(ranks=8, ranks_per_host=2, steps=6, tp=2, microbatches=4, noise=0.005)
+
+
+def costs(summary):
+    return {finding["kind"]: finding["cost_percent"] for finding in summary["findings"]}
+
+
+def test_it_is_priced_by_its_launching_although_pauses_let_it_catch_up(judge_simulated):
+    summary = judge_simulated(JOB.with_fault("slow_host", 4, 0.25).with_fault("gc_pause", size=0.25))
+    assert ("slow_host", [4, 5]) in found(summary)
+    assert costs(summary)["slow_host"] == pytest.approx(summary["truth"][0], abs=1.5)
+
+
+@pytest.mark.parametrize("kernels", [0, 200])
+def test_its_rank_that_waits_for_a_slow_group_is_named_too(judge_simulated, kernels):
+    job = (
+        replace(JOB, microbatches=16).with_fault("slow_host", 4, 0.45).with_fault("slow_collective", 1, 0.35)
+    )
+    summary = judge_simulated(job, kernels)
+    assert sorted(found(summary)) == [("slow_collective", [1, 3, 5, 7]), ("slow_host", [4, 5])]
+
+
+def test_it_does_not_hide_a_hot_expert(judge_simulated):
+    faults = (Fault("slow_host", (6, 7), 0.35), Fault("load_imbalance", (), 0.12))
+    summary = judge_simulated(replace(JOB, microbatches=8, experts=True, faults=faults))
+    expected = dict(zip(("slow_host", "load_imbalance"), summary["truth"], strict=True))
+    assert costs(summary) == pytest.approx(expected, abs=2)
+    assert ("slow_host", [6, 7]) in found(summary)
+
+
+def test_one_that_is_a_whole_stage_does_not_hide_a_heavy_stage(judge_simulated):
+    job = replace(JOB, tp=1, pp=4, microbatches=8)
+    summary = judge_simulated(job.with_fault("slow_host", 4, 0.6).with_fault("stage_imbalance", 6, 0.15))
+    assert found(summary) == [("slow_host", [4, 5]), ("stage_imbalance", [6, 7])]
+
+
+def test_a_long_pause_in_every_step_is_no_slow_host(judge_simulated):
+    faults = (Fault("gc_pause", (0,), 0.8), Fault("slow_host", (4, 5), 0.3))
+    assert found(judge_simulated(replace(JOB, faults=faults))) == [("gc_pause", [0]), ("slow_host", [4, 5])]
