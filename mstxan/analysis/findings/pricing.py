@@ -61,9 +61,10 @@ def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
 
     scenarios = [[], cures, even, even_pipeline or [], *all_cures_but, *changes]
     replayed = replay(schedule, scenarios, workload.judged.relative_weights)
+    total_time = dict(zip(map(tuple, scenarios), replayed.scenarios, strict=True))
 
     def step_time(edits: list[Edit]) -> float:
-        return replayed.time_with(edits) / workload.steps
+        return total_time[tuple(edits)] / workload.steps
 
     unedited = step_time([])
 

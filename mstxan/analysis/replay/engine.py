@@ -39,22 +39,20 @@ def replay(
 ) -> Replayed:
     """How long the steps take as they were, and with each list of edits. `weights` are by step."""
     # Scenarios often coincide, as when there is nothing to cure. The unedited one comes first.
-    keys = [tuple(map(id, edits)) for edits in scenarios]
-    distinct: dict[tuple[int, ...], Sequence[Edit]] = {(): (), **dict(zip(keys, scenarios, strict=True))}
-    scenarios = list(distinct.values())
+    distinct = list(dict.fromkeys([(), *map(tuple, scenarios)]))
     job = _separate_jobs(schedule)
     window_weights = np.empty(schedule.window[-1] + 1)
     window_weights[schedule.window] = weights
     measured = 0.0
-    totals = np.zeros(len(scenarios))
+    totals = np.zeros(len(distinct))
     paths = []
     for windows in _batches(schedule):
         graph = Graph(schedule, windows)
         clock = _JobClock(graph.lines, job, window_weights)
         measured += clock.elapsed(graph.lines.closes[:, None])[0]
         at_once = max(_DURATIONS_AT_ONCE // graph.edges, 1)
-        for first in range(0, len(scenarios), at_once):
-            times = graph.run(scenarios[first : first + at_once])
+        for first in range(0, len(distinct), at_once):
+            times = graph.run(distinct[first : first + at_once])
             closes = graph.closing_times(times)
             totals[first : first + at_once] += clock.elapsed(closes)
             if first == 0:
@@ -63,7 +61,7 @@ def replay(
         del graph  # Or it would still be in memory while the next is built.
     segments, calls = (np.sort(np.concatenate(rows)) for rows in zip(*paths, strict=True))
     total = dict(zip(distinct, totals.tolist(), strict=True))
-    return Replayed(measured, total[()], [total[key] for key in keys], segments, calls)
+    return Replayed(measured, total[()], [total[tuple(edits)] for edits in scenarios], segments, calls)
 
 
 def replayed_moments(schedule: Schedule, edits: Sequence[Edit], windows: range) -> tuple[Ints, Ints, Ints]:

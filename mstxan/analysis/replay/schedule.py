@@ -103,7 +103,7 @@ class Schedule:
         return self.segments.member.astype(np.int64) * self.steps + self.segments.step
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Edit:
     """A change to a schedule's durations. Every question put to replay is a list of these."""
 
