@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
 from mstxan.breakdown.track import Track
+from mstxan.model import name_hints
 from mstxan.model.breakdown import Basis
 from mstxan.model.events import Events, Kernels, Kind, Recording
 from mstxan.model.intervals import first_known, lookup
-from mstxan.model.table import MISSING, Ints, Mask, Table
+from mstxan.model.table import MISSING, Ints, Mask, Table, renumbered
 from mstxan.spans.communication_calls import Calls
 from mstxan.spans.span_table import Origin, Spans, per_text
 from mstxan.spans.steps import Steps
@@ -121,7 +121,7 @@ class Evidence:
         """By span: whether its name matches, or its message did before it was renamed."""
         texts = self.recording.strings.texts
         codes, rows = self._names
-        matches_name = _matcher(pattern)
+        matches_name = name_hints.matcher(pattern)
         matches = np.array([matches_name(texts[code]) for code in codes], bool)
         found: Mask = matches[rows[0]] | matches[rows[1]]
         return found
@@ -183,8 +183,8 @@ class Evidence:
     def _names(self) -> tuple[list[int], Ints]:
         """The distinct names and messages of markers, and where each span's two are among them."""
         both = np.stack([self.spans.name, np.where(self.is_marker, self.spans.message, self.spans.name)])
-        is_used = np.bincount(both.ravel()) > 0
-        return np.flatnonzero(is_used).tolist(), (is_used.cumsum() - 1)[both]
+        codes, places = renumbered(both.ravel())
+        return codes.tolist(), places.reshape(both.shape)
 
     def _main_thread(self) -> int:
         """The thread of the steps, unless the markers are all elsewhere, as in a Ray actor."""
@@ -197,12 +197,6 @@ class Evidence:
         threads, thread = np.unique(spans.thread[on_host], return_inverse=True)
         time = np.bincount(thread, (spans.end - spans.start)[on_host])
         return int(threads[time.argmax()])
-
-
-@cache
-def _matcher(pattern: re.Pattern[str]) -> Callable[[str], bool]:
-    """It remembers its answers, as every rank has the same names."""
-    return lru_cache(maxsize=16_384)(lambda name: bool(pattern.search(name)))
 
 
 def _is_operator(name: str) -> bool:

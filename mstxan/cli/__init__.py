@@ -69,6 +69,8 @@ def main() -> None:
     # Importing pandas makes many objects and no garbage, so collecting at start and at exit is wasted.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
+    # While one thread imports or builds the report, another needs the GIL only briefly, but often.
+    sys.setswitchinterval(0.001)
 
     stdout = process.guard_stream("stdout")
     process.guard_stream("stderr")

@@ -138,7 +138,8 @@ def _leaves_backward_unmarked(reading: Reading) -> bool:
         return False
     texts = reading.recording.strings.texts
     messages = np.flatnonzero(np.bincount(reading.assembly.spans.message))
-    return not any(name_hints.BACKWARD.search(texts[code]) for code in messages.tolist())
+    is_backward = name_hints.matcher(name_hints.BACKWARD)
+    return not any(is_backward(texts[code]) for code in messages.tolist())
 
 
 def _explain_emptiness(outcome: Outcome, side: SideFiles, request: Request, readings: list[Reading]) -> None:

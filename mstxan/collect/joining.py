@@ -132,7 +132,8 @@ class _Markers:
 
     def number(self, role: str, nodes: tuple[Node, ...]) -> Ints:
         """Each node's row in the run's tree. Most ranks have the same tree."""
-        if (role, nodes) not in self._trees:
+        known = self._trees.get((role, nodes))
+        if known is None:
             numbers: list[int] = []
             for name, parent, domain, listed in nodes:
                 row = (
@@ -143,8 +144,8 @@ class _Markers:
                     listed,
                 )
                 numbers.append(self.rows.setdefault(row, len(self.rows)))
-            self._trees[role, nodes] = np.array(numbers, np.int64)
-        return self._trees[role, nodes]
+            known = self._trees[role, nodes] = np.array(numbers, np.int64)
+        return known
 
     def table(self) -> pd.DataFrame:
         return pd.DataFrame(list(self.rows), columns=["name", "parent", "domain", "role", "listed"])

@@ -12,7 +12,7 @@ from mstxan.breakdown.sums import break_down
 from mstxan.collect.outcome import Outcome, Part, Request
 from mstxan.model.events import Kernels, Kind, Recording
 from mstxan.model.intervals import distinct_values, lookup, pick
-from mstxan.model.table import MISSING, Ints
+from mstxan.model.table import MISSING, Ints, renumbered
 from mstxan.read.side_files import SideFiles
 from mstxan.spans.assemble import Assembly
 from mstxan.spans.communication_calls import find_calls
@@ -41,9 +41,10 @@ def add_parts(
     steps = assembly.steps
     if assembly.numbering is Numbering.NONE:
         steps = Steps.of(number=[MISSING], start=[outcome.extent[0]], end=[outcome.extent[1]])
-    groups, group = np.unique(np.append(listed.group, MISSING), return_inverse=True)
-    group = group[:-1] - 1
-    outcome.groups = [recording.strings.texts[code] for code in groups[1:]]
+    has_group = listed.group != MISSING
+    group = np.full(len(listed), MISSING)
+    groups, group[has_group] = renumbered(listed.group[has_group])
+    outcome.groups = [recording.strings.texts[code] for code in groups]
     if request.keep_spans:
         outcome.messages = recording.strings.texts
     collections = recording.events.take(recording.events.kind == Kind.GC)

@@ -77,11 +77,13 @@ def element_size(data_type: str) -> int:
     return int(bits[1]) // 8 if bits else MISSING
 
 
+@lru_cache(maxsize=16_384)
 def profiler_step(name: str) -> int:
     """The N of `ProfilerStep#N`, or MISSING."""
     return _number_after(_PROFILER_STEP, name)
 
 
+@lru_cache(maxsize=16_384)
 def plugin_step(name: str) -> int:
     """The N of `step N`, which dynamic profiling writes, or MISSING."""
     return _number_after(_PLUGIN_STEP, name)

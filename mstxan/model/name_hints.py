@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from functools import cache, lru_cache
 
 INPUT = re.compile(
     r"(?<!meta)data.?(load|iter|fetch|prep|read|wait|pipeline|time)"
@@ -32,3 +34,9 @@ WAITS = re.compile(
     re.IGNORECASE,
 )
 """Issues communication or waits for it, and so is no evidence of work beside a collective."""
+
+
+@cache
+def matcher(pattern: re.Pattern[str]) -> Callable[[str], bool]:
+    """Whether a name matches. It remembers its answers, as every rank has the same names."""
+    return lru_cache(maxsize=16_384)(lambda name: bool(pattern.search(name)))

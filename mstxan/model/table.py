@@ -72,6 +72,12 @@ class Strings:
         return np.fromiter(map(self.code, texts), np.int64, len(texts))
 
 
+def renumbered(codes: Ints) -> tuple[Ints, Ints]:
+    """The distinct codes in order, and each row's place among them. Codes are small, so none is sorted."""
+    is_used = np.bincount(codes) > 0
+    return is_used.nonzero()[0], (is_used.cumsum() - 1)[codes]
+
+
 def encodable(text: str) -> str:
     """The text with undecodable bytes spelled out, as surrogates cannot be written to any file."""
     if text.isascii():

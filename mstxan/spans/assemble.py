@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -114,6 +115,7 @@ def _needs_stand_ins(options: SpanOptions, has_own_markers: bool) -> bool:
     return not has_own_markers if options.spans_from == "auto" else options.spans_from != "markers"
 
 
+@lru_cache(maxsize=16_384)
 def _is_built_in(message: str) -> bool:
     return message in _BUILT_IN_NAMES or message.startswith("Hccl") or parse_message(message).is_collective
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mstxan.model.messages import Meaning, collective_name, parse_message
 from mstxan.model.run import COMMUNICATION
-from mstxan.model.table import MISSING, Strings
+from mstxan.model.table import MISSING, Strings, renumbered
 from mstxan.spans.span_table import SpanOptions, Spans
 
 
@@ -22,7 +22,7 @@ class Namer:
     def name_markers(self, spans: Spans) -> Spans:
         """The spans with the name, domain, group and elements that their messages give."""
         strings = self._strings
-        messages, message_of_span = np.unique(spans.message, return_inverse=True)
+        messages, message_of_span = renumbered(spans.message)
         meanings = [parse_message(strings.texts[code]) for code in messages.tolist()]
         names = strings.codes([self._name(meaning) for meaning in meanings])
         groups = np.array([self._group_code(meaning) for meaning in meanings], np.int64)

@@ -121,12 +121,8 @@ def _rows_by_depth(parents: Ints, starts: Ints) -> list[Ints]:
     return np.split(order, depth_ends[:-1])
 
 
-class _Label(NamedTuple):
-    """What tells a node from its siblings."""
-
-    name: str
-    domain: str
-    listed: bool
+_Label = tuple[str, str, bool]
+"""What tells a node from its siblings: its name, its domain and whether it is listed."""
 
 
 def _tree_of(strings: Strings, spans: Spans, parents: Ints, is_listed: Mask, by_path: bool) -> Tree:
@@ -138,10 +134,10 @@ def _tree_of(strings: Strings, spans: Spans, parents: Ints, is_listed: Mask, by_
         parent_nodes = pick(node_of_span, parents[rows])
         row_keys = parent_nodes * len(labels) + label_of_span[rows]
         keys, first_rows, key_of_row = np.unique(row_keys, return_index=True, return_inverse=True)
+        by_first_start = first_rows.argsort()
+        new_children = (divmod(key, len(labels)) for key in keys[by_first_start].tolist())
         node_of_key = np.empty_like(keys)
-        for index in np.argsort(first_rows).tolist():
-            parent, label = divmod(int(keys[index]), len(labels))
-            node_of_key[index] = builder.child(parent, labels[label])
+        node_of_key[by_first_start] = [builder.child(parent, labels[label]) for parent, label in new_children]
         node_of_span[rows] = node_of_key[key_of_row]
     is_repeat = np.array(builder.is_repeat, bool)
     return Tree(tuple(builder.nodes), node_of_span, is_repeat[node_of_span])
@@ -151,12 +147,9 @@ def _labels(strings: Strings, spans: Spans, is_listed: Mask) -> tuple[list[_Labe
     """The distinct labels, and each span's. A label is listed if any of its spans is."""
     text_count = len(strings.texts)
     keys, label_of_span = np.unique(spans.name * text_count + spans.domain, return_inverse=True)
-    listed_spans = np.bincount(label_of_span[is_listed], minlength=len(keys))
-    labels = []
-    for key, listed_count in zip(keys.tolist(), listed_spans.tolist(), strict=True):
-        name, domain = divmod(key, text_count)
-        labels.append(_Label(strings.texts[name], strings.texts[domain], listed_count > 0))
-    return labels, label_of_span
+    has_listed_span = np.bincount(label_of_span[is_listed], minlength=len(keys)) > 0
+    names, domains = (map(strings.texts.__getitem__, codes.tolist()) for codes in np.divmod(keys, text_count))
+    return list(zip(names, domains, has_listed_span.tolist(), strict=True)), label_of_span
 
 
 class _TreeBuilder:
@@ -173,27 +166,27 @@ class _TreeBuilder:
         # A repeat has no children of its own, or recursion would deepen the tree at every call.
         if parent != MISSING and self.is_repeat[parent]:
             parent = self.nodes[parent].parent
-        name = self._path(parent, label) if self._by_path else label.name
-        node = Node(name, parent, label.domain, label.listed)
-        if node not in self._numbers:
+        name, domain, listed = label
+        node = Node(self._path(parent, name, domain) if self._by_path else name, parent, domain, listed)
+        number = self._numbers.setdefault(node, len(self.nodes))
+        if number == len(self.nodes):
             self._add(node)
-        return self._numbers[node]
+        return number
 
-    def _path(self, parent: int, label: _Label) -> str:
+    def _path(self, parent: int, name: str, domain: str) -> str:
         # Each domain is a stack of its own, so a path never leads through another domain.
         for outer in self._upwards_from(parent):
-            if outer.listed and outer.domain == label.domain:
-                return f"{outer.name}::{label.name}"
-        return label.name
+            if outer.listed and outer.domain == domain:
+                return f"{outer.name}::{name}"
+        return name
 
     def _add(self, node: Node) -> None:
         depth = 1 if node.parent == MISSING else self._depths[node.parent] + 1
         if depth > MAX_MARKER_DEPTH:
             raise MstxanError(Message("spans.too_deep", limit=MAX_MARKER_DEPTH))
-        outer_names = (outer.name for outer in self._upwards_from(node.parent))
         # Most names are new, and the set spares those the walk up the tree.
-        self.is_repeat.append(node.name in self._names and node.name in outer_names)
-        self._numbers[node] = len(self.nodes)
+        is_known = node.name in self._names
+        self.is_repeat.append(is_known and any(n.name == node.name for n in self._upwards_from(node.parent)))
         self.nodes.append(node)
         self._depths.append(depth)
         self._names.add(node.name)

@@ -9,15 +9,15 @@ import numpy as np
 
 from mstxan.errors import MstxanError
 from mstxan.model.events import Events, Kind, Tasks
-from mstxan.model.intervals import lookup
+from mstxan.model.intervals import is_among, lookup
 from mstxan.model.table import MISSING, Ints, Mask, encodable
 from mstxan.read.database.sqlite_file import Database, between
 from mstxan.read.database.string_ids import StringIds
 from mstxan.text import Message
 
 _REQUIRED_COLUMNS = ("startNs", "endNs", "eventType", "message", "globalTid")
-_MARK_TYPES = (0, 3)
-_PLACEHOLDER_IDS = (4_000_000_000, 4_294_967_295)
+_MARK_TYPES = np.array([0, 3])
+_PLACEHOLDER_IDS = np.array([4_000_000_000, 4_294_967_295])
 """Events of the legacy API share one of these connection ids."""
 _NO_DOMAIN = 65_535
 _FIRST_EVENT_ID = 4_000_000_001
@@ -31,8 +31,8 @@ def read_markers(database: Database, names: StringIds) -> tuple[Events, Ints]:
     start, end, event_type, message, thread, domain, ids = database.integers(
         "MSTX_EVENTS", [*_REQUIRED_COLUMNS, "domainId", "connectionId"]
     )
-    ids[np.isin(ids, _PLACEHOLDER_IDS)] = MISSING
-    is_mark = np.isin(event_type, _MARK_TYPES)
+    ids[is_among(ids, _PLACEHOLDER_IDS)] = MISSING
+    is_mark = is_among(event_type, _MARK_TYPES)
     events = Events.of(
         kind=np.where(is_mark, Kind.MARK, Kind.RANGE),
         name=names.codes(message),

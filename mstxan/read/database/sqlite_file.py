@@ -29,7 +29,7 @@ _BATCH_ROWS = 16_384
 _READ_ERRORS = (DriverError, pa.ArrowException, OSError)
 _WORD = re.compile(r"\w+")
 _UTF8 = 1
-FEWEST_SCANNED_ROWS = 2_000
+FEWEST_SCANNED_ROWS = 5_000
 """SQLite is the faster way to a smaller table."""
 SMALLEST_SCANNED_BYTES = 512 << 10
 """In a smaller file, it is not worth asking how large the tables are."""
