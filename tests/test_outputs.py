@@ -116,6 +116,14 @@ def test_the_api_and_any_number_of_workers_give_the_same_bytes(job, tmp_path):
         np.testing.assert_array_equal(numbers, read_csv(tmp_path / f"api/{name}.csv")[numbers.columns])
 
 
+def test_long_blank_columns_come_back_from_a_worker_unchanged(prof, tmp_path):
+    simulate(Job(ranks=2, tp=2, steps=3, microbatches=83, layers=0, experts=True)).write(prof)
+    for jobs in (1, 2):
+        package.analyze(prof, jobs=jobs).write(tmp_path / f"jobs-{jobs}")
+    for file in (tmp_path / "jobs-1").iterdir():
+        assert file.read_bytes() == (tmp_path / "jobs-2" / file.name).read_bytes()
+
+
 @pytest.mark.parametrize(
     ("options", "column", "values"),
     [
