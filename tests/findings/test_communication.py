@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from mstxan.simulate import Fault, Job, simulate
-from tests.findings.lockstep import Meet, Work, analyzed, cells, found, training
+from tests.findings.lockstep import Meet, Work, analyzed, cells, found, kinds, training
 
 JOB = Job(ranks=8, ranks_per_host=8, steps=6, pp=2, microbatches=2)
 SLOW = cells(1, 1.3, [2])
@@ -152,3 +152,18 @@ def test_a_late_receiver_gets_the_message_that_was_sent_for_it(judge_simulated):
     summary = judge_simulated(job.with_fault("dataloader_stall", 6, 0.14))
     assert summary["replay_error_percent"] < 0.1
     assert summary["findings"][0]["cost_percent"] == pytest.approx(summary["truth"][0], abs=0.5)
+
+
+@pytest.mark.parametrize(("pace", "expected"), [(SLOW, [("late_peer", [2])]), (1, [])])
+def test_calls_of_two_operations_show_together_that_the_wait_grows_with_the_work(judge, pace, expected):
+    calls = [("all_gather", 5), ("all_gather", 60), ("all_reduce", 30), ("all_reduce", 110)]
+    phases = [phase for operation, time in calls for phase in (Work("layer", time * pace), Meet(operation))]
+    assert found(judge(phases, absent=[2])) == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("ranks", [4, 8])
+def test_uneven_data_blames_neither_an_absent_rank_nor_its_partner(judge_simulated, ranks, seed):
+    faults = (Fault("data_imbalance", size=0.3), Fault("late_peer", (1,), 0))
+    summary = judge_simulated(Job(ranks=ranks, steps=12, tp=2, faults=faults, seed=seed))
+    assert kinds(summary) == ["data_imbalance"]

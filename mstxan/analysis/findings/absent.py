@@ -85,18 +85,25 @@ def _from_work_before(workload: Workload, is_unknown: Mask, has_absent: Mask) ->
     )
     table["place"] = table.groupby(["member", "step", "group", "operation"]).cumcount()
     transfer = np.full(len(calls.row), np.nan)
-    for _, like in table.groupby(["group", "operation"]):
-        work, time = like.groupby("place")[["work", "time"]].median().to_numpy().T
-        # Two kinds of call always lie on a line, so there must be a third between them.
-        place = robust.ratio(work - work.min(), np.ptp(work))
-        has_middle = ((place > _AT_AN_END) & (place < 1 - _AT_AN_END)).any()
-        if has_middle and robust.correlation(work, time) > _PROPORTIONAL:
-            slope, without_work = np.polyfit(work, time, 1)
-            if without_work < slope * work.mean():
-                transfer[np.intersect1d(rows, np.flatnonzero(calls.group == like["group"].iloc[0]))] = max(
-                    without_work, 0
-                )
+    for _, in_group in table.groupby("group"):
+        usual = in_group.groupby(["operation", "place"])[["work", "time"]].median()
+        # Operations may differ in their transfer, so one by itself can be proportional when all are not.
+        for like in (usual, *(of_operation for _, of_operation in usual.groupby("operation"))):
+            without_work = _time_without_work(like["work"].to_numpy(), like["time"].to_numpy())
+            if without_work is not None:
+                transfer[in_group.index] = without_work
     return transfer
+
+
+def _time_without_work(work: Floats, time: Floats) -> float | None:
+    """What a call with no work before it would take, if most of the calls' time grows with that work."""
+    # Two kinds of call always lie on a line, so there must be a third between them.
+    place = robust.ratio(work - work.min(), np.ptp(work))
+    has_middle = ((place > _AT_AN_END) & (place < 1 - _AT_AN_END)).any()
+    if not has_middle or robust.correlation(work, time) <= _PROPORTIONAL:
+        return None
+    slope, without_work = np.polyfit(work, time, 1)
+    return max(float(without_work), 0) if without_work < slope * work.mean() else None
 
 
 def _from_quickest_calls(workload: Workload, is_unknown: Mask, has_absent: Mask) -> Floats:

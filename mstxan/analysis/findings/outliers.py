@@ -42,6 +42,12 @@ class Fit:
     def rise(self) -> Floats:
         return self.level[:, None] + self.residual
 
+    @property
+    def member_noise(self) -> Floats:
+        """`noise`, or a member's own where that is far larger, as when most of its peers share their data."""
+        own = robust.MAD_TO_DEVIATION * robust.median(np.abs(self.residual), axis=1)
+        return np.where(own > robust.SPIKE * self.noise, own, self.noise)
+
 
 def fit_peers(values: Floats, peers: Peers) -> Fit:
     """Splits values by member and step into the step's, the member's and the rest."""
@@ -85,7 +91,7 @@ def steadily_slow(fit: Fit, peers: Peers, least: float = HEALTHY_SPREAD) -> Mask
         return _slow_in_one_step(fit, peers, least, members)
     steps = np.maximum((~np.isnan(fit.residual)).sum(axis=1), 1)
     others = np.maximum(peers.sizes - 1, 1)
-    error = _MIDMEAN_ERROR * fit.noise * np.sqrt((1 + 1 / others) / steps)
+    error = _MIDMEAN_ERROR * fit.member_noise * np.sqrt((1 + 1 / others) / steps)
     # The reference lies amid the healthy peers, so with many of them only half of their spread is above it.
     healthy_lead = least * (0.5 + 1 / np.maximum(peers.sizes, 2))
     threshold = np.maximum(least, healthy_lead + critical_score(members, fit.freedom) * error)

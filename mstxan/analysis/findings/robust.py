@@ -11,7 +11,7 @@ from mstxan.model.table import Floats
 
 Numbers = NDArray[Any]
 
-_MAD_TO_DEVIATION = 1.4826
+MAD_TO_DEVIATION = 1.4826
 _MOST_SPIKES = 1 / 3
 SPIKE = 3.5
 """Noise hardly ever lies more deviations from its median than this."""
@@ -81,7 +81,7 @@ def deviation(values: Numbers) -> float:
     if np.count_nonzero(distance) <= _MOST_SPIKES * len(distance):
         return 0.0
     # A value that is itself the median of its rank or step says nothing of the scatter.
-    rough = _MAD_TO_DEVIATION * np.median(distance[distance > 0])
+    rough = MAD_TO_DEVIATION * np.median(distance[distance > 0])
     return float(np.sqrt(np.mean(distance[distance <= SPIKE * rough] ** 2)))
 
 

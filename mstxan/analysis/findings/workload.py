@@ -38,9 +38,11 @@ class Workload:
     """By member and step: how many times longer work is than the schedule shows. See `host_bound`."""
     why_rough: str | None = None
     """Why the schedule is made from totals; None if it holds matched calls."""
+    unedited: Workload | None = None
+    """The workload as it was measured, if this one is edited."""
 
     def after(self, edit: Edit) -> Workload:
-        return replace(self, schedule=edited(self.schedule, edit))
+        return replace(self, schedule=edited(self.schedule, edit), unedited=self.unedited or self)
 
     @property
     def steps(self) -> int:

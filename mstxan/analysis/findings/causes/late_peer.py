@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -59,7 +60,19 @@ def late_peer(workload: Workload) -> Iterator[Cause]:
 def _healthy_lead(workload: Workload) -> float:
     """Some healthy rank always comes last, by up to the cards' spread and their noise."""
     absent = len(absent_ranks(workload.run))
-    return HEALTHY_SPREAD + critical_score(absent) * workload.fit.noise
+    return HEALTHY_SPREAD + critical_score(absent) * workload.fit.noise + _lead_from_uneven_data(workload)
+
+
+def _lead_from_uneven_data(workload: Workload) -> float:
+    """Uneven data is cured only on the captured ranks. Absent ones still get the longest batch in turn."""
+    measured = workload.unedited or workload
+    scatter = max(measured.fit.member_noise.max() - workload.fit.noise, 0)
+    groups = workload.run.call_groups
+    absent = groups["absent"].map(len)
+    turns = float((absent / (absent + groups["captured"])).max())
+    by_chance = critical_score(1) * math.sqrt(turns / workload.steps)
+    # The last rank leads by no more than two ranks usually differ.
+    return (turns + by_chance) * math.sqrt(2) * scatter
 
 
 def _late_ranks(workload: Workload, exposed: Floats) -> tuple[tuple[int, ...], bool]:

@@ -94,7 +94,11 @@ def _slow_steps(workload: Workload) -> Mask:
     # The fit's own noise is inflated by the very steps that are looked for.
     noise = min(fit.noise, robust.deviation(np.diff(rise, axis=1)))
     least = max(critical_score(rise.size, fit.freedom) * noise, LEAST_SPIKE)
-    return stands_apart(np.nan_to_num(rise) / least)
+    hit = stands_apart(np.nan_to_num(rise) / least)
+    # A card that throttles is never far quicker than its peers. Where a suspect often is, that is scatter.
+    dip = -robust.quantile(np.maximum(fit.rise, fit.residual), _QUICK_STEPS, axis=1)
+    is_scattered = workload.peers.largest(dip * members_of(hit)) > least
+    return hit & ~is_scattered[:, None]
 
 
 def _level_in_steady_marker(workload: Workload) -> Floats:
