@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from mstxan.api import arguments
 from mstxan.api.arguments import PathLike, Selection, Several
 from mstxan.collect.load import Source, load_run
-from mstxan.collect.machine import return_freed_memory
+from mstxan.collect.machine import end_stage
 from mstxan.collect.outcome import Request
 from mstxan.collect.rank_grid import parse_order
 from mstxan.errors import MstxanError
@@ -124,10 +124,9 @@ def analyze(
     if not (chosen_steps or timeline):
         run = with_sampled_segments(run)
     run = match_run(run)
-    # Each stage of a large run needs arrays of other sizes than the last one freed.
-    return_freed_memory()
+    end_stage()
     run = with_sampled_calls(run)
-    return_freed_memory()
+    end_stage()
     run = with_warnings(run, narrow_listing(run, filters))
     if timeline:
         from mstxan.write.timeline_slices import kernels_left_out
@@ -137,6 +136,7 @@ def analyze(
     asks_anew = any((chosen_ranks, chosen_steps, working, waiting, layout, order, logs))
     run, diagnosis = with_earlier_verdict(run, diagnosis, asks_anew)
     run = narrow_listing(run, filters)
+    end_stage()
     spelled: dict[str, object] = {
         "ranks": chosen_ranks,
         "steps": chosen_steps,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+import mmap
 import os
 import re
 import sys
@@ -26,9 +27,11 @@ _BYTES_PER_WORKER = 2**20
 _M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD = -3, -1
 _KEPT_BYTES = 32 * 2**20
 _LARGE_ARRAY_BYTES = 4 * 2**20
+_LARGE_PROCESS_BYTES = 400 * 2**20
 
 _CGROUP = Path("/sys/fs/cgroup")
 _MEMINFO = Path("/proc/meminfo")
+_OWN_MEMORY = Path("/proc/self/statm")
 
 
 def default_jobs(captures: Sequence[Capture]) -> int:
@@ -90,3 +93,10 @@ def return_freed_memory() -> None:
     """glibc keeps the memory of small freed arrays for reuse, though a large array cannot use it."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
+
+
+def end_stage() -> None:
+    """The next stage needs arrays of other sizes. A small run is quicker if it keeps its memory."""
+    resident_pages = _numbers(_OWN_MEMORY)[1:2]
+    if resident_pages and resident_pages[0] * mmap.PAGESIZE > _LARGE_PROCESS_BYTES:
+        return_freed_memory()

@@ -62,6 +62,9 @@ class _Sheet:
                 rows = slice(start, start + _ROWS_PER_CHUNK)
                 file.write(_joined_lines([column.cells(rows) for column in self._columns]))
                 file.write(b"\n")
+        if self._length > _ROWS_PER_CHUNK:
+            # Arrow would keep the memory, which nothing else here can use.
+            pa.default_memory_pool().release_unused()
 
 
 class _Column:

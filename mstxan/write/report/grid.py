@@ -70,12 +70,14 @@ class Grid:
             member = member[kept]
             sizes = np.add.reduceat(kept, self._cell_start, dtype=np.int64)
         starts = np.cumsum(sizes) - sizes
-        place_in_cell = np.arange(len(order)) - np.repeat(starts, sizes)
         yield "name", self._cell_name
         yield "step", self._cell_step
         yield "start", np.append(starts, len(order))
         # Zero throughout a cell that lacks no member, which packs into next to nothing.
-        yield "skipped", member - place_in_cell
+        skipped = np.repeat(starts.astype(np.int32), sizes)
+        skipped -= np.arange(len(order), dtype=np.int32)
+        skipped += member
+        yield "skipped", skipped
         for name, values in self._values.items():
             yield name, values[order]
 

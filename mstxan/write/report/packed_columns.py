@@ -17,6 +17,8 @@ from mstxan.model.table import Floats, Ints
 CHUNK = 512
 _LARGEST = 2.0**61
 """The distance between two values must fit in 64 bits. Larger ones are stored as blanks."""
+_CHUNKS_AT_ONCE = 32
+"""Unpacked, a bit takes a byte. This many chunks still fit in the processor's cache."""
 _FLOAT_BYTES = 8
 _FLOATS_PER_CHUNK = 3
 
@@ -37,11 +39,11 @@ def pack(values: ArrayLike) -> bytes:
     # Chunks of one width are packed together, which spares a loop over all chunks.
     for width in sorted(set(chunks.widths.tolist()) - {0}):
         alike = np.flatnonzero(chunks.widths == width)
-        codes = chunks.values[alike]
-        codes -= chunks.smallest[alike, None]
-        codes += 1
         offsets[alike] = len(body) + np.arange(len(alike)) * (width * CHUNK // 8)
-        body += _lowest_bits(np.fmax(codes, 0, out=codes), width)
+        for first in range(0, len(alike), _CHUNKS_AT_ONCE):
+            batch = alike[first : first + _CHUNKS_AT_ONCE]
+            codes = np.fmax(chunks.values[batch] - chunks.smallest[batch, None] + 1, 0)
+            body += _lowest_bits(codes, width)
     header = np.append(chunks.length, np.column_stack([chunks.smallest, chunks.widths, offsets]))
     return header.astype("<f8").tobytes() + body
 

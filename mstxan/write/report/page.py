@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from pathlib import Path
 
+from mstxan.collect.machine import end_stage
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
 from mstxan.write.page_shell import plotly_script, write_page
@@ -44,6 +45,7 @@ def write_report(path: Path, run: Run, diagnosis: Diagnosis, lang: str) -> None:
         section = build(run, diagnosis)
         data[key] = section and section.data
         blocks |= section.blocks if section else {}
+        end_stage()
     used = _SHELL_BYTES + plotly_script().stat().st_size + Section(data, blocks).size
     rows = rank_rows_section(run, diagnosis, MOST_BYTES - used)
     data |= rows.data
