@@ -64,7 +64,7 @@ def _exits(schedule: Schedule, is_work: Mask, shortest: float) -> Iterator[_Exit
     """The step's close and markers' first starts, after a gap; then markers' last ends."""
     segments, cell = schedule.segments, schedule.cell
     gap = np.where(segments.state == State.GAP, segments.work, 0)
-    lasts = np.flatnonzero(np.diff(cell, append=MISSING))
+    lasts = np.append(run_starts(cell)[1:], len(cell)) - 1
     yield _Exit(lasts + 1, segments.end[lasts], cell[lasts], gap[lasts])
 
     gap[lasts] = 0

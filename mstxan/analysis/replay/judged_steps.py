@@ -71,10 +71,12 @@ class JudgedSteps:
         numbers, code = np.unique(np.append(self.numbers[self.present], number[firsts]), return_inverse=True)
         keys = np.append(run_member, member[firsts]) * len(numbers) + code
         cell = lookup(keys[: len(own_member)], keys[len(own_member) :])
-        cell = np.repeat(cell.astype(np.int32), np.diff(firsts, append=len(table)))
-        rows = np.flatnonzero(cell >= 0)
-        cell = cell[rows]
-        return rows, own_member.astype(np.int32)[cell], own_step.astype(np.int32)[cell]
+        lengths = np.diff(firsts, append=len(table))
+        is_judged = cell >= 0
+        rows = np.flatnonzero(is_judged.repeat(lengths))
+        cell, lengths = cell[is_judged], lengths[is_judged]
+        member, step = (own[cell].astype(np.int32).repeat(lengths) for own in (own_member, own_step))
+        return rows, member, step
 
     def spread(self, table: pd.DataFrame, column: str) -> Floats:
         """A column of a table that has a row per member and step; NaN where it has none."""
