@@ -82,13 +82,19 @@ def _run_trials(form, jobs, options):
         marked = mark(trial.causes, summary["findings"])
         errors = _what_if_errors(trial.simulation, what_ifs, summary)
         marks.append(marked)
-        marks_by_kind["two faults" if len(kinds) > 1 else kinds[0]].append(marked)
+        marks_by_kind[_row(trial, kinds)].append(marked)
         what_if_errors += errors.values()
         if options.keep:
             print(trial.simulation.job)
         if miss := _miss(marked, errors):
             print(f"  --input {form} --seed {seed} --jobs 1: {miss} ({_shape(trial)})", flush=True)
     return marks_by_kind, marks, what_if_errors
+
+
+def _row(trial, kinds):
+    if trial.hides_absent_rank:
+        return "hidden late_peer"
+    return "two faults" if len(kinds) > 1 else kinds[0]
 
 
 def _analyze(trial, form, what_ifs, folder):

@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from mstxan.analysis.collectives import call_times
+from mstxan.analysis.collectives import call_times, most_awaited_rank
 from mstxan.analysis.marker_times import marker_times
 from mstxan.analysis.phase_times import runs_by_phase
 from mstxan.analysis.step_times import judged_steps
@@ -242,10 +242,9 @@ class _Explainer:
         calls = calls[calls["waiting"] > 0]
         places = _named_times(self._by_marker(calls, "waiting"))
         whole = self._means["waiting"]
-        by_latecomer = calls[calls["last_rank"] >= 0].groupby("last_rank")["waiting"].sum()
         latecomer, advice = None, Message("bottlenecks.waiting.advice")
-        if len(by_latecomer):
-            rank, percent = by_latecomer.idxmax(), 100 * by_latecomer.max() / calls["waiting"].sum()
+        if awaited := most_awaited_rank(run):
+            rank, percent = awaited.rank, 100 * awaited.share
             latecomer = Message("bottlenecks.waiting.latecomer", rank=rank, percent=percent)
             if percent > 50 and rank not in set(run.members["rank"]):
                 advice = Message("bottlenecks.waiting.absent", rank=rank)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -64,6 +66,24 @@ def call_times(run: Run) -> pd.DataFrame:
         role=np.asarray(roles, object)[table["role"]],
         label=np.asarray(labels, object)[table["label"]],
         name=names[table["marker"]],
+    )
+
+
+class AwaitedRank(NamedTuple):
+    rank: int
+    share: float
+    """Of all waiting in the judged steps."""
+
+
+def most_awaited_rank(run: Run) -> AwaitedRank | None:
+    """None if no call is known to have waited for a certain rank."""
+    calls = call_times(run)
+    calls = calls[calls["waiting"] > 0]
+    by_rank = calls[calls["last_rank"] >= 0].groupby("last_rank")["waiting"].sum()
+    if not len(by_rank):
+        return None
+    return AwaitedRank(
+        int(by_rank.index[int(by_rank.argmax())]), float(by_rank.max() / calls["waiting"].sum())
     )
 
 

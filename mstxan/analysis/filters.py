@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mstxan.analysis.marker_names import MarkerNames
 from mstxan.analysis.statistics import listed_markers
 from mstxan.errors import MstxanError
 from mstxan.model.run import Run
@@ -65,13 +66,6 @@ def narrow_listing(run: Run, filters: Filters) -> Run:
     return _with_rows(run, _LISTED_TABLES, lambda table: wanted[table["marker"].to_numpy()])
 
 
-def markers_named(run: Run, pattern: re.Pattern[str]) -> Mask:
-    """By marker. With roles, `^forward$` means each role's forward."""
-    pairs = zip(run.markers["name"], run.markers["role"], strict=True)
-    spellings = ((name, name.removeprefix(f"{role}/")) for name, role in pairs)
-    return np.array([any(map(pattern.search, names)) for names in spellings], bool)
-
-
 def _checked(run: Run, asked: Numbers, numbers: Ints, option: str) -> Run:
     present = np.unique(numbers)
     absent = Numbers(tuple(part for part in asked.runs if not Numbers((part,)).holds(present).any()))
@@ -83,6 +77,11 @@ def _checked(run: Run, asked: Numbers, numbers: Ints, option: str) -> Run:
     return replace(run, notes=[*run.notes, Message("options.unmatched", given=absent, option=f"--{option}")])
 
 
+def _matches(run: Run, patterns: Sequence[re.Pattern[str]]) -> dict[str, Mask]:
+    """For each pattern's text, the markers that it matches."""
+    return {pattern.pattern: MarkerNames(run.markers).matching(pattern)[:-1] for pattern in patterns}
+
+
 def _wanted_markers(run: Run, filters: Filters) -> tuple[Mask, list[Message]]:
     has_totals = np.bincount(run.totals["marker"], minlength=len(run.markers)) > 0
     wanted = np.ones(len(run.markers), bool)
@@ -90,8 +89,8 @@ def _wanted_markers(run: Run, filters: Filters) -> tuple[Mask, list[Message]]:
     listed, notes = listed_markers(run), []
     for option, labels, matches in (
         ("--domain", domains, {domain: domains == domain for domain in filters.domains}),
-        ("--include", names, {pattern.pattern: markers_named(run, pattern) for pattern in filters.include}),
-        ("--exclude", names, {pattern.pattern: markers_named(run, pattern) for pattern in filters.exclude}),
+        ("--include", names, _matches(run, filters.include)),
+        ("--exclude", names, _matches(run, filters.exclude)),
     ):
         if not matches:
             continue

@@ -21,13 +21,14 @@ from mstxan.api.results import Analysis
 from mstxan.breakdown.from_marker_totals import with_breakdown_of_totals
 from mstxan.errors import MstxanError, Problem
 from mstxan.model.min_effect import MIN_EFFECT
+from mstxan.model.progress import Progress
 from mstxan.model.table import encodable
 from mstxan.model.trend import TrendHistory
 from mstxan.text import LANGUAGES, Message
 from mstxan.write.trend import tables, wording
 from mstxan.write.trend.folder import write_trend
 
-ProgressBar = Callable[[Path], AbstractContextManager[Callable[[int, int | None], None] | None]]
+ProgressBar = Callable[[Path], AbstractContextManager[Progress | None]]
 """Gives the `progress` of `analyze` for one run."""
 
 

@@ -18,9 +18,10 @@ from mstxan.collect import cluster_tasks
 from mstxan.collect.cluster_jobs import PATIENCE, ClusterJob, Failure, JobRunner
 from mstxan.collect.cluster_tasks import NodeListing, Viewpoint
 from mstxan.collect.outcome import Outcome, Request
-from mstxan.collect.pool import Progress, batches
+from mstxan.collect.pool import batches
 from mstxan.collect.worker import summarise_all
 from mstxan.errors import MstxanError, Problem
+from mstxan.model.progress import Progress
 from mstxan.read.captures import Capture, Place
 from mstxan.read.discover import Discovery
 from mstxan.text import Message

@@ -10,9 +10,9 @@ from mstxan.collect.load import Source, read_captures, saved_run
 from mstxan.collect.outcome import Outcome, Request
 from mstxan.collect.placed import Placed
 from mstxan.collect.placement import place
-from mstxan.collect.pool import Progress
 from mstxan.errors import Problem
 from mstxan.model.breakdown import Basis
+from mstxan.model.progress import Progress
 from mstxan.model.run import LAYERS, NO_STEP, Run
 from mstxan.spans.steps import Numbering
 from mstxan.text import Message

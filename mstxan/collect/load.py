@@ -11,8 +11,9 @@ from pathlib import Path
 from mstxan.collect.configuration import merge_settings, training_settings, with_unknown, with_unset
 from mstxan.collect.machine import default_jobs
 from mstxan.collect.outcome import Outcome, Request
-from mstxan.collect.pool import Progress, read_locally
+from mstxan.collect.pool import read_locally
 from mstxan.errors import MstxanError
+from mstxan.model.progress import Progress
 from mstxan.model.run import Run
 from mstxan.model.settings import Setting, masked
 from mstxan.read.discover import Discovery, discover

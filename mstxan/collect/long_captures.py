@@ -14,9 +14,9 @@ import numpy as np
 
 from mstxan.collect import advice
 from mstxan.collect.machine import return_freed_memory
-from mstxan.collect.merged import already_read
 from mstxan.collect.outcome import Outcome, Request
 from mstxan.collect.stretches import joined_stretches, without_context
+from mstxan.collect.trace_of_many_ranks import already_read
 from mstxan.errors import MstxanError
 from mstxan.model.events import Events, Kind, Recording
 from mstxan.model.intervals import pick

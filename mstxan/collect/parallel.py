@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from mstxan.model.table import encodable
-from mstxan.read.side_files import whole_number
+from mstxan.model.whole_numbers import LARGEST_ID, whole_number
 
 SIZE_KEYS = {
     "tp": "tensor_model_parallel_size",
@@ -39,7 +39,7 @@ def parallel_layout(metadata: Mapping[str, object]) -> Parallel:
             continue
         parallel.labels[group_id] = label = encodable(label)
         if label == "pp":
-            parallel.stage = whole_number(details.get("group_rank"))
+            parallel.stage = whole_number(details.get("group_rank"), LARGEST_ID)
         if isinstance(ranks, list) and ranks and set(map(type, ranks)) == {int}:
             parallel.peers.append((label, peers_code(ranks)))
             if label in _GROUP_SIZES:
@@ -50,7 +50,9 @@ def parallel_layout(metadata: Mapping[str, object]) -> Parallel:
             parallel.sizes.setdefault("cp", with_context // parallel.sizes["dp"])
     arguments = json_object(metadata.get("distributed_args"))
     parallel.sizes |= {
-        short: size for short, key in SIZE_KEYS.items() if (size := whole_number(arguments.get(key)))
+        short: size
+        for short, key in SIZE_KEYS.items()
+        if (size := whole_number(arguments.get(key), LARGEST_ID))
     }
     return parallel
 

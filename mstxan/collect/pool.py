@@ -25,11 +25,11 @@ from mstxan.collect.long_captures import LONG_EXPORT_BYTES
 from mstxan.collect.machine import keep_freed_memory
 from mstxan.collect.outcome import Outcome, Request
 from mstxan.collect.worker import summarise, summarise_all
+from mstxan.model.progress import Progress
 from mstxan.read.captures import Capture
 from mstxan.signals import STOP_SIGNALS, stop_signals_held
 from mstxan.text import Message
 
-Progress = Callable[[int, int | None], None]
 Batch = list[Capture]
 
 _BATCH_BYTES = 8 * 2**20

@@ -9,10 +9,10 @@ from mstxan.collect import advice
 from mstxan.collect.configuration import capture_entries, entries
 from mstxan.collect.exports import Reading, best_reading
 from mstxan.collect.long_captures import summarise_long
-from mstxan.collect.merged import summarise_merged
 from mstxan.collect.outcome import Outcome, Request
 from mstxan.collect.parallel import json_object, parallel_layout
 from mstxan.collect.parts import add_parts
+from mstxan.collect.trace_of_many_ranks import summarise_merged
 from mstxan.errors import MstxanError
 from mstxan.model.run import LAYERS
 from mstxan.model.table import encodable

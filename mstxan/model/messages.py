@@ -9,11 +9,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from mstxan.model.table import MISSING, encodable
+from mstxan.model.whole_numbers import LARGEST_ID, whole_number
 
 _LONGEST_DICT = 65_536
 """A longer message is taken as plain text, because parsing it could use any amount of memory."""
-_MOST_DIGITS = 18
-"""Every number of this length fits an int64."""
 _PROFILER_STEP = re.compile(r"ProfilerStep#([0-9]{1,18})")
 _PLUGIN_STEP = re.compile(r"step ([0-9]{1,18})")
 _EXPORTED_COLLECTIVE = re.compile(r"hcom_([A-Za-z]+)")
@@ -56,18 +55,17 @@ def parse_message(message: str) -> Meaning:
 
 
 def _collective(operation: str, fields: dict[str, object]) -> Meaning:
-    elements = _whole_number(fields.get("count"))
+    elements = whole_number(fields.get("count"))
     bytes_each = element_size(str(fields.get("dataType")))
-    size = MISSING if MISSING in (elements, bytes_each) else elements * bytes_each
-    peer = _whole_number(fields.get("destRank", fields.get("srcRank")))
-    # Sizes are kept as int64 and ranks as int32, so a larger one counts as not recorded.
+    size = MISSING if elements is None or bytes_each == MISSING else elements * bytes_each
+    peer = whole_number(fields.get("destRank", fields.get("srcRank")), LARGEST_ID)
     return Meaning(
         name=operation,
         is_collective=True,
         group=str(fields.get("groupName", "")),
-        elements=max(elements, 0),
+        elements=elements or 0,
         bytes=size if size < 2**63 else MISSING,
-        peer=peer if peer < 2**31 else MISSING,
+        peer=MISSING if peer is None else peer,
     )
 
 
@@ -124,8 +122,3 @@ def _fields(message: str) -> dict[str, object]:
             if isinstance(fields, dict):
                 return fields
     return {}
-
-
-def _whole_number(value: object) -> int:
-    text = str(value).strip()
-    return int(text) if text.isdecimal() and len(text) <= _MOST_DIGITS else MISSING

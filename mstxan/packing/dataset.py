@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from mstxan.errors import MstxanError, Problem
+from mstxan.model.progress import Progress
 from mstxan.model.table import Ints, encodable
-from mstxan.packing.measure import FileLengths, Progress, measure_file
+from mstxan.packing.measure import FileLengths, measure_file
 from mstxan.packing.shards import list_shards
 from mstxan.packing.tokenizer import TokenizerError, load_tokenizer
 from mstxan.text import Message, names_text

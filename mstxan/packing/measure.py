@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from mstxan.errors import MstxanError, Problem
+from mstxan.model.progress import Progress
 from mstxan.model.table import Ints, Mask
 from mstxan.packing.cells import UNREADABLE, SpelledLengths
 from mstxan.packing.json_records import BROKEN
@@ -22,8 +23,6 @@ from mstxan.packing.record_sources import BLANK, FORMATS_WITHOUT_LINES, Records,
 from mstxan.packing.tokenizer import CountTokens
 from mstxan.read.sheets.header import column_key
 from mstxan.text import Message, names_text, numbers_text
-
-Progress = Callable[[int, int | None], None]
 
 _TOTAL_LABELS = ("total", "totals", "grandtotal", "sum", "合计", "总计", "汇总")
 _RECORDS_THAT_DECIDE_THE_LAYOUT = 100

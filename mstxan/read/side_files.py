@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mstxan.errors import MstxanError
+from mstxan.model.whole_numbers import LARGEST_ID, whole_number
 from mstxan.read.captures import OUTPUTS, Capture
 from mstxan.read.text_file import read_text
 from mstxan.text import Message
@@ -74,10 +75,10 @@ def read_side_files(capture: Capture) -> SideFiles:
     if capture.rank not in infos and len(infos) == 1 and capture.alone:
         ((named_rank, name),) = infos.items()
         side.info = side.load(root / name)
-        side.rank = _first(capture.rank, whole_number(side.info.get("rank_id")), named_rank)
+        side.rank = _first(capture.rank, whole_number(side.info.get("rank_id"), LARGEST_ID), named_rank)
     elif capture.rank in infos:
         side.info = side.load(root / infos[capture.rank])
-        side.rank = _first(capture.rank, whole_number(side.info.get("rank_id")))
+        side.rank = _first(capture.rank, whole_number(side.info.get("rank_id"), LARGEST_ID))
     if "profiler_metadata.json" in names:
         side.metadata = side.load(root / "profiler_metadata.json")
     if match := _FOLDER_NAME.fullmatch(root.name):
@@ -87,22 +88,16 @@ def read_side_files(capture: Capture) -> SideFiles:
     return side
 
 
-def whole_number(value: object) -> int | None:
-    """Ranks and sizes are written as numbers or as text, and as -1 when unknown."""
-    text = str(value).strip()
-    return int(text) if text.isascii() and text.isdecimal() and len(text) < 10 else None
-
-
 def _read_msprof_info(side: SideFiles, prof: Path, names: list[str]) -> None:
     infos = [side.load(prof / "host" / "info.json")] if "host" in names else []
     for match in filter(None, map(_DEVICE.fullmatch, names)):
         infos.append(side.load(prof / match[0] / f"info.json.{match[1]}"))
-        side.device_ranks[int(match[1])] = whole_number(infos[-1].get("rank_id"))
+        side.device_ranks[int(match[1])] = whole_number(infos[-1].get("rank_id"), LARGEST_ID)
     for info in infos:
         side.host = side.host or str(info.get("hostname") or "")
         side.host_id = side.host_id or str(info.get("hostUid") or "")
-        side.process = _first(side.process, whole_number(info.get("pid")))
-        side.rank = _first(side.rank, whole_number(info.get("rank_id")))
+        side.process = _first(side.process, whole_number(info.get("pid"), LARGEST_ID))
+        side.rank = _first(side.rank, whole_number(info.get("rank_id"), LARGEST_ID))
 
 
 def _outermost(folder: Path) -> Path:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mstxan.analysis.collectives import call_times
+from mstxan.analysis.collectives import most_awaited_rank
 from mstxan.analysis.findings.absent import absent_ranks
 from mstxan.analysis.findings.cause import in_role, ranks_text, which_ranks
 from mstxan.analysis.findings.limits import compared_steps, has_peers, has_work, quick_members
@@ -75,14 +75,10 @@ def _latecomer(run: Run, bottlenecks: Sequence[Bottleneck]) -> Message | None:
     """The rank that much waiting is for, although no cause could be shown."""
     if not any(bottleneck.kind == "waiting" for bottleneck in bottlenecks):
         return None
-    calls = call_times(run)
-    waiting = calls[calls["last_rank"] >= 0].groupby("last_rank")["waiting"].sum()
-    share = waiting.max() / max(calls["waiting"].sum(), 1)
-    if not share > _MOSTLY_LAST:
+    latecomer = most_awaited_rank(run)
+    if latecomer is None or latecomer.share <= _MOSTLY_LAST:
         return None
-    return Message(
-        "findings.verdict.latecomer", rank=int(waiting.index[int(waiting.argmax())]), percent=100 * share
-    )
+    return Message("findings.verdict.latecomer", rank=latecomer.rank, percent=100 * latecomer.share)
 
 
 def _none_found(workloads: Sequence[Workload], has_missing_ranks: bool) -> Message:

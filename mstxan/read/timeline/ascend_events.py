@@ -12,9 +12,10 @@ import msgspec
 from mstxan.model.events import MARKER_KINDS, Kind
 from mstxan.model.messages import element_size
 from mstxan.model.table import MISSING
+from mstxan.model.whole_numbers import whole_number
 from mstxan.read.kernel_names import is_ascend_communication
 from mstxan.read.timeline.event import Event
-from mstxan.read.timeline.event_columns import EventColumns, whole_number
+from mstxan.read.timeline.event_columns import EventColumns
 
 MARKER_OPS = ("mstx_", "Hccl")
 LAUNCH = "Node@launch"

@@ -209,12 +209,6 @@ class SpooledColumns(EventColumns):
         return steps.events(Kind.STEP, steps.value)
 
 
-def whole_number(value: Any, limit: int = 1 << 58) -> int | None:
-    """A number from 0 up to the limit, however written, else None. By default it can still be scaled."""
-    text = str(value).removesuffix(".0")
-    return int(text) if len(text) < 20 and text.isascii() and text.isdecimal() and int(text) < limit else None
-
-
 def _column(values: Sequence[Any], convert: Callable[[Any], int]) -> Ints:
     column = np.full(len(values), _INVALID)
     for row, value in enumerate(values):

@@ -16,12 +16,13 @@ from mstxan.model.events import Events, Group, Kernels, Kind, Launches, Recordin
 from mstxan.model.intervals import lookup, pick
 from mstxan.model.run import COMMUNICATION
 from mstxan.model.table import MISSING, Ints, Mask, Strings, encodable
+from mstxan.model.whole_numbers import LARGEST_ID, whole_number
 from mstxan.read.formats import MergedTrace
 from mstxan.read.host_side import framework_operators, named, notable_calls, renamed, without_inner_operators
 from mstxan.read.kernel_names import gpu_operator
 from mstxan.read.spool import EARLIEST, LongExport, open_spool
 from mstxan.read.text_file import decode_head
-from mstxan.read.timeline.event_columns import LATEST_NS, EventColumns, Slices, SpooledColumns, whole_number
+from mstxan.read.timeline.event_columns import LATEST_NS, EventColumns, Slices, SpooledColumns
 from mstxan.read.timeline.json_stream import read_slices
 from mstxan.read.timeline.kineto_events import (
     COMMUNICATION_PREFIXES,
@@ -42,7 +43,6 @@ _SIGNS = re.compile(
 )
 _ENCODED = "utf8:"
 _OLD_OPERATOR = re.compile(r"::|Backward\d*$")
-_LARGEST_ID = 1 << 31
 _PROFILER_OPTIONS = ("record_shapes", "profile_memory", "with_stack", "with_modules", "with_flops")
 _BOOKKEEPING = {
     *("schemaVersion", "deviceProperties", "computeProperties", "distributedInfo", "baseTimeNanoseconds"),
@@ -215,8 +215,8 @@ def _describe(recording: Recording, members: dict[str, Any]) -> None:
     """Fills in what the keys beside `traceEvents` say."""
     job = members.get("distributedInfo")
     job = job if isinstance(job, dict) else {}
-    recording.rank = whole_number(job.get("rank"), _LARGEST_ID)
-    recording.world_size = whole_number(job.get("world_size"), _LARGEST_ID) or None
+    recording.rank = whole_number(job.get("rank"), LARGEST_ID)
+    recording.world_size = whole_number(job.get("world_size"), LARGEST_ID) or None
     recording.host = str(members.get("host_name") or "")
     recording.groups |= _configured_groups(job.get("pg_config"))
     for key, value in (members | job).items():
@@ -246,7 +246,7 @@ def _configured_groups(configs: Any) -> dict[str, Group]:
 
 
 def _only(ids: Ints) -> int | None:
-    return whole_number(ids[0], _LARGEST_ID) if len(ids) and (ids == ids[0]).all() else None
+    return whole_number(ids[0], LARGEST_ID) if len(ids) and (ids == ids[0]).all() else None
 
 
 def _with_restored_names(annotations: Slices, strings: Strings, problems: list[Message]) -> Slices:

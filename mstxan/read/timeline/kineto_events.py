@@ -14,8 +14,9 @@ import numpy as np
 
 from mstxan.model.events import Group
 from mstxan.model.table import MISSING, Ints, Table, encodable
+from mstxan.model.whole_numbers import whole_number
 from mstxan.read.timeline.event import Event
-from mstxan.read.timeline.event_columns import EventColumns, whole_number
+from mstxan.read.timeline.event_columns import EventColumns
 
 COMMUNICATION_PREFIXES = ("nccl:", "gloo:", "xccl:", "hccl:", "ucc:", "mpi:")
 """How torch.distributed's backends begin the name of the annotation around each call."""

@@ -15,9 +15,9 @@ from pathlib import Path
 
 from mstxan.errors import MstxanError
 from mstxan.model.events import Recording
+from mstxan.model.whole_numbers import whole_number
 from mstxan.read.timeline import ascend_trace, kineto
 from mstxan.read.timeline.ascend_events import AscendArgs, AscendEvent, AscendSorter
-from mstxan.read.timeline.event_columns import whole_number
 from mstxan.read.timeline.json_stream import read_slices
 from mstxan.read.timeline.kineto_events import KinetoArgs, KinetoEvent, KinetoSorter, sort_of
 from mstxan.text import Message

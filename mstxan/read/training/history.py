@@ -145,8 +145,8 @@ def logged_loss(value: object) -> float | None:
     return None if math.isnan(loss) and not says_nan else loss
 
 
-def whole_number(value: object) -> int | None:
-    """A step or a rank; None if the value cannot be one."""
+def step_or_rank(value: object) -> int | None:
+    """None if the value cannot be one. Logs that passed through a spreadsheet may write 1000 as 1E+03."""
     amount = number(value)
     is_exact = amount.is_integer() and amount < 2**53  # A larger float has lost digits.
     return int(amount) if is_exact and amount >= 0 else None

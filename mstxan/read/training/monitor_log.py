@@ -15,7 +15,7 @@ from mstxan.read.training.history import (
     LoggedStep,
     logged_loss,
     number,
-    whole_number,
+    step_or_rank,
 )
 from mstxan.text import Message, numbers_text
 
@@ -41,8 +41,8 @@ def read_monitor_log(path: Path, problems: list[Message]) -> MonitorLog:
     has_newer_format = False
     for line, record in json_lines(path, problems):
         kind = record.get("kind")
-        rank = whole_number(record.get("rank"))
-        step = whole_number(record.get("step"))
+        rank = step_or_rank(record.get("rank"))
+        step = step_or_rank(record.get("step"))
         if number(record.get("format")) > LOG_FORMAT:
             has_newer_format = True
         elif rank is None or step is None or kind not in _KINDS:
@@ -52,7 +52,7 @@ def read_monitor_log(path: Path, problems: list[Message]) -> MonitorLog:
             if kind == "start":
                 log.started = max(0.0, number(record.get("time")))  # This makes 0 of NaN too.
                 log.resumed_from = step
-                log.world_size = whole_number(record.get("world_size"))
+                log.world_size = step_or_rank(record.get("world_size"))
 
     if has_newer_format:
         problems.append(Message("training.newer_format", file=path.name))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mstxan.model.training import CSV_COLUMNS, WHOLE_JOB
 from mstxan.read.sheets.reader import open_sheet
-from mstxan.read.training.history import History, LoggedStep, whole_number
+from mstxan.read.training.history import History, LoggedStep, step_or_rank
 from mstxan.text import Message
 
 _COLUMNS_THAT_MAKE_A_HEADER = 3
@@ -23,8 +23,8 @@ def read_training_csv(path: Path, problems: list[Message]) -> History:
         columns = [rows.floats(name).tolist() for name in names]
         for line, *values in zip(rows.lines.tolist(), *columns, strict=True):
             row = dict(zip(CSV_COLUMNS, values, strict=True))
-            rank = WHOLE_JOB if row["rank"] == WHOLE_JOB else whole_number(row["rank"])
-            step = whole_number(row["step"])
+            rank = WHOLE_JOB if row["rank"] == WHOLE_JOB else step_or_rank(row["rank"])
+            step = step_or_rank(row["step"])
             if rank is None or step is None:
                 sheet.skipped.add(line)
             else:

@@ -19,7 +19,7 @@ from mstxan.read.training.history import (
     LoggedStep,
     logged_loss,
     number,
-    whole_number,
+    step_or_rank,
 )
 from mstxan.text import Message, numbers_text
 
@@ -59,7 +59,7 @@ def _with_steps(
     """Each record with its step in place of its line. Those that have no step make a problem."""
     records, bad_lines = [], []
     for line, record in numbered:
-        step = whole_number(record.get(step_key))
+        step = step_or_rank(record.get(step_key))
         if step is None:
             bad_lines.append(line)
         else:
