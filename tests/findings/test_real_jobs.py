@@ -63,3 +63,9 @@ def test_a_heavy_stage_of_which_one_rank_was_captured(shared):
     summary = analyzed(shared / "cases/slow-stage-messages", ranks="0-6")
     (finding,) = [each for each in summary["findings"] if each["kind"] == "stage_imbalance"]
     assert (finding["ranks"], finding["cost_percent"]) == ([6], pytest.approx(14, abs=3))
+
+
+def test_one_long_call_of_a_lone_rank_blames_no_absent_one(shared):
+    summary = analyzed(shared / "samples/gpu/side-streams")
+    assert found(summary) == []
+    assert "no data from ranks 1-15" in summary["verdict"]

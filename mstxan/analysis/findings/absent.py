@@ -102,6 +102,10 @@ def _time_without_work(work: Floats, time: Floats) -> float | None:
     has_middle = ((place > _AT_AN_END) & (place < 1 - _AT_AN_END)).any()
     if not has_middle or robust.correlation(work, time) <= _PROPORTIONAL:
         return None
+    # One long call after the longest work, such as a large message, would give a high correlation by itself.
+    others = np.argsort(work)[:-1]
+    if robust.correlation(work[others], time[others]) <= _PROPORTIONAL:
+        return None
     slope, without_work = np.polyfit(work, time, 1)
     return max(float(without_work), 0) if without_work < slope * work.mean() else None
 
