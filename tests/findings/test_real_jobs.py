@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.findings.lockstep import analyzed
+from tests.findings.lockstep import analyzed, found
 
 ALL = [0, 1, 2, 3]
 PLANTED = {
