@@ -18,6 +18,8 @@ class Work:
     name: str
     """Empty for work that leaves no record."""
     time: object
+    inside: str = ""
+    """A marker around it."""
 
 
 @dataclass
@@ -64,6 +66,7 @@ def write_job(folder, phases, shape=(RANKS, STEPS), noise=0.005, absent=(), seed
                 now = start + np.broadcast_to(phase.time, shape)[:, step] * random.lognormal(
                     0, noise, len(now)
                 )
+                record(phase.inside, start - 0.005, now + 0.004)
                 record(phase.name, start, now)
                 continue
             now = np.full_like(now, start.max() + 0.05 + np.broadcast_to(phase.transfer, shape)[0, step])

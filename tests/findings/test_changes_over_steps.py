@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 
 from mstxan.simulate import Fault, Job
-from tests.findings.lockstep import RANKS, STEPS, Meet, Work, cells, found, kinds, training
+from tests.findings.lockstep import (
+    RANKS,
+    STEPS,
+    Meet,
+    Work,
+    cells,
+    found,
+    kinds,
+    training,
+)
 
 IN_TURN = np.eye(RANKS)[:, np.arange(STEPS) % RANKS]
 """One rank in each step."""
@@ -135,3 +144,67 @@ def test_pauses_show_through_uneven_data(judge):
 def test_spikes_that_the_collectors_records_lack_are_stalls(judge_simulated, recorded, kind):
     faults = tuple(Fault("stall", (rank,), 0.05, step=1 + 2 * rank) for rank in range(3))
     assert kinds(judge_simulated(Job(ranks=4, steps=8, gc_records=recorded, faults=faults))) == [kind]
+
+
+def test_slow_input_may_differ_a_little_between_ranks(judge):
+    assert found(judge(training(fetch=cells(200, 225, [4])))) == []
+
+
+def test_of_ranks_that_all_read_slowly_in_some_steps_only_the_slowest_is_named(judge):
+    fetch = cells(3, 100, steps=[2, 5, 8]) + cells(0, 200, [4], [2, 5, 8])
+    assert found(judge(training(fetch=fetch))) == [("dataloader_stall", [4])]
+
+
+@pytest.mark.parametrize("slow_read", [3, 200], ids=["alone", "with a slow read"])
+def test_two_spikes_are_too_few_for_pauses(judge, slow_read):
+    forward = cells(100, 300, [1], [2]) + cells(0, 200, [3], [7])
+    assert kinds(judge(training(fetch=cells(3, slow_read, [5], [4]), forward=forward))) == ["stall"]
+
+
+def test_a_checkpoint_of_all_ranks_is_not_one_of_the_pauses(judge):
+    pauses = 90 * IN_TURN * cells(1, 0, steps=[5])
+    summary = judge([*training(forward=100 + pauses), Work("save", cells(1, 600, steps=[5]))])
+    assert sorted(kinds(summary)) == ["gc_pause", "stall"]
+
+
+def test_a_checkpoint_in_the_last_step_is_no_change_of_the_job(judge):
+    assert kinds(judge([*training(), Work("save", cells(1, 600, steps=[-1]))])) == ["stall"]
+
+
+def test_two_steps_cannot_say_which_transfer_is_the_usual_one(judge):
+    meet = Meet(transfer=cells(2, 900, steps=[1], shape=(RANKS, 2)))
+    assert found(judge(training(meet=meet), shape=(RANKS, 2))) == []
+
+
+@pytest.mark.parametrize(
+    ("work", "transfer"),
+    [
+        (cells(100, 600, steps=[5]), 2),
+        (cells(100, 200, steps=slice(5, None)), 2),
+        (100, cells(2, 600, steps=[5])),
+    ],
+    ids=["one long sequence", "more requests", "one large transfer"],
+)
+def test_a_servers_steps_follow_their_batches(judge, work, transfer):
+    summary = judge([Work("step[DECODE bs=8]", work), Work("sample", 100), Meet(transfer=transfer)])
+    assert ([row["phase"] for row in summary["phases"]], found(summary)) == (["decode"], [])
+
+
+@pytest.mark.parametrize(("opener", "kind"), [("forward", "slow_rank"), ("fetch", "dataloader_stall")])
+def test_a_short_pass_that_opens_the_step_is_no_input(judge, opener, kind):
+    assert found(judge([Work(opener, cells(20, 50, [4])), Work("backward", 300), Meet()])) == [(kind, [4])]
+
+
+@pytest.mark.parametrize("opener", [Work("prepare", 3), Work("prepare", 100), Meet("all_gather")])
+def test_the_gap_before_the_first_marker_is_input(judge, opener):
+    assert found(judge([Work("", cells(3, 30, [4])), opener, *training()[1:]])) == [("dataloader_stall", [4])]
+
+
+def test_a_sliver_of_other_work_does_not_turn_pauses_into_long_batches(judge):
+    phases = [Work("train_step", 300 + 100 * IN_TURN), Work("logging", 2 + IN_TURN), Meet()]
+    assert kinds(judge(phases)) == ["gc_pause"]
+
+
+def test_with_kernels_a_stall_says_what_the_host_was_in(judge_simulated):
+    (finding,) = judge_simulated(Job(ranks=2, steps=4).with_fault("stall", 1), kernels=50)["findings"]
+    assert "The device was idle while the host was in " in finding["evidence"]

@@ -114,6 +114,15 @@ def test_a_link_that_costs_nothing_is_not_named_beside_one_that_does(judge_simul
     assert found(summary) == [("slow_collective", [1, 5])]
 
 
+def without_sizes(job, folder):
+    for file in simulate(job).write(folder):
+        with sqlite3.connect(file) as database:
+            database.create_function("unsized", 1, lambda text: re.sub(r'count(?=\\?")', "other", text))
+            database.execute("UPDATE STRING_IDS SET value = unsized(value)")
+        database.close()
+    return analyzed(folder)
+
+
 @pytest.mark.parametrize(
     ("kind", "size", "expected"),
     [
@@ -123,12 +132,7 @@ def test_a_link_that_costs_nothing_is_not_named_beside_one_that_does(judge_simul
     ],
 )
 def test_without_sizes_only_a_large_difference_between_stages_counts(tmp_path, kind, size, expected):
-    for file in simulate(JOB.with_fault(kind, 1, size)).write(tmp_path):
-        with sqlite3.connect(file) as database:
-            database.create_function("unsized", 1, lambda text: re.sub(r'count(?=\\?")', "other", text))
-            database.execute("UPDATE STRING_IDS SET value = unsized(value)")
-        database.close()
-    assert found(analyzed(tmp_path)) == expected
+    assert found(without_sizes(JOB.with_fault(kind, 1, size), tmp_path)) == expected
 
 
 def test_buckets_queued_behind_an_absent_rank_make_no_slow_cards_elsewhere(judge_simulated):
@@ -167,3 +171,51 @@ def test_uneven_data_blames_neither_an_absent_rank_nor_its_partner(judge_simulat
     faults = (Fault("data_imbalance", size=0.3), Fault("late_peer", (1,), 0))
     summary = judge_simulated(Job(ranks=ranks, steps=12, tp=2, faults=faults, seed=seed))
     assert kinds(summary) == ["data_imbalance"]
+
+
+def test_with_sizes_a_small_difference_between_stages_counts(judge_simulated):
+    summary = judge_simulated(JOB.with_fault("slow_collective", 1, 0.06))
+    assert found(summary) == [("slow_collective", [0, 1, 2, 3])]
+
+
+def test_calls_that_only_loosely_follow_the_work_blame_no_absent_peer(judge):
+    assert found(judge(three_calls(1, (2, 90, 60)), absent=[2])) == []
+
+
+@pytest.mark.parametrize(
+    ("layout", "fault", "absent", "expected"),
+    [
+        ({"pp": 4}, ("slow_link", 5, 0.3), 1, ("slow_collective", [5, 7])),
+        ({"pp": 4}, ("slow_device", 5, 0.5), 3, ("slow_device", [5])),
+        ({"pp": 1, "tp": 2}, ("slow_device", 4), 5, ("slow_device", [4])),
+    ],
+    ids=["a link of its pipeline", "a card of its pipeline", "its tensor-parallel partner"],
+)
+def test_an_absent_rank_is_not_blamed_for_what_holds_it_up(judge_simulated, layout, fault, absent, expected):
+    summary = judge_simulated(replace(JOB, **layout).with_fault(*fault).with_fault("late_peer", absent, 0))
+    assert found(summary) == [expected]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(summary["truth"][0], abs=2)
+
+
+def test_a_stage_with_more_to_reduce_does_not_blame_its_healthy_absent_rank(tmp_path):
+    job = JOB.with_fault("slow_collective", 1, 0.08).with_fault("late_peer", 1, 0)
+    assert found(without_sizes(job, tmp_path)) == []
+
+
+@pytest.mark.parametrize(
+    ("slow", "healthy"), [((5,), (1,)), ((0, 1, 2, 3), ())], ids=["the one in all groups", "some in each"]
+)
+def test_of_several_absent_ranks_those_of_the_waiting_groups_are_named(judge_simulated, slow, healthy):
+    faults = (Fault("late_peer", slow, 0.4), Fault("late_peer", healthy, 0))
+    job = replace(JOB, pp=1, tp=2, buckets=4 * (not healthy), faults=faults)
+    assert found(judge_simulated(job)) == [("late_peer", list(slow))]
+
+
+def test_a_slow_data_parallel_peer_does_not_excuse_an_absent_rank(judge_simulated):
+    job = replace(JOB, pp=1, tp=2).with_fault("slow_device", 1).with_fault("late_peer", 5, 0.2)
+    assert found(judge_simulated(job)) == [("slow_device", [1]), ("late_peer", [5])]
+
+
+def test_groups_of_one_stage_need_no_sizes(tmp_path):
+    job = replace(JOB, pp=1, tp=2).with_fault("slow_collective", 1, 0.06)
+    assert found(without_sizes(job, tmp_path)) == [("slow_collective", [1, 3, 5, 7])]

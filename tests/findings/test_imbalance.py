@@ -22,10 +22,10 @@ DATA /= DATA.mean(axis=0)
 PIPELINE = Job(ranks=8, steps=6, pp=4, microbatches=4)
 
 
-def layers(hot, name="experts", meet="all_to_all"):
-    """Six layers, in each of which `hot(layer)` multiplies the routed work."""
+def layers(hot, name="experts", meet="all_to_all", count=6):
+    """Layers in each of which `hot(layer)` multiplies the routed work."""
     phases = [Work("dataloader", 3)]
-    for layer in range(6):
+    for layer in range(count):
         phases += [Work("attention", 30), Work(name, 20 * hot(layer)), Meet(meet)]
     return [*phases, Work("optimizer", 20)]
 
@@ -72,18 +72,27 @@ def test_uneven_micro_batches_cost_more_than_their_totals_show(judge_simulated):
     assert summary["findings"][0]["cost_percent"] == pytest.approx(summary["truth"][0], abs=2.5)
 
 
-@pytest.mark.parametrize(("tokens", "kind"), [(1300, "data_imbalance"), (1000, "slow_rank")])
-def test_token_counts_tell_more_data_from_a_slow_card(tmp_path, tokens, kind):
-    pace = cells(1, 1.3, [5])
-    write_job(tmp_path, training(forward=100 * pace, backward=200 * pace))
-    rows = [
-        f"{rank},{step},{tokens if rank == 5 else 1000}" for rank in range(RANKS) for step in range(STEPS)
-    ]
+@pytest.mark.parametrize(
+    ("tokens", "steps", "kind"),
+    [
+        ([1000] * 5 + [1300], STEPS, "data_imbalance"),
+        ([1000] * 6, STEPS, "slow_rank"),
+        ([1000] * 5 + [1010], STEPS, "slow_rank"),
+        ([970] * 3 + [1030] * 3, STEPS, "slow_rank"),
+        ([1000, 1100], 3, "slow_rank"),
+    ],
+    ids=["more data", "the same", "too little more", "no more than others", "too few values"],
+)
+def test_token_counts_tell_more_data_from_a_slow_card(tmp_path, tokens, steps, kind):
+    shape, last = (len(tokens), steps), len(tokens) - 1
+    pace = cells(1, 1.3, [last], shape=shape)
+    write_job(tmp_path, training(forward=100 * pace, backward=200 * pace), shape)
+    rows = [f"{rank},{step},{count}" for rank, count in enumerate(tokens) for step in range(steps)]
     log = tmp_path / "log" / "training.csv"
     log.parent.mkdir()
     header = "Rank,StepId,RealTokens,Duration(Us),Loss,LearningRate,PaddedTokens,Profiled"
     log.write_text("\n".join([header, *(row + ",,,,," for row in rows)]))
-    assert found(analyzed(tmp_path, trainer_log=log)) == [(kind, [5])]
+    assert found(analyzed(tmp_path, trainer_log=log)) == [(kind, [last])]
 
 
 def test_an_expert_that_is_hot_on_another_rank_in_each_layer(judge):
@@ -170,3 +179,85 @@ def test_stages_may_differ_as_healthy_cards_do(judge_simulated):
 def test_experts_in_both_passes_share_their_noise_but_no_data(judge_simulated):
     job = Job(ranks=12, steps=12, microbatches=2, noise=0.08, experts=True, layers=2)
     assert kinds(judge_simulated(job)) == []
+
+
+@pytest.mark.parametrize(("ranks", "expected"), [(4, [("load_imbalance", [1])]), (3, [])])
+def test_one_step_of_many_calls_shows_routing_among_four_peers(judge, ranks, expected):
+    hot = cells(1, 2, [1], shape=(ranks, 1))
+    assert found(judge(layers(lambda layer: hot, count=8), shape=(ranks, 1))) == expected
+
+
+HOT = cells(1, 1.6, [4])
+ROUTED = {
+    "a pass before an all-to-all": [Work("forward", 100 * HOT), Meet("all_to_all"), Work("backward", 200)],
+    "experts named as a pass": [Work("forward", 100), Work("moe_forward", 60 * HOT), Work("backward", 200)],
+    "experts with most of the work": [Work("attention", 100), Work("experts", 200 * HOT)],
+    "a layer that runs once": [Work("attention", 200), Work("mlp", 100 * HOT)],
+}
+NOT_ROUTED = {
+    "unmarked work": [Work("forward", 100), Work("", 60 * HOT), Work("backward", 200)],
+    "a pass beside a layer": [Work("embedding", 100), Work("forward", 100 * HOT), Work("backward", 200)],
+}
+
+
+@pytest.mark.parametrize("job", [*ROUTED, *NOT_ROUTED])
+def test_which_uneven_work_is_routed(judge, job):
+    summary = judge([*(ROUTED | NOT_ROUTED)[job], Meet()])
+    assert found(summary) == [("load_imbalance" if job in ROUTED else "slow_rank", [4])]
+    assert "rank 4" in summary["verdict"].lower()
+
+
+def test_the_next_steps_all_to_all_does_not_make_the_optimizer_an_expert(judge):
+    phases = [Work("embedding", 60), Meet("all_to_all"), *training(optimizer=40 * HOT)[1:]]
+    assert found(judge(phases)) == [("slow_rank", [4])]
+
+
+@pytest.mark.parametrize(("name", "meet"), [("mlp", "all_reduce"), ("", "all_to_all")])
+def test_work_that_is_plainly_hot_on_changing_ranks_needs_no_telling_name(judge, name, meet):
+    assert kinds(judge(layers(hot_on, name, meet))) == ["load_imbalance"]
+
+
+def test_a_spike_in_one_of_many_layers_is_a_pause(judge):
+    spikes = 1 + 4 * np.eye(RANKS)[:, np.arange(STEPS) % RANKS]
+    assert kinds(judge(layers(lambda layer: 1 if layer else spikes, "mlp", "all_reduce"))) == ["gc_pause"]
+
+
+def test_a_benchmark_of_all_to_alls_has_no_work_to_compare(judge):
+    assert found(judge([Work("dataloader", 30), Meet("all_to_all", 50)])) == []
+
+
+def test_two_steps_show_no_uneven_data(judge):
+    assert found(judge([Work("train_step", 300 * DATA[:, :2]), Meet()], shape=(RANKS, 2))) == []
+
+
+def test_passes_that_vary_together_widely_need_not_be_in_lockstep(judge):
+    summary = judge(training(forward=100 * DATA**0.5, backward=200 * DATA**0.5), noise=0.07)
+    assert kinds(summary) == ["data_imbalance"]
+
+
+def test_the_halves_of_a_single_marker_count_as_two_passes(judge):
+    slight = 150 * (1 + (DATA - 1) / 4)
+    assert kinds(judge([Work("pass", slight), Work("pass", slight), Meet()])) == ["data_imbalance"]
+
+
+def test_short_markers_that_follow_the_data_are_evened_too(judge):
+    def job(data):
+        heads = [Work(name, 35 * data) for name in ("loss", "head", "embedding")]
+        return [*training(forward=70 * data, backward=140 * data)[:3], *heads, Meet()]
+
+    summary, healthy = judge(job(DATA)), judge(job(1))
+    truth = 100 * (1 - healthy["step"] / summary["step"])
+    assert [each["cost_percent"] for each in summary["findings"]] == [pytest.approx(truth, abs=1)]
+
+
+@pytest.mark.parametrize(("steps", "noise"), [(1, 0.01), (2, 0.02)])
+def test_a_plainly_heavy_stage_needs_few_steps(judge_simulated, steps, noise):
+    job = Job(ranks=2, steps=steps, pp=2, microbatches=4, noise=noise)
+    assert found(judge_simulated(job.with_fault("stage_imbalance", 1, 0.5))) == [("stage_imbalance", [1])]
+
+
+def test_a_heavy_stage_of_a_host_bound_job_is_no_slow_host(judge_simulated):
+    job = Job(ranks=4, steps=4, pp=2, microbatches=4, faults=(Fault("slow_host", (0, 1, 2, 3), 0.5),))
+    summary = judge_simulated(job.with_fault("stage_imbalance", 2, 0.5), kernels=100)
+    assert found(summary) == [("stage_imbalance", [2, 3])]
+    assert "It computes for" in summary["findings"][0]["evidence"]

@@ -46,3 +46,7 @@ def test_one_that_is_a_whole_stage_does_not_hide_a_heavy_stage(judge_simulated):
 def test_a_long_pause_in_every_step_is_no_slow_host(judge_simulated):
     faults = (Fault("gc_pause", (0,), 0.8), Fault("slow_host", (4, 5), 0.3))
     assert found(judge_simulated(replace(JOB, faults=faults))) == [("gc_pause", [0]), ("slow_host", [4, 5])]
+
+
+def test_one_that_barely_falls_behind_is_found(judge_simulated):
+    assert found(judge_simulated(JOB.with_fault("slow_host", 4, 0.05))) == [("slow_host", [4, 5])]

@@ -116,6 +116,10 @@ def test_a_setting_that_only_the_suspect_has_is_in_its_finding(tmp_path):
     assert "recompute is full" in analyzed(tmp_path)["findings"][0]["evidence"]
 
 
+def test_a_slow_rank_is_not_remarked_on_as_a_quick_one(judge):
+    assert judge(at_pace(cells(1, 1.3, [2])))["unjudged"] == []
+
+
 def test_advice_fits_the_platform(judge):
     (finding,) = judge(at_pace(cells(1, 1.3, [2]), meet=Meet()))["findings"]
     assert "npu-smi" not in finding["advice"]
@@ -137,3 +141,34 @@ def test_the_last_rank_of_a_slow_host_needs_less_proof(judge):
 def test_a_plain_difference_in_each_of_three_noisy_steps(judge):
     pace = np.array([[1, 1, 1], [1.35, 1.6, 1.45]])
     assert found(judge(at_pace(pace), shape=(2, 3))) == [("slow_rank", [1])]
+
+
+@pytest.mark.parametrize(
+    ("per_host", "paces", "slow"),
+    [
+        (2, (1.07, 1.038, 1, 1, 1, 1), [0]),
+        (6, (1.07, 1.07, 1.038, 1, 1, 1), [0, 1]),
+        (3, (1.07, 1.07, 1, 1, 1, 1), [0, 1]),
+    ],
+    ids=["one card", "under half of the cards", "beside a healthy card"],
+)
+def test_a_few_slow_cards_do_not_speak_for_their_host(judge, per_host, paces, slow):
+    assert found(judge(at_pace(by_rank(*paces)), noise=0.001, per_host=per_host)) == [("slow_rank", slow)]
+
+
+def test_the_slowest_of_widely_spread_cards_does_not_throttle(judge):
+    assert found(judge(at_pace(by_rank(0.96, 1, 1, 1.03, 1.03, 1.075)), noise=0.001)) == []
+
+
+def test_input_that_is_far_slower_than_the_ranks_work_is_a_second_cause(judge):
+    summary = judge(at_pace(cells(1, 1.2, [2]), fetch=cells(3, 150, [2])))
+    assert found(summary) == [("dataloader_stall", [2]), ("slow_rank", [2])]
+
+
+def test_a_slow_card_and_a_slow_host_are_two_findings(judge_simulated):
+    summary = judge_simulated(SMALL.with_fault("slow_device", 1).with_fault("slow_host", 4))
+    assert sorted(found(summary)) == [("slow_device", [1]), ("slow_host", [4, 5])]
+
+
+def test_two_noisy_steps_of_two_ranks_prove_nothing(judge):
+    assert found(judge(at_pace(np.array([[1, 1], [1.35, 1.6]])), shape=(2, 2))) == []

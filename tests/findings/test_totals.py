@@ -75,6 +75,7 @@ def test_saved_csvs(tmp_path, kind, ranks, layout):
     assert found(summary) == [(kind, ranks)]
     assert summary["findings"][0]["cost_percent"] == pytest.approx(truth, abs=7)
     assert 1.05 < summary["slowdown"] < 1.5
+    assert "The input has only totals" in summary["unjudged"][0]
 
 
 @pytest.mark.parametrize(("kind", "ranks"), [("stage_imbalance", [6, 7]), ("slow_device", [7])])
@@ -87,6 +88,7 @@ def test_stages_are_inferred_from_their_markers(judge_simulated):
     job = replace(JOB, pp=4, microbatches=4, collectives="named", group_info=False, distributed_args=False)
     summary = judge_simulated(job.with_fault("stage_imbalance", 7))
     assert found(summary) == [("stage_imbalance", [6, 7])]
+    assert "The pipeline stage of ranks 6-7" in summary["verdict"]
     assert any("put into 4 groups" in text for text in summary["unjudged"])
 
 
@@ -120,3 +122,39 @@ def test_saved_csvs_do_not_blame_the_rank_that_waits_for_a_slow_card(tmp_path):
 def test_stages_that_meet_in_the_optimizer_are_not_uneven(judge_simulated):
     job = replace(JOB, pp=4, microbatches=4, host_only=True, collectives="hidden", noise=0.002)
     assert found(judge_simulated(job)) == []
+
+
+@pytest.mark.parametrize("options", [{"work": "forward"}, {"wait": "gloo"}])
+def test_overrides_that_agree_with_the_calls_keep_the_replay(judge, options):
+    summary = judge(training(backward=200 * SLOW), options)
+    assert (found(summary), summary["rough"]) == ([("slow_rank", [2])], False)
+
+
+@pytest.mark.parametrize(
+    ("options", "is_waiting"),
+    [
+        ({"wait": "outer"}, True),
+        ({"wait": "outer", "work": "inner"}, False),
+        ({"wait": "inner", "work": "inner"}, True),
+    ],
+)
+def test_wait_covers_children_that_work_does_not_claim(judge, options, is_waiting):
+    summary = judge([*training(), Work("inner", 50, inside="outer")], options)
+    assert ("inner" in summary["waiting"]) == is_waiting
+
+
+@pytest.mark.parametrize(("options", "is_waiting"), [({"work": "gloo"}, False), ({}, True)])
+def test_a_call_is_waiting_unless_work_claims_it(judge, options, is_waiting):
+    summary = judge(training(meet=Meet("gather", 50)), options | {"wait": "optimizer"})
+    assert ("gloo:gather" in summary["waiting"]) == is_waiting
+
+
+def test_a_single_rank_is_replayed_without_calls(judge):
+    summary = judge(training(meet=Meet("")), shape=(1, STEPS))
+    assert summary["replay_error_percent"] == pytest.approx(0, abs=0.1)
+
+
+@pytest.mark.parametrize(("name", "usual"), [("loss", 0), ("", 20)])
+def test_work_that_only_the_last_stage_has_is_no_wait(judge, name, usual):
+    phases = [*training()[:3], Work(name, cells(usual, 120, [3, 4, 5])), Meet("", inside="grad_sync")]
+    assert found(judge(phases, {"pp": 2})) == [("stage_imbalance", [3, 4, 5])]

@@ -1,7 +1,9 @@
 """Ranks that lack steps, differ in their markers, or were left out."""
 
 import json
+import re
 
+import numpy as np
 import pytest
 
 from tests.findings.lockstep import Meet, Work, analyzed, cells, found, training, write_job
@@ -102,3 +104,39 @@ def test_a_role_without_steps_is_not_passed_over_in_silence(tmp_path):
     for path in (tmp_path / "rollout").iterdir():
         path.write_text(path.read_text().replace("ProfilerStep#", "turn "))
     assert "rollout has no steps and was not judged" in analyzed(tmp_path, grouping="roles")["verdict"]
+
+
+@pytest.mark.parametrize(
+    ("markers", "steps", "stages"),
+    [
+        ("a b", 3, None),
+        ("a a b b b c c", 3, None),
+        ("a a b b a a b b", 3, None),
+        ("a a b b b b", 3, None),
+        ("a b c", 3, 3),
+        ("a a b b", 3, 2),
+        ("a a b b a a", 3, 3),
+        ("a a aa aa", 3, 2),
+        ("a a aa aa", 1, None),
+    ],
+)
+def test_only_equal_runs_of_ranks_with_like_markers_are_stages(judge, markers, steps, stages):
+    """A word of `markers` is a rank's, with a letter for each span."""
+    own = markers.split()
+    phases = [
+        Work(name, np.array([[50 * (word.count(name) > earlier)] for word in own]))
+        for name in "abc"
+        for earlier in range(2)
+    ]
+    summary = judge([*phases, Meet("", inside="grad_sync")], shape=(len(own), steps))
+    inferred = re.findall(r"put into (\d+) groups", " ".join(summary["unjudged"]))
+    assert inferred == ([str(stages)] if stages else [])
+
+
+def test_a_call_that_some_ranks_repeat_now_and_then_makes_no_stage(judge):
+    phases = [
+        Work("forward", 100),
+        Work("forward", cells(0, 5, [0, 1, 2], [3])),
+        Meet("", inside="grad_sync"),
+    ]
+    assert not any("put into" in text for text in judge(phases)["unjudged"])

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from mstxan.analysis.findings import robust
-from mstxan.analysis.findings.thresholds import BEYOND_UNKNOWN_SIZES
+from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE
+from mstxan.analysis.findings.thresholds import BEYOND_UNKNOWN_SIZES, LEAST_COST
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.schedule import Edit
 from mstxan.model.calls import Operation
@@ -39,6 +40,49 @@ def waits_for_absent(workload: Workload) -> Floats:
     return np.where(has_absent, wait, 0)
 
 
+def passed_on(measured: Workload, cured: Workload, wait: Floats) -> Floats:
+    """By call: the part of `wait` in which the absent member was itself held up by what has been cured."""
+    calls, groups = measured.schedule.calls, measured.run.call_groups
+    delays = _cured_delays(measured, cured)
+    own_delay = np.array(
+        [max((delays.get(rank, 0) for rank in ranks), default=0) for ranks in groups["ranks"]]
+    )
+
+    has_group = calls.group >= 0
+    waited = np.bincount(calls.group[has_group], np.minimum(wait, calls.blocked)[has_group], len(groups))
+    waited_per_step = robust.ratio(waited, groups["captured"].to_numpy() * measured.steps)
+    share = np.nan_to_num(robust.ratio(_delay_from_elsewhere(groups, own_delay), waited_per_step)).clip(max=1)
+    # A delay travels along its pipeline, through the absent stages too.
+    is_pipeline = np.isin(calls.group, calls.group[calls.operation >= Operation.SEND])
+    is_delayed_pipeline = is_pipeline & (own_delay[calls.group] > 0)
+    return wait * np.where(is_delayed_pipeline, 1, share[calls.group])
+
+
+def _cured_delays(measured: Workload, cured: Workload) -> dict[int, float]:
+    """By rank that lost time: how much more the cures save it in a step than they save its peers."""
+    transfer = measured.add_up_calls(measured.schedule.calls.transfer - cured.schedule.calls.transfer)
+    saved = robust.mean(measured.own_time - cured.own_time + transfer, axis=1)
+    delay = saved - measured.peers.quantile(saved, HEALTHY_QUANTILE).clip(min=0)
+    matters = delay > LEAST_COST * measured.typical_work
+    return dict(zip(measured.ranks[matters].tolist(), delay[matters].tolist(), strict=True))
+
+
+def _delay_from_elsewhere(groups: pd.DataFrame, own_delay: Floats) -> Floats:
+    """By group: the longest `own_delay` of the groups that it meets only through an absent member."""
+    members = [set(ranks) for ranks in groups["ranks"]]
+    absent = {row: set(ranks) for row, ranks in enumerate(groups["absent"]) if ranks}
+    # A group of all replicas holds them all up alike, so it makes no member late for another call.
+    of_replicas = set(groups["ranks"][groups["label"] == "dp"])
+    sources = [row for row in absent if own_delay[row] > 0 and groups["ranks"].iloc[row] not in of_replicas]
+    longest = np.zeros(len(groups))
+    for source in sources:
+        for row in absent:
+            shared = members[row] & members[source]
+            if shared and shared <= absent[row]:
+                longest[row] = max(longest[row], own_delay[source])
+    return longest
+
+
 def without_waits(workload: Workload, wait: Floats) -> Edit:
     """The edit in which the absent members come on time."""
     return Edit(transfer=np.nan_to_num(1 - robust.ratio(wait, workload.schedule.calls.transfer), nan=1))
@@ -50,14 +94,18 @@ def _true_transfers(workload: Workload, has_absent: Mask) -> Floats:
     transfer = workload.measured_transfer
     is_collective = calls.operation < Operation.SEND
     transfer[np.isnan(transfer) & ~is_collective] = 0
-    for estimate in (_from_complete_groups, _from_work_before, _from_quickest_calls):
-        is_unknown = has_absent & np.isnan(transfer)
-        if is_unknown.any():
-            transfer = np.where(is_unknown, estimate(workload, is_unknown, has_absent), transfer)
-    return transfer
+    if not np.isnan(transfer[has_absent]).any():
+        return transfer
+    transfer = _filled(transfer, _from_complete_groups(workload, has_absent))
+    transfer = _filled(transfer, _from_work_before(workload, has_absent & np.isnan(transfer)))
+    return _filled(transfer, _from_quickest_calls(workload))
 
 
-def _from_complete_groups(workload: Workload, is_unknown: Mask, has_absent: Mask) -> Floats:
+def _filled(known: Floats, estimate: Floats) -> Floats:
+    return np.where(np.isnan(known), estimate, known)
+
+
+def _from_complete_groups(workload: Workload, has_absent: Mask) -> Floats:
     """Like groups' time for the same operation, where no difference in size could explain so much more."""
     calls = workload.schedule.calls
     labels = workload.run.call_groups["label"]
@@ -65,10 +113,10 @@ def _from_complete_groups(workload: Workload, is_unknown: Mask, has_absent: Mask
     complete = pd.Series(np.where(has_absent | (label == MISSING), np.nan, calls.transfer))
     usual = complete.groupby([label, calls.operation]).transform("median").to_numpy()
     has_no_size = workload.call_bytes < 0
-    return np.where(is_unknown & has_no_size & (calls.transfer > BEYOND_UNKNOWN_SIZES * usual), usual, np.nan)
+    return np.where(has_no_size & (calls.transfer > BEYOND_UNKNOWN_SIZES * usual), usual, np.nan)
 
 
-def _from_work_before(workload: Workload, is_unknown: Mask, has_absent: Mask) -> Floats:
+def _from_work_before(workload: Workload, is_unknown: Mask) -> Floats:
     """A transfer does not depend on the work before it, but the wait for a slower peer grows with it."""
     calls = workload.schedule.calls
     rows = np.flatnonzero(is_unknown)
@@ -110,11 +158,11 @@ def _time_without_work(work: Floats, time: Floats) -> float | None:
     return max(float(without_work), 0) if without_work < slope * work.mean() else None
 
 
-def _from_quickest_calls(workload: Workload, is_unknown: Mask, has_absent: Mask) -> Floats:
+def _from_quickest_calls(workload: Workload) -> Floats:
     """A group's calls of one size have one transfer, which is at most what the quick ones take."""
     calls = workload.schedule.calls
     size = workload.call_bytes
-    time = pd.Series(np.where(is_unknown & (size > 0), calls.transfer, np.nan))
+    time = pd.Series(np.where(size > 0, calls.transfer, np.nan))
     return (
         time.groupby([calls.group, calls.operation, size]).transform("quantile", _QUICK).to_numpy(np.float64)
     )

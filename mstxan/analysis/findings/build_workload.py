@@ -26,6 +26,7 @@ from mstxan.model.run import Run
 from mstxan.model.table import Mask
 
 _LEAST_REPLAYED_SHARE = 0.5
+"""Ranks with only the step table have no segments. A few are left unjudged; so many decide for all."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,6 @@ class Overrides:
 
 
 def why_not_replay(run: Run, judged: JudgedSteps, markers: MarkerNames, overrides: Overrides) -> str | None:
-    # Ranks with only the step table have no segments. A few are left unjudged; many decide for all.
     with_segments = len(np.unique(judged.locate(run.segments)[1]))
     if with_segments <= _LEAST_REPLAYED_SHARE * judged.present.any(axis=1).sum():
         return "summary" if basis_of(run) is breakdown.Basis.SUMMARY else "totals"
@@ -65,10 +65,11 @@ def rough_workload(
 ) -> Workload | None:
     """None if nothing was timed."""
     named = markers.matching(hints.WAIT) & ~overrides.work
-    waits = markers.with_descendants(overrides.wait) & (overrides.wait | ~overrides.work) | named
+    nested = markers.with_descendants(overrides.wait) & ~overrides.work
+    waits = overrides.wait | nested | named
     if not len(judged.locate(run.self_times)[0]):
         return None
-    schedule = totals_schedule(run, judged, waits, overrides.work & ~waits)
+    schedule = totals_schedule(run, judged, waits, overrides.work)
     workload = _workload(run, judged, find_peers(run, judged), markers, schedule)
 
     column, marker = workload.columns.of_segment, schedule.segments.marker

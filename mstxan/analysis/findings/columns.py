@@ -25,7 +25,9 @@ _DIGITS = re.compile(r"\d+")
 _LARGEST_FAMILY = 8
 """More names than this that differ only in a number are one marker with a counter in it."""
 _MOST_CELLS = 2_000_000
+"""Columns times members times steps, which bounds the memory."""
 _COLUMN_LIMITS = (8, 48)
+"""The fewest and the most named columns. Lighter names are pooled."""
 _LONGEST_OPENING = 0.15
 """Of the work. What opens the step and usually takes longer than this is no fetching of a batch."""
 
@@ -84,11 +86,7 @@ def _opening(schedule: Schedule, markers: MarkerNames, streamed: Mask) -> Mask:
 
     opener = int(np.bincount(segments.marker[first_marked] % len(markers)).argmax())
     is_other = streamed | markers.is_call | markers.matching(hints.WHOLE_PHASE)
-    candidates = (
-        [lead]
-        if is_other[opener] or not markers.names[opener]
-        else [lead | (segments.marker == opener), lead]
-    )
+    candidates = [lead] if is_other[opener] else [lead | (segments.marker == opener), lead]
     work = np.add.reduceat(segments.work, firsts)
     for opening in candidates:
         if np.median(np.add.reduceat(segments.work * opening, firsts)) < _LONGEST_OPENING * np.median(work):

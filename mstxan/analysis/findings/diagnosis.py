@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -22,16 +22,18 @@ from mstxan.analysis.findings.build_workload import (
     rough_workload,
     why_not_replay,
 )
+from mstxan.analysis.findings.cause import Cause
 from mstxan.analysis.findings.finding import as_finding, worst_steps
 from mstxan.analysis.findings.limits import has_peers, is_timed, limits
 from mstxan.analysis.findings.pricing import Priced, price
 from mstxan.analysis.findings.thresholds import LEAST_COST
 from mstxan.analysis.findings.verdict import verdict
+from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.marker_names import MarkerNames
 from mstxan.analysis.replay.judged_steps import JudgedSteps, line_up_steps
 from mstxan.analysis.replay.longest_path import CycleError
 from mstxan.model.breakdown import State
-from mstxan.model.diagnosis import Diagnosis, WhatIf
+from mstxan.model.diagnosis import Bottleneck, Diagnosis, WhatIf
 from mstxan.model.run import Run
 from mstxan.model.table import Mask
 from mstxan.text import Message, names_text
@@ -41,6 +43,14 @@ Change = tuple[str, re.Pattern[str], float]
 
 _LARGEST_REPLAY_ERROR = 0.1
 """A replay that misses the measured step by more than this does not describe the job."""
+
+
+@dataclass(frozen=True)
+class _Cost:
+    workload: Workload
+    cause: Cause
+    share: float
+    """Of the job's step, with only this cause left."""
 
 
 def diagnose(
@@ -54,41 +64,25 @@ def diagnose(
     markers = MarkerNames(run.markers)
     overrides = Overrides(markers.matching(work), markers.matching(wait))
     changes = [(markers.matching(pattern), factor) for _, pattern, factor in what_ifs]
-    steps = filter(None, (line_up_steps(run, role) for role in run.members["role"].unique()))
-    roles = list(filter(None, (_examine(run, judged, markers, overrides, changes) for judged in steps)))
+    roles = list(_examine_roles(run, markers, overrides, changes))
+    workloads = [role.workload for role in roles]
+    replayed = [role for role in roles if not role.workload.why_rough]
+    rough = any(workload.why_rough and has_peers(workload) for workload in workloads)
     jobs = _jobs(run, roles)
 
-    shares = [
-        (cost / (cost + sum(each.cured_step_time for each in job)), cause, role)
-        for job in jobs
-        for role in job
-        for cause, cost in role.costs
-    ]
-    shares = sorted((entry for entry in shares if entry[0] >= LEAST_COST), key=lambda entry: -entry[0])
-    findings = [as_finding(role.workload, cause, share) for share, cause, role in shares]
-    fixed_times = None
-    if shares:
-        _, cause, role = shares[0]
-        if not role.workload.why_rough:
-            fixed_times = paths.fixed_times(role.workload, cause.cure, worst_steps(role.workload, cause)[0])
-
-    replayed = [role for role in roles if not role.workload.why_rough]
-    rough = any(role.workload.why_rough and has_peers(role.workload) for role in roles)
+    costs = _costs(jobs)
+    findings = [as_finding(cost.workload, cost.cause, cost.share) for cost in costs]
     bubble_percent = _bubble_percent(roles)
     waiting = _waiting_names(markers, roles)
     bottlenecks = find_bottlenecks(run, bubble_percent, waiting)
     if findings:
-        see_findings = Message("findings.waiting_advice")
-        bottlenecks = [
-            replace(each, advice=see_findings) if each.kind == "waiting" else each for each in bottlenecks
-        ]
+        bottlenecks = [_referring_to_findings(bottleneck) for bottleneck in bottlenecks]
+
     options = [("--work", work), ("--wait", wait), *(("--what-if", pattern) for _, pattern, _ in what_ifs)]
-    unjudged = [limit for role in roles for limit in limits(role.workload)] + list(
-        _unmatched(markers, options)
-    )
+    unjudged = [limit for workload in workloads for limit in limits(workload)]
+    unjudged += _unmatched(markers, options)
     if not roles:
         unjudged.append(Message("findings.unjudged.no_spans"))
-    workloads = [role.workload for role in roles]
     return Diagnosis(
         verdict=verdict(run, workloads, findings, bottlenecks, where_the_time_goes(run, waiting), rough),
         findings=findings,
@@ -98,15 +92,25 @@ def diagnose(
         uncovered_percent=_uncovered_percent(run.steps),
         bottlenecks=bottlenecks,
         what_ifs=[
-            _what_if(jobs if chosen.any() else [], number, text)
-            for number, ((text, _, _), (chosen, _)) in enumerate(zip(what_ifs, changes, strict=True))
+            _what_if(jobs if markers.matching(pattern).any() else [], number, text)
+            for number, (text, pattern, _) in enumerate(what_ifs)
         ],
         bubble_percent=bubble_percent,
         replay_error_percent=max((100 * role.replayed.error for role in replayed), default=None),
         rough=rough,
         critical_path=pd.concat(map(paths.critical_path, replayed), ignore_index=True) if replayed else None,
-        fixed_times=fixed_times,
+        fixed_times=_fixed_times(costs[0]) if costs else None,
     )
+
+
+def _examine_roles(
+    run: Run, markers: MarkerNames, overrides: Overrides, changes: list[tuple[Mask, float]]
+) -> Iterator[Priced]:
+    """The roles that have steps, and something timed in them."""
+    for role in run.members["role"].unique():
+        judged = line_up_steps(run, role)
+        if judged and (priced := _examine(run, judged, markers, overrides, changes)):
+            yield priced
 
 
 def _examine(
@@ -134,6 +138,31 @@ def _jobs(run: Run, roles: list[Priced]) -> list[list[Priced]]:
     sets = run.concurrent_roles or [[role.workload.judged.role for role in roles]]
     jobs = [[role for role in roles if role.workload.judged.role in names] for names in sets]
     return [job for job in jobs if _step_time(job) > 0]
+
+
+def _costs(jobs: list[list[Priced]]) -> list[_Cost]:
+    """Of the causes that are worth a finding, the costliest first."""
+    costs = []
+    for job in jobs:
+        cured_step_time = sum(role.cured_step_time for role in job)
+        for role in job:
+            costs += [
+                _Cost(role.workload, cause, time / (time + cured_step_time)) for cause, time in role.costs
+            ]
+    return sorted((cost for cost in costs if cost.share >= LEAST_COST), key=lambda cost: -cost.share)
+
+
+def _fixed_times(cost: _Cost) -> pd.DataFrame | None:
+    if cost.workload.why_rough:
+        return None
+    worst_step = worst_steps(cost.workload, cost.cause)[0]
+    return paths.fixed_times(cost.workload, cost.cause.cure, worst_step)
+
+
+def _referring_to_findings(bottleneck: Bottleneck) -> Bottleneck:
+    """The findings say better than a general advice why ranks wait."""
+    is_waiting = bottleneck.kind == "waiting"
+    return replace(bottleneck, advice=Message("findings.waiting_advice")) if is_waiting else bottleneck
 
 
 def _step_time(job: list[Priced]) -> float:

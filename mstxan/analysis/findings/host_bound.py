@@ -16,7 +16,7 @@ import pandas as pd
 from mstxan.analysis.findings import robust
 from mstxan.analysis.findings.host_or_device import AHEAD, layer_total
 from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE
-from mstxan.analysis.findings.thresholds import FEWEST_STEPS, HEALTHY_SPREAD
+from mstxan.analysis.findings.thresholds import FEWEST_STEPS, HEALTHY_SPREAD, WIDE_SPREAD
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.breakdown import NO_MARKER
 from mstxan.model.table import Floats, Mask
@@ -44,7 +44,8 @@ def with_slow_hosts(workload: Workload) -> Workload:
     # A host also takes long behind a full queue. Then its device has spans waiting, and finishes after it.
     lag = robust.median(layer_total(workload, "lag", streamed), axis=1)
     has_no_queue = lag < peers.quantile(lag, 1 - HEALTHY_QUANTILE) / 2
-    sets_the_pace = (work > usual_work * (1 + 2 * HEALTHY_SPREAD)) & (host > work * (1 - HEALTHY_SPREAD))
+    is_held_back = work > usual_work * (1 + WIDE_SPREAD)
+    sets_the_pace = is_held_back & (host > work * (1 - HEALTHY_SPREAD))
     is_starved = falls_behind & (has_no_queue | sets_the_pace)
 
     # Ranks share their machine's CPUs, so one starved device speaks for those that wait for other reasons.

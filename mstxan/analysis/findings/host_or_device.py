@@ -27,40 +27,74 @@ class Sides:
     """How many times longer its host takes than the healthy ones'; NaN if unknown."""
 
 
+@dataclass(frozen=True)
+class _Comparison:
+    """Sets the cells that were hit against those of healthy peers, or of all healthy members."""
+
+    workload: Workload
+    hit: Mask
+    among_peers: bool
+
+    @property
+    def slow(self) -> Mask:
+        return members_of(self.hit)
+
+    def means(self, values: Floats) -> tuple[Floats, Floats]:
+        """By member: its own mean, and the healthy ones'."""
+        own = robust.mean(np.where(self.hit, values, np.nan), axis=1)
+        healthy = np.where(self.slow, np.nan, robust.mean(values, axis=1))
+        if self.among_peers:
+            return own, self.workload.peers.median(healthy)
+        return own, np.full(len(own), robust.median(healthy))
+
+    def streamed_means(self, layer: str) -> tuple[Floats, Floats]:
+        streamed = self.workload.streamed & ~self.workload.markers.is_call
+        return self.means(layer_total(self.workload, layer, streamed))
+
+
 def find_sides(workload: Workload, hit: Mask, *, among_peers: bool = True) -> Sides:
-    """Compares the cells that were hit with those of healthy peers, or of all healthy members."""
-    slow = members_of(hit)
+    """By the kernels if there are any, else by the markers' two clocks."""
+    comparison = _Comparison(workload, hit, among_peers)
+    host, device = _by_kernels(comparison) or _by_markers(comparison)
+    return Sides(host, device, robust.ratio(*comparison.streamed_means("host")))
 
-    def means(values: Floats) -> tuple[Floats, Floats]:
-        healthy = np.where(slow, np.nan, robust.mean(values, axis=1))
-        usual = workload.peers.median(healthy) if among_peers else np.full(len(slow), robust.median(healthy))
-        return robust.mean(np.where(hit, values, np.nan), axis=1), usual
 
-    streamed = workload.streamed & ~workload.markers.is_call
-    host, usual_host = means(layer_total(workload, "host", streamed))
-    host_slowdown = robust.ratio(host, usual_host)
-    work, usual_work = means(workload.work)
-    compute, usual_compute = means(workload.add_up(workload.schedule.segments.compute))
-    in_kernels = robust.ratio(compute - usual_compute, work - usual_work)
-    if not np.isnan(in_kernels[slow & ~workload.has_slow_host]).any():
-        mostly_in_kernels = (in_kernels > 0.5) & ~workload.has_slow_host
-        return Sides(slow & ~mostly_in_kernels, slow & mostly_in_kernels, host_slowdown)
+def _by_kernels(comparison: _Comparison) -> tuple[Mask, Mask] | None:
+    """The members that are slow on the host, and on the device. None if some slow member has no kernels."""
+    workload, slow = comparison.workload, comparison.slow
+    work, usual_work = comparison.means(workload.work)
+    compute, usual_compute = comparison.means(workload.add_up(workload.schedule.segments.compute))
+    share_in_kernels = robust.ratio(compute - usual_compute, work - usual_work)
+    if np.isnan(share_in_kernels[slow & ~workload.has_slow_host]).any():
+        return None
+    mostly_in_kernels = (share_in_kernels > 0.5) & ~workload.has_slow_host
+    return slow & ~mostly_in_kernels, slow & mostly_in_kernels
 
-    device, usual_device = means(layer_total(workload, "device", streamed))
-    lag, usual_lag = means(layer_total(workload, "lag", streamed))
+
+def _by_markers(comparison: _Comparison) -> tuple[Mask, Mask]:
+    """The same. A member with one clock, or with no sign either way, is in neither."""
+    workload, slow = comparison.workload, comparison.slow
+    host, usual_host = comparison.streamed_means("host")
+    device, usual_device = comparison.streamed_means("device")
+    lag, usual_lag = comparison.streamed_means("lag")
     has_two_clocks = (device > 0) & (host > 0) & (host != device)
+
     # A full queue blocks the host too, but leaves the device's spans waiting as long as on other ranks.
-    keeps_ahead = (host < AHEAD * device) | (lag > np.maximum(_QUEUED * device, usual_lag / 2))
-    keeps_ahead &= ~workload.has_slow_host
+    has_queue = lag > np.maximum(_QUEUED * device, usual_lag / 2)
+    keeps_ahead = ((host < AHEAD * device) | has_queue) & ~workload.has_slow_host
     others_keep_ahead = (usual_host < AHEAD * usual_device) | (usual_lag > _QUEUED * usual_device)
 
     # Where every host waits for its device in each span, only work that never touches the device can tell.
-    probe, usual_probe = means(layer_total(workload, "host", ~workload.streamed | workload.markers.is_call))
-    probe_is_slow = probe / np.maximum(usual_probe, 1) - 1 > (work / usual_work - 1) / 2
-    on_host = others_keep_ahead | probe_is_slow | whole_hosts(workload, slow)
-    on_device = keeps_ahead | (~on_host & (usual_probe > 0))
+    is_host_only = ~workload.streamed | workload.markers.is_call
+    host_only, usual_host_only = comparison.means(layer_total(workload, "host", is_host_only))
+    work, usual_work = comparison.means(workload.work)
+    host_only_excess = host_only / np.maximum(usual_host_only, 1) - 1
+    host_only_is_slow = host_only_excess > (work / usual_work - 1) / 2
+
+    on_host = others_keep_ahead | host_only_is_slow | whole_hosts(workload, slow)
+    on_device = keeps_ahead | (~on_host & (usual_host_only > 0))
     placed = slow & has_two_clocks
-    return Sides(placed & on_host & ~on_device, placed & on_device, host_slowdown)
+    return placed & on_host & ~on_device, placed & on_device
 
 
 def layer_total(workload: Workload, layer: str, markers: Mask) -> Floats:

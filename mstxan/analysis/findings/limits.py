@@ -13,8 +13,8 @@ from mstxan.analysis.findings.outliers import steadily_slow
 from mstxan.analysis.findings.thresholds import (
     FEWEST_PEERS_FOR_ONE_STEP,
     FEWEST_STEPS,
-    HEALTHY_SPREAD,
     SIZEABLE_SHARE,
+    WIDE_SPREAD,
 )
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.judged_steps import JudgedSteps
@@ -34,7 +34,7 @@ def compared_steps(workload: Workload) -> int:
 def quick_members(workload: Workload) -> Mask:
     """Those that work far less than their peers. If most ranks are slow, only these show it."""
     mirrored = replace(workload.fit, level=-workload.fit.level, residual=-workload.fit.residual)
-    return steadily_slow(mirrored, workload.peers, least=2 * HEALTHY_SPREAD)
+    return steadily_slow(mirrored, workload.peers, least=WIDE_SPREAD)
 
 
 def has_work(workload: Workload) -> bool:

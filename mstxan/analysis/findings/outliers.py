@@ -20,6 +20,10 @@ from mstxan.model.table import Floats, Mask
 
 HEALTHY_QUANTILE = 0.35
 """Below the median, so that the reference stays healthy when half of the peers are slow."""
+_LEVEL_ERRORS = 2
+"""A healthy level is measured within so many standard errors, 19 times in 20."""
+_ONE_STEP_MARGIN = 2
+"""One step cannot tell a level from noise, so it must differ by this many times as much."""
 _MIDMEAN_ERROR = 1.1
 """The standard error of a midmean, over that of a mean."""
 
@@ -80,7 +84,7 @@ def _healthy_level(level: Floats, peers: Peers, error: float) -> Floats:
     """By member: the median level of those peers that are about as quick as the quick ones."""
     # Of three, the quickest may be the odd one out.
     quick = np.where(peers.sizes == 3, peers.median(level), peers.quantile(level, HEALTHY_QUANTILE))
-    is_healthy = level <= quick + HEALTHY_SPREAD + 2 * error
+    is_healthy = level <= quick + HEALTHY_SPREAD + _LEVEL_ERRORS * error
     return peers.median(np.where(is_healthy, level, np.nan))
 
 
@@ -102,7 +106,7 @@ def steadily_slow(fit: Fit, peers: Peers, least: float = HEALTHY_SPREAD) -> Mask
 
 
 def _slow_in_one_step(fit: Fit, peers: Peers, least: float, members: int) -> Mask:
-    stands_out = (np.abs(fit.level) > 2 * least) & (peers.sizes >= FEWEST_PEERS_FOR_ONE_STEP)
+    stands_out = (np.abs(fit.level) > _ONE_STEP_MARGIN * least) & (peers.sizes >= FEWEST_PEERS_FOR_ONE_STEP)
     freedom = members - int(stands_out.sum()) - len(peers.groups)
     return _beyond_spread(fit.level, stands_out, peers, critical_score(members, freedom))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from mstxan.analysis.findings import robust
-from mstxan.analysis.findings.absent import waits_for_absent, without_waits
+from mstxan.analysis.findings.absent import passed_on, waits_for_absent, without_waits
 from mstxan.analysis.findings.cause import Cause, members_of, steps_in
 from mstxan.analysis.findings.causes import CAUSES
 from mstxan.analysis.findings.workload import Workload
@@ -15,7 +15,7 @@ from mstxan.analysis.replay.engine import Replayed, replay
 from mstxan.analysis.replay.scenarios import even_job, what_if
 from mstxan.analysis.replay.schedule import Edit, Schedule, edited
 from mstxan.model.calls import Operation
-from mstxan.model.table import Mask
+from mstxan.model.table import Floats, Mask
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,10 @@ def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
     """A cause costs what its cure saves once all other causes are cured. Otherwise one would hide another."""
     schedule = workload.schedule
     causes, cured_schedule = find_causes(workload)
-    absent_on_time = _absent_on_time(workload, causes)
+    absent_wait = _unblamed_wait(workload, causes)
+    absent_on_time = [] if absent_wait is None else [without_waits(workload, absent_wait)]
     cures = [*(cause.cure for cause in causes), *absent_on_time]
-    all_cures_but = [[cure for cure in cures if cure is not cause.cure] for cause in causes]
+    all_cures_but = [_all_cures_but(workload, cause, causes, absent_wait) for cause in causes]
     even = _even(workload, causes)
     even_pipeline = _even_pipeline(workload, causes, cured_schedule, even)
     changes = [[what_if(schedule, workload.markers, chosen, factor)] for chosen, factor in what_ifs]
@@ -117,12 +118,23 @@ def _longest_launching(workload: Workload, edits: list[Edit]) -> float:
     return float(robust.largest(robust.mean(busy, axis=1)))
 
 
-def _absent_on_time(workload: Workload, causes: list[Cause]) -> list[Edit]:
+def _unblamed_wait(workload: Workload, causes: list[Cause]) -> Floats | None:
     """An absent rank may share a cause, as one of a heavy stage does. Waiting for it would hide the cure."""
     if not causes or any(cause.kind == "late_peer" for cause in causes):
-        return []
+        return None
     wait = waits_for_absent(workload)
-    return [without_waits(workload, wait)] if wait.any() else []
+    return wait if wait.any() else None
+
+
+def _all_cures_but(
+    workload: Workload, cause: Cause, causes: list[Cause], absent_wait: Floats | None
+) -> list[Edit]:
+    """The edits that leave only `cause`, with the delay that it passes on through absent ranks."""
+    cures = [other.cure for other in causes if other is not cause]
+    if absent_wait is None:
+        return cures
+    its_own = passed_on(workload, workload.after(cause.cure), absent_wait)
+    return [*cures, without_waits(workload, absent_wait - its_own)]
 
 
 def _share_seen(workload: Workload, cause: Cause) -> float:

@@ -13,6 +13,7 @@ Numbers = NDArray[Any]
 
 MAD_TO_DEVIATION = 1.4826
 _MOST_SPIKES = 1 / 3
+"""The share of the values that may be spikes."""
 SPIKE = 3.5
 """Noise hardly ever lies more deviations from its median than this."""
 

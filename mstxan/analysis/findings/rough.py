@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from mstxan.analysis.findings import columns, hints, robust
-from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, critical_score
+from mstxan.analysis.findings.thresholds import WIDE_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.buckets import WIDER_IF_OVERLAPPED
 from mstxan.analysis.replay.from_totals import filled_to_step_time
@@ -17,6 +17,8 @@ from mstxan.model.table import Floats, Mask
 
 _CANCELS = -0.5
 """The correlation with the other work below which a marker is one side of a wait."""
+_FOLLOWS = 0.5
+"""The correlation over ranks with a pass below which an uneven marker is no work of that pass."""
 _TOGETHER = 0.95
 """The correlation over ranks from which two markers are passes over the same layers."""
 _LARGE = 0.25
@@ -83,13 +85,11 @@ def _against_the_passes(workload: Workload, pool: list[int]) -> list[int]:
     """Two markers that are long on the same ranks are passes. One that differs otherwise waits for them."""
     means = {column: robust.mean(workload.time[column], axis=1) for column in pool}
     ranges = {column: np.ptp(robust.log(means[column][means[column] > 0])) for column in pool}
-    uneven = [column for column in pool if ranges[column] > 2 * HEALTHY_SPREAD]
+    uneven = [column for column in pool if ranges[column] > WIDE_SPREAD]
     for first, second in combinations(uneven, 2):
         is_alike = max(ranges[first], ranges[second]) < _WIDER * min(ranges[first], ranges[second])
         if is_alike and robust.correlation(means[first], means[second]) > _TOGETHER:
-            return [
-                column for column in uneven if robust.correlation(means[column], means[first]) < -_CANCELS
-            ]
+            return [column for column in uneven if robust.correlation(means[column], means[first]) < _FOLLOWS]
     return []
 
 
@@ -138,9 +138,7 @@ def _swinging(workload: Workload, pool: list[int]) -> list[int]:
 def _between_stages(workload: Workload, pool: list[int]) -> list[int]:
     """More layers lengthen both passes. Where most work is even, what else differs is a wait for a stage."""
     by_stage = {column: workload.peers.by_group(workload.time[column], robust.mean) for column in pool}
-    uneven = [
-        column for column, time in by_stage.items() if time.max() > time.min() * (1 + 2 * HEALTHY_SPREAD)
-    ]
+    uneven = [column for column, time in by_stage.items() if time.max() > time.min() * (1 + WIDE_SPREAD)]
     even_work = sum(by_stage[column].min() for column in pool if column not in uneven)
     if even_work < sum(time.min() for time in by_stage.values()) / 2:
         return []

@@ -12,6 +12,8 @@ LEAST_COST = 0.01
 """Of the step. A cause that costs less is not worth anyone's time."""
 HEALTHY_SPREAD = 0.04
 """Healthy cards differ steadily by up to this much."""
+WIDE_SPREAD = 2 * HEALTHY_SPREAD
+"""The same on weaker evidence: work that is partly estimated, or hosts that set the pace."""
 PLAIN_EXCESS = math.log(1.25)
 """A part of the work, or a link, differs more than a whole card does. It must be a quarter slower."""
 BEYOND_UNKNOWN_SIZES = 4.0

@@ -19,12 +19,15 @@ from mstxan.analysis.findings.thresholds import (
 )
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.calls import Operation
-from mstxan.model.table import Floats, Mask
+from mstxan.model.table import MISSING, Floats, Mask
 from mstxan.text import Message, duration_text
 
 _STEADY_SHARE = 0.25
 """The steadiest so much of the work shows how far ranks differ for other reasons. An optimizer has less."""
+_STEADY_MARGIN = 2
+"""Routed work must be this many times as uneven as the steadiest, whose jitter is the least there is."""
 _USUALLY = 0.75
+"""A member that is hot in this share of the calls is the fixed hot one."""
 _FEWEST_CALLS = 8
 """With one or two steps, only so many uneven calls in each tell routing from jitter."""
 
@@ -54,7 +57,7 @@ def uneven_load(workload: Workload) -> Iterator[Cause]:
     spreads = _spreads(workload)
     # Without a sign of routing, a layer must differ by more to be told from its own jitter.
     has_experts = has_all_to_all or workload.markers.matching(hints.EXPERTS).any()
-    least = (HEALTHY_SPREAD if has_experts else PLAIN_EXCESS) + 2 * _steady_imbalance(spreads)
+    least = (HEALTHY_SPREAD if has_experts else PLAIN_EXCESS) + _STEADY_MARGIN * _steady_imbalance(spreads)
     uneven = [(spread, spread.imbalance > least) for spread in spreads]
     uneven = [
         (spread, hot)
@@ -77,7 +80,6 @@ def _spreads(workload: Workload) -> list[_Spread]:
     works = [np.nansum(pieces.time, axis=(0, 1)) / workload.present.sum() for pieces in columns]
     usual_excess = np.concatenate([robust.median(excess, axis=1) for excess in excesses], axis=1)
     pace = _of_steady_work(np.nan_to_num(usual_excess), np.concatenate(works))
-    pace -= workload.peers.quantile(pace, 0.5)
     pace = pace[:, None, None]
 
     spreads = []
@@ -111,9 +113,8 @@ def _is_routed(workload: Workload, spread: _Spread, hot: Mask) -> bool:
     column = spread.pieces.column
     if workload.steps < FEWEST_STEPS and hot.sum() < _FEWEST_CALLS:
         return False
-    if hints.EXPERTS.search(workload.columns.names[column]) or _ends_in_all_to_all(
-        workload, spread.pieces, hot
-    ):
+    name = workload.columns.names[column]
+    if hints.EXPERTS.search(name) or _ends_in_all_to_all(workload, spread.pieces, hot):
         return True
     is_mostly_hot = spread.work[hot].sum() > spread.work.sum() / 2
     is_minor = spread.work.sum() < workload.typical_work / 2
@@ -127,15 +128,16 @@ def _ends_in_all_to_all(workload: Workload, pieces: Pieces, hot: Mask) -> bool:
     calls = workload.schedule.calls
     order = np.argsort(calls.issued_at, kind="stable")
     rows = pieces.rows[hot[pieces.place % pieces.count]]
-    if not len(order):
-        return False
-    following = order[np.searchsorted(calls.issued_at[order], rows, "right").clip(max=len(order) - 1)]
-    segments = workload.schedule.segments
-    is_followed = (calls.operation[following] == Operation.ALL_TO_ALL) & (calls.issued_at[following] > rows)
-    is_followed &= (calls.member[following] == segments.member[rows]) & (
-        calls.step[following] == segments.step[rows]
+    following = np.searchsorted(calls.issued_at[order], rows, "right")
+    # The appended entry stands for the end of the last member's last step.
+    all_to_all_cell = np.where(
+        calls.operation == Operation.ALL_TO_ALL,
+        calls.member.astype(np.int64) * workload.steps + calls.step,
+        MISSING,
     )
-    return bool(segments.work[rows[is_followed]].sum() > segments.work[rows].sum() / 2)
+    is_followed = np.append(all_to_all_cell[order], MISSING)[following] == workload.schedule.cell[rows]
+    work = workload.schedule.segments.work[rows]
+    return bool(work[is_followed].sum() > work.sum() / 2)
 
 
 def _fixed_ranks(excess: Floats) -> Mask:

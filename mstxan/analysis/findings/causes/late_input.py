@@ -11,7 +11,7 @@ from mstxan.analysis.findings.cause import Cause, locate, members_of, steps_in, 
 from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE, fit_peers, steadily_slow
 from mstxan.analysis.findings.peers import Peers
 from mstxan.analysis.findings.spikes import find_spikes
-from mstxan.analysis.findings.thresholds import LEAST_COST, PLAIN_EXCESS
+from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, LEAST_COST, PLAIN_EXCESS
 from mstxan.analysis.findings.workload import Workload
 from mstxan.text import Message, duration_text
 
@@ -25,7 +25,10 @@ def late_input(workload: Workload) -> Iterator[Cause]:
     fit = fit_peers(time + workload.typical_work, peers)
     always = steadily_slow(fit, peers, least=LEAST_COST)
     always &= robust.median(time, axis=1) > np.exp(PLAIN_EXCESS) * robust.median(usual, axis=1)
-    hit = (workload.present & always[:, None]) | ((find_spikes(workload)[columns.INPUT] > 0) & (time > usual))
+    # All ranks may read slowly in the same step, as when an epoch starts.
+    is_later = time > usual + HEALTHY_SPREAD * workload.typical_work
+    is_spike = find_spikes(workload)[columns.INPUT] > 0
+    hit = (workload.present & always[:, None]) | (is_spike & is_later)
     if not hit.any():
         return
 

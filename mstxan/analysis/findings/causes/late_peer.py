@@ -8,7 +8,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from mstxan.analysis.findings import charts, robust
-from mstxan.analysis.findings.absent import absent_ranks, waits_for_absent, without_waits
+from mstxan.analysis.findings.absent import (
+    absent_ranks,
+    passed_on,
+    waits_for_absent,
+    without_waits,
+)
 from mstxan.analysis.findings.cause import Cause, in_role, ranks_text, which_ranks, which_steps
 from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
@@ -27,6 +32,7 @@ def late_peer(workload: Workload) -> Iterator[Cause]:
         return
     # A receive waits in a healthy pipeline too.
     exposed = np.minimum(wait, calls.blocked) * (calls.operation < Operation.SEND)
+    exposed -= passed_on(workload.unedited or workload, workload, exposed)
     waited = workload.add_up_calls(exposed)
 
     is_held = robust.mean(waited, axis=1) > _healthy_lead(workload) * workload.typical_work

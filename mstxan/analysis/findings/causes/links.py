@@ -43,62 +43,81 @@ def slow_links(workload: Workload) -> Iterator[Cause]:
 
     fit = fit_peers(transfer, peers)
     slow = steadily_slow(fit, peers, least=PLAIN_EXCESS)
-    stage = workload.peers.label[routes["lowest"].to_numpy()].astype(float)
-    spans_stages = peers.largest(stage) > peers.smallest(stage)
-    # A stage that holds the embedding has more to reduce.
-    may_be_larger = (routes["size"] < 0) & (routes["operation"] != Operation.SEND_RECEIVE) & spans_stages
-    slow &= ~may_be_larger.to_numpy() | (fit.level > math.log(BEYOND_UNKNOWN_SIZES))
+    slow &= ~_may_be_larger(workload, routes, peers) | (fit.level > math.log(BEYOND_UNKNOWN_SIZES))
     # Short messages differ by many times their own length at no cost, so each route must matter by itself.
     excess = np.bincount(route, matches["transfer"]) * (1 - np.exp(-fit.level)) / workload.steps
     slow &= excess > LEAST_COST * workload.typical_work
-    use = routes["label"].to_numpy() * 2 + (routes["operation"] == Operation.SEND_RECEIVE).to_numpy()
+    # One finding for each kind of group, and one for the links.
+    is_link = routes["operation"].to_numpy() == Operation.SEND_RECEIVE
+    use = 2 * routes["label"].to_numpy() + is_link
     for chosen in np.unique(use[slow]):
         yield _cause(
             workload, matches["match"].to_numpy(), route, transfer, slow & (use == chosen), fit.level, peers
         )
 
 
+def _may_be_larger(workload: Workload, routes: pd.DataFrame, peers: Peers) -> Mask:
+    """By route: its size is unknown, and it is compared across stages, whose gradients differ."""
+    stage = workload.peers.label[routes["lowest"].to_numpy()].astype(float)
+    spans_stages = peers.largest(stage) > peers.smallest(stage)
+    is_collective = routes["operation"].to_numpy() != Operation.SEND_RECEIVE
+    has_no_size = routes["size"].to_numpy() < 0
+    may_be_larger: Mask = has_no_size & is_collective & spans_stages
+    return may_be_larger
+
+
 def _matches(workload: Workload) -> pd.DataFrame:
     """A row for each call whose members were all captured."""
-    calls, memberships = workload.schedule.calls, workload.schedule.memberships
-    run = workload.run
-    is_complete = np.zeros(len(run.calls) + 1, bool)
-    is_complete[run.matches["call"].to_numpy()] = run.matches["complete"].to_numpy()
-    kept = is_complete[calls.row[memberships.call]]
-    call, match = memberships.call[kept], memberships.match[kept]
-    member = calls.member[call]
-    count = match.max(initial=MISSING) + 1
+    calls = workload.schedule.calls
+    call, match = _complete_memberships(workload)
+    members = np.bincount(match)
+    is_shared = members > 1
 
     def largest(values: Ints | Floats) -> Floats:
-        found = np.full(count, -np.inf)
+        found = np.full(len(members), -np.inf)
         np.maximum.at(found, match, values.astype(float))
-        return found[is_used]
+        return found[is_shared]
 
-    members = np.bincount(match, minlength=count)
-    is_used = members > 1
+    def smallest(values: Ints) -> Floats:
+        return -largest(-values)
+
+    member = calls.member[call]
+    host = workload.hosts[member]
     any_call = largest(call).astype(np.int64)
     is_pair = calls.operation[any_call] >= Operation.SEND
+    group = np.where(is_pair, MISSING, calls.group[any_call])
+    labels = np.append(pd.factorize(workload.run.call_groups["label"])[0], MISSING)
     size = workload.call_bytes[any_call]
-    labels = np.append(pd.factorize(run.call_groups["label"])[0], MISSING)
+    size_class = np.round(np.log2(size.clip(min=1)) * _SIZES_PER_DOUBLING)
     table = pd.DataFrame(
         {
-            "match": np.flatnonzero(is_used),
+            "match": np.flatnonzero(is_shared),
             "step": calls.step[any_call],
             "transfer": largest(calls.transfer[call]),
             "operation": np.where(is_pair, Operation.SEND_RECEIVE, calls.operation[any_call]),
-            "label": np.where(is_pair, MISSING, labels[calls.group[any_call]]),
-            "members": members[is_used],
+            "label": labels[group],
+            "members": members[is_shared],
             # Links between hosts are slower than those within one, and are meant to be.
-            "crosses_hosts": largest(workload.hosts[member]) > -largest(-workload.hosts[member]),
-            "size": np.where(size > 0, np.log2(size.clip(min=1)) * _SIZES_PER_DOUBLING, MISSING).round(),
-            "lowest": -largest(-member).astype(np.int64),
+            "crosses_hosts": largest(host) > smallest(host),
+            "size": np.where(size > 0, size_class, MISSING),
+            "lowest": smallest(member).astype(np.int64),
             "highest": largest(member).astype(np.int64),
-            "group": np.where(is_pair, MISSING, calls.group[any_call]),
+            "group": group,
         }
     )
     # With neither label nor size, only their number tells tensor-parallel calls from data-parallel ones.
     made = table.groupby(["operation", *_ROUTE], sort=False)["step"].transform("size")
-    return table.assign(calls_per_step=np.where(is_pair | (size > 0), 0, (made / workload.steps).round()))
+    needs_count = ~is_pair & (size <= 0)
+    return table.assign(calls_per_step=np.where(needs_count, (made / workload.steps).round(), 0))
+
+
+def _complete_memberships(workload: Workload) -> tuple[Ints, Ints]:
+    """The calls of complete groups, and the match of each."""
+    run, memberships = workload.run, workload.schedule.memberships
+    is_complete = np.zeros(len(run.calls) + 1, bool)
+    is_complete[run.matches["call"].to_numpy()] = run.matches["complete"].to_numpy()
+    kept = is_complete[workload.schedule.calls.row[memberships.call]]
+    return memberships.call[kept], memberships.match[kept]
 
 
 def _cause(

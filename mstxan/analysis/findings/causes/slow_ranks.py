@@ -19,6 +19,7 @@ from mstxan.analysis.findings.thresholds import (
     HEALTHY_SPREAD,
     LEAST_COST,
     PLAIN_EXCESS,
+    WIDE_SPREAD,
     critical_score,
 )
 from mstxan.analysis.findings.workload import Workload
@@ -29,46 +30,58 @@ _INPUT_MARGIN = 1.5
 """Input that is slower by at most this much more than the rank's other host work has the same cause."""
 _QUICK_STEPS = 0.25
 """A rank that is still slow at this quantile of its steps is slow throughout."""
+_HABITUAL_SHARE = 2 / 3
+"""Of the slow steps. Long batches also hit some ranks several times by chance, but fewer than this."""
 _MOST_EXAMINED = 8
+"""The heaviest markers, as each takes a fit of its own."""
 
 
 def slow_ranks(workload: Workload) -> Iterator[Cause]:
     """Members that are slow throughout, in all of their work or in one marker."""
-    fit = workload.fit
-    # A member that is slow only in some steps is left to `slow_steps`, which says in which.
-    may_be_intermittent = members_of(_slow_steps(workload)) | (workload.steps < FEWEST_STEPS)
-    is_intermittent = may_be_intermittent & (robust.quantile(fit.rise, _QUICK_STEPS, axis=1) < fit.level / 2)
-    # Where hosts set the pace, it is partly an estimate, and they differ more than cards do.
-    least = HEALTHY_SPREAD if workload.launch_factor is None else 2 * HEALTHY_SPREAD
-    slow = _with_rest_of_host(workload, steadily_slow(fit, workload.peers, least) & ~is_intermittent)
-    slow |= workload.has_slow_host
+    is_intermittent = _is_intermittent(workload)
+    least = HEALTHY_SPREAD if workload.launch_factor is None else WIDE_SPREAD
+    slow = steadily_slow(workload.fit, workload.peers, least) & ~is_intermittent
+    slow = _with_rest_of_host(workload, slow) | workload.has_slow_host
     target = _at_peers_pace(workload, workload.present & slow[:, None])
+
     level = _level_in_steady_marker(workload)
-    target[columns.WORK, level > 0] = (workload.time * np.exp(-level)[:, None])[columns.WORK, level > 0]
-    slow |= level > 0
+    at_steady_pace = workload.time[columns.WORK] * np.exp(-level)[:, None]
+    target[columns.WORK, level > 0] = at_steady_pace[:, level > 0]
+
     # Where a member's work as a whole is short, a long marker only holds time that belongs to another.
-    may_be_slow = ~slow & ~is_intermittent & (fit.level > -HEALTHY_SPREAD)
+    may_be_slow = ~slow & ~is_intermittent & (workload.fit.level > -HEALTHY_SPREAD)
     for column in workload.sizeable_columns[:_MOST_EXAMINED]:
-        # The offset keeps a marker that the peers lack comparable.
-        fit = fit_peers(workload.time[column] + LEAST_COST * workload.typical_work, workload.peers)
-        in_marker = steadily_slow(fit, workload.peers, least=PLAIN_EXCESS) & may_be_slow
+        in_marker = _slow_in_marker(workload, column) & may_be_slow
         if in_marker.any():
-            usual = _at_peers_pace(workload, workload.present & in_marker[:, None])
-            target[column, in_marker] = usual[column, in_marker]
-    is_faster = target[columns.WORK].sum(axis=0) < workload.work
-    culprits = members_of(is_faster) | workload.has_slow_host
+            usual = _usual(workload, workload.present & in_marker[:, None], workload.time[column])
+            target[column, in_marker] = usual[in_marker]
+
+    culprits = members_of(target[columns.WORK].sum(axis=0) < workload.work)
     yield from _by_side(workload, workload.present & culprits[:, None], target)
+
+
+def _is_intermittent(workload: Workload) -> Mask:
+    """By member: it is slow only in some steps, and so is left to `slow_steps`, which says in which."""
+    fit = workload.fit
+    may_have_slow_steps = members_of(_slow_steps(workload)) | (workload.steps < FEWEST_STEPS)
+    has_quick_steps = robust.quantile(fit.rise, _QUICK_STEPS, axis=1) < fit.level / 2
+    return may_have_slow_steps & has_quick_steps
+
+
+def _slow_in_marker(workload: Workload, column: int) -> Mask:
+    # The offset keeps a marker that the peers lack comparable.
+    time = workload.time[column] + LEAST_COST * workload.typical_work
+    return steadily_slow(fit_peers(time, workload.peers), workload.peers, least=PLAIN_EXCESS)
 
 
 def slow_steps(workload: Workload) -> Iterator[Cause]:
     """Steps in which all of a member's work is long: a card that throttles, long batches, or a stall."""
-    # A slow host's device work is short in the steps in which it could catch up.
-    hit = _slow_steps(workload) & ~workload.has_slow_host[:, None]
+    hit = _slow_steps(workload)
     if not hit.any():
         return
     habitual = hit & (hit.sum(axis=1) >= FEWEST_STEPS)[:, None]
     factor = np.where(hit, np.exp(-_rise(workload)), 1)
-    if habitual.sum() > 2 * (hit & ~habitual).sum():
+    if habitual.sum() > _HABITUAL_SHARE * hit.sum():
         yield from _by_side(workload, habitual, _at_peers_pace(workload, habitual))
     elif steps_in(hit) >= FEWEST_STEPS:
         yield occasional_long_batches(workload, factor)
@@ -87,7 +100,7 @@ def _rise(workload: Workload) -> Floats:
 def _slow_steps(workload: Workload) -> Mask:
     """The cells far above both their member's quicker steps and their peers."""
     fit = workload.fit
-    if workload.steps < FEWEST_STEPS or not fit.freedom:
+    if workload.steps < FEWEST_STEPS:
         return np.zeros_like(workload.present)
     rise = _rise(workload)
     rise -= robust.quantile(rise, _QUICK_STEPS, axis=1).clip(min=0)[:, None]
@@ -196,7 +209,7 @@ def _input_at_same_pace(workload: Workload, hit: Mask, target: Floats, sides: Si
     )
     slowdown = np.fmax(work_slowdown, sides.host_slowdown)[:, None]
     usual = _usual(workload, hit, time)
-    is_in_step = hit & (time <= usual * slowdown * _INPUT_MARGIN)
+    is_in_step = time <= usual * slowdown * _INPUT_MARGIN
     cured: Floats = np.where(is_in_step, np.minimum(usual, time), time)
     return cured
 

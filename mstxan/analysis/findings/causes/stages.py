@@ -16,6 +16,9 @@ from mstxan.analysis.findings.workload import Workload
 from mstxan.model.table import Floats, Mask
 from mstxan.text import Message, duration_text, numbers_text
 
+_BEYOND_LAYERS = 2
+"""More layers stretch the host's time as they do the work. A slow host's grows this many times as much."""
+
 
 def heavy_stages(workload: Workload) -> Iterator[Cause]:
     peers = workload.peers
@@ -32,10 +35,9 @@ def heavy_stages(workload: Workload) -> Iterator[Cause]:
     others = float(robust.mean(means[~heavy]))
 
     sides = find_sides(workload, hit, among_peers=False)
-    if (sides.host == heavy[peers.label]).all() and (
-        sides.host_slowdown[sides.host] > 2 * means[heavy].max() / others - 1
-    ).all():
-        # More layers would have stretched the host's time no more than the device's.
+    is_on_host = (sides.host == heavy[peers.label]).all()
+    excess = means[heavy].max() / others - 1
+    if is_on_host and (sides.host_slowdown[sides.host] - 1 > _BEYOND_LAYERS * excess).all():
         target = workload.time.copy()
         target[columns.WORK] *= (others / means)[peers.label][:, None]
         slow_host = slow_cause(workload, "slow_host", hit, target, sides)

@@ -21,6 +21,7 @@ from mstxan.text import Message, duration_text
 _FEWEST_ON_EACH_SIDE = 2
 """One slow step at the end is a stall, and one quick step at the start is no baseline."""
 _MOST_CORNERS = 48
+"""The steps at which a ramp may begin or end, as every pair of them is tried."""
 _LEAST_DRIFT = 2 * HEALTHY_SPREAD
 """Cards drift by a few percent as they warm up, so a gradual rise must be larger than a sudden one."""
 

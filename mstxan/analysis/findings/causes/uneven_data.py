@@ -20,6 +20,8 @@ from mstxan.text import Message
 
 _FOLLOWS = 0.5
 """Work follows the data if it correlates so strongly with it."""
+_STEEPEST = 2
+"""Work grows at most with the square of the tokens, as attention does. More than that has another cause."""
 _IN_LOCKSTEP = 0.9
 """A busy host or a warm card also moves both passes by a few percent, but not in such close proportion."""
 _SECOND_PASS = 0.15
@@ -31,7 +33,7 @@ _BEYOND_NOISE = 0.1
 def uneven_tokens(workload: Workload) -> Iterator[Cause]:
     """With a training log, even a rank that always gets more tokens is told from a slow one."""
     tokens = _tokens(workload)
-    if tokens is None or workload.steps < FEWEST_STEPS:
+    if tokens is None:
         return
     tokens = robust.log(tokens / workload.peers.mean(tokens))
     work = robust.log(workload.work / workload.peers.mean(workload.work))
@@ -42,7 +44,7 @@ def uneven_tokens(workload: Workload) -> Iterator[Cause]:
     agreement = robust.correlation(*changes)
     if agreement < _FOLLOWS or not _is_significant(agreement, workload.fit.freedom):
         return
-    slope = np.nansum(changes[0] * changes[1]) / np.nansum(changes[0] ** 2)
+    slope = min(np.nansum(changes[0] * changes[1]) / np.nansum(changes[0] ** 2), _STEEPEST)
     if np.nanmax(slope * tokens) > HEALTHY_SPREAD:
         cure = _redistributed(workload, np.exp(-slope * np.nan_to_num(tokens)))
         sign = Message("findings.data_imbalance.tokens", correlation=agreement)
@@ -72,7 +74,7 @@ def uneven_passes(workload: Workload) -> Iterator[Cause]:
     pairs = [[_fluctuation(workload, time) for time in passes] for passes in _two_passes(workload, pieces)]
     if not pairs:
         scatter = robust.deviation(_fluctuation(workload, pieces[0].time))
-        if scatter > _BEYOND_NOISE and workload.peers.sizes.max() > 1:
+        if scatter > _BEYOND_NOISE:
             yield _cause(
                 workload, _evened(workload, pieces, noise_share=0), Message("findings.data_imbalance.alone")
             )
@@ -98,7 +100,8 @@ def _agreement(workload: Workload, first: Floats, second: Floats) -> float | Non
 
 
 def _is_significant(correlation: float, freedom: int) -> bool:
-    if math.factorial(min(max(freedom + 1, 0), 10)) * FALSE_ALARM_RATE < 1:
+    log_orders = math.lgamma(max(freedom, 0) + 2)
+    if log_orders < -math.log(FALSE_ALARM_RATE):
         # So few values can fall into the same order by chance.
         return False
     score = correlation * math.sqrt(max(freedom - 1, 0) / max(1 - correlation**2, 1e-9))

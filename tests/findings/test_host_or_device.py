@@ -1,0 +1,85 @@
+"""What a marker's two clocks say about where a rank loses its time. Times are in ms."""
+
+import json
+
+import numpy as np
+import pytest
+
+from tests.findings.lockstep import analyzed, found
+from tests.findings.test_hidden_time import ALL_REDUCE
+from tests.tx_files import line, tx_table, write_capture
+
+RANKS, STEPS = 4, 4
+
+
+def on(usual, value, ranks=(2,)):
+    return np.array([value if rank in ranks else usual for rank in range(RANKS)])
+
+
+def write_spans(folder, host, device, lag, logging=5, two_hosts=False):
+    """Each step has a span with these times by rank, an all-reduce, and `logging` on the host alone."""
+    host, device, lag, logging = (np.broadcast_to(time, RANKS) for time in (host, device, lag, logging))
+    met = 2 + max(host.max(), (lag + device).max())
+    length = met + 2 + logging.max()
+    for rank in range(RANKS):
+        lines = []
+        for step in range(STEPS):
+
+            def ns(*times, opened=1 + step * length):
+                return [round(1e6 * (opened + time)) for time in times]
+
+            issued, done = 0.1 + host[rank], 0.1 + lag[rank] + device[rank]
+            lines.append(line(f"step {step}", *ns(0, length), thread=4077))
+            lines.append(line("forward", *ns(0.1, issued), ns(0.1 + lag[rank], done)))
+            call = ns(max(issued, done) + 0.01, met)
+            lines.append(line(ALL_REDUCE, *ns(issued, issued), call, domain="communication"))
+            if logging[rank]:
+                lines.append(line("logging", *ns(met + 1, met + 1 + logging[rank])))
+        write_capture(folder, tx_table(lines), rank=rank)
+    groups = {"group_name_1": {"group_name": "dp", "global_ranks": list(range(RANKS))}}
+    for rank, capture in enumerate(sorted(folder.iterdir())):
+        (capture / "profiler_metadata.json").write_text(json.dumps({"parallel_group_info": groups}))
+        about = {"rank_id": rank, "hostname": f"node{rank // 2 if two_hosts else 0}"}
+        (capture / "host/info.json").write_text(json.dumps(about))
+
+
+SLOW, BOTH = on(100, 130), on(100, 130, (2, 3))
+WAITS = {"host": SLOW + 0.2, "device": SLOW, "lag": 0.1}
+"""Every host waits for its device in each span."""
+JOBS = {
+    "one clock": ({"host": SLOW, "device": SLOW, "lag": 0}, "slow_rank"),
+    "host-only work is no slower": (WAITS, "slow_device"),
+    "host-only work is slower too": (WAITS | {"logging": on(5, 6.5)}, "slow_host"),
+    "no host-only work": (WAITS | {"logging": 0}, "slow_rank"),
+    "all hosts are behind a full queue": (WAITS | {"lag": 20, "logging": on(5, 6.5)}, "slow_device"),
+    "only its device has no queue": (
+        WAITS | {"lag": on(20, 0.1), "device": on(100, 160), "host": on(100.2, 160.2)},
+        "slow_host",
+    ),
+    "only its host is behind a full queue": ({"host": on(30, 115), "device": SLOW, "lag": 20}, "slow_device"),
+    "its host is slow but keeps ahead": (
+        {"host": on(30, 120), "device": on(100, 160), "lag": on(20, 1)},
+        "slow_device",
+    ),
+    "its host just fails to keep ahead": (
+        {"host": on(30, 106), "device": on(100, 106.1), "lag": on(1, 0.1)},
+        "slow_host",
+    ),
+}
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_where_a_slow_rank_loses_its_time(tmp_path, job):
+    times, kind = JOBS[job]
+    write_spans(tmp_path, **times)
+    assert found(analyzed(tmp_path)) == [(kind, [2])]
+
+
+def test_all_cards_of_one_machine_are_slowed_by_their_host(tmp_path):
+    write_spans(tmp_path, BOTH + 0.2, BOTH, 0.1, two_hosts=True)
+    assert found(analyzed(tmp_path)) == [("slow_host", [2, 3])]
+
+
+def test_a_host_that_waits_for_its_healthy_device_is_not_slow(tmp_path):
+    write_spans(tmp_path, on(30, 122), on(100, 102), 20)
+    assert found(analyzed(tmp_path)) == []
