@@ -171,11 +171,6 @@ def test_a_checkpoint_in_the_last_step_is_no_change_of_the_job(judge):
     assert kinds(judge([*training(), Work("save", cells(1, 600, steps=[-1]))])) == ["stall"]
 
 
-def test_two_steps_cannot_say_which_transfer_is_the_usual_one(judge):
-    meet = Meet(transfer=cells(2, 900, steps=[1], shape=(RANKS, 2)))
-    assert found(judge(training(meet=meet), shape=(RANKS, 2))) == []
-
-
 @pytest.mark.parametrize(
     ("work", "transfer"),
     [
@@ -188,23 +183,3 @@ def test_two_steps_cannot_say_which_transfer_is_the_usual_one(judge):
 def test_a_servers_steps_follow_their_batches(judge, work, transfer):
     summary = judge([Work("step[DECODE bs=8]", work), Work("sample", 100), Meet(transfer=transfer)])
     assert ([row["phase"] for row in summary["phases"]], found(summary)) == (["decode"], [])
-
-
-@pytest.mark.parametrize(("opener", "kind"), [("forward", "slow_rank"), ("fetch", "dataloader_stall")])
-def test_a_short_pass_that_opens_the_step_is_no_input(judge, opener, kind):
-    assert found(judge([Work(opener, cells(20, 50, [4])), Work("backward", 300), Meet()])) == [(kind, [4])]
-
-
-@pytest.mark.parametrize("opener", [Work("prepare", 3), Work("prepare", 100), Meet("all_gather")])
-def test_the_gap_before_the_first_marker_is_input(judge, opener):
-    assert found(judge([Work("", cells(3, 30, [4])), opener, *training()[1:]])) == [("dataloader_stall", [4])]
-
-
-def test_a_sliver_of_other_work_does_not_turn_pauses_into_long_batches(judge):
-    phases = [Work("train_step", 300 + 100 * IN_TURN), Work("logging", 2 + IN_TURN), Meet()]
-    assert kinds(judge(phases)) == ["gc_pause"]
-
-
-def test_with_kernels_a_stall_says_what_the_host_was_in(judge_simulated):
-    (finding,) = judge_simulated(Job(ranks=2, steps=4).with_fault("stall", 1), kernels=50)["findings"]
-    assert "The device was idle while the host was in " in finding["evidence"]

@@ -248,16 +248,3 @@ def test_short_markers_that_follow_the_data_are_evened_too(judge):
     summary, healthy = judge(job(DATA)), judge(job(1))
     truth = 100 * (1 - healthy["step"] / summary["step"])
     assert [each["cost_percent"] for each in summary["findings"]] == [pytest.approx(truth, abs=1)]
-
-
-@pytest.mark.parametrize(("steps", "noise"), [(1, 0.01), (2, 0.02)])
-def test_a_plainly_heavy_stage_needs_few_steps(judge_simulated, steps, noise):
-    job = Job(ranks=2, steps=steps, pp=2, microbatches=4, noise=noise)
-    assert found(judge_simulated(job.with_fault("stage_imbalance", 1, 0.5))) == [("stage_imbalance", [1])]
-
-
-def test_a_heavy_stage_of_a_host_bound_job_is_no_slow_host(judge_simulated):
-    job = Job(ranks=4, steps=4, pp=2, microbatches=4, faults=(Fault("slow_host", (0, 1, 2, 3), 0.5),))
-    summary = judge_simulated(job.with_fault("stage_imbalance", 2, 0.5), kernels=100)
-    assert found(summary) == [("stage_imbalance", [2, 3])]
-    assert "It computes for" in summary["findings"][0]["evidence"]

@@ -116,12 +116,10 @@ def test_a_setting_that_only_the_suspect_has_is_in_its_finding(tmp_path):
     assert "recompute is full" in analyzed(tmp_path)["findings"][0]["evidence"]
 
 
-def test_a_slow_rank_is_not_remarked_on_as_a_quick_one(judge):
-    assert judge(at_pace(cells(1, 1.3, [2])))["unjudged"] == []
-
-
 def test_advice_fits_the_platform(judge):
-    (finding,) = judge(at_pace(cells(1, 1.3, [2]), meet=Meet()))["findings"]
+    summary = judge(at_pace(cells(1, 1.3, [2]), meet=Meet()))
+    (finding,) = summary["findings"]
+    assert summary["unjudged"] == []
     assert "npu-smi" not in finding["advice"]
     assert "cores" in finding["advice"]
 

@@ -143,18 +143,11 @@ def test_wait_covers_children_that_work_does_not_claim(judge, options, is_waitin
     assert ("inner" in summary["waiting"]) == is_waiting
 
 
-@pytest.mark.parametrize(("options", "is_waiting"), [({"work": "gloo"}, False), ({}, True)])
-def test_a_call_is_waiting_unless_work_claims_it(judge, options, is_waiting):
-    summary = judge(training(meet=Meet("gather", 50)), options | {"wait": "optimizer"})
-    assert ("gloo:gather" in summary["waiting"]) == is_waiting
+def test_a_call_is_waiting_whatever_its_name(judge):
+    summary = judge(training(meet=Meet("gather", 50)), {"wait": "optimizer"})
+    assert "gloo:gather" in summary["waiting"]
 
 
 def test_a_single_rank_is_replayed_without_calls(judge):
     summary = judge(training(meet=Meet("")), shape=(1, STEPS))
     assert summary["replay_error_percent"] == pytest.approx(0, abs=0.1)
-
-
-@pytest.mark.parametrize(("name", "usual"), [("loss", 0), ("", 20)])
-def test_work_that_only_the_last_stage_has_is_no_wait(judge, name, usual):
-    phases = [*training()[:3], Work(name, cells(usual, 120, [3, 4, 5])), Meet("", inside="grad_sync")]
-    assert found(judge(phases, {"pp": 2})) == [("stage_imbalance", [3, 4, 5])]

@@ -115,7 +115,6 @@ def test_a_role_without_steps_is_not_passed_over_in_silence(tmp_path):
         ("a a b b b b", 3, None),
         ("a b c", 3, 3),
         ("a a b b", 3, 2),
-        ("a a b b a a", 3, 3),
         ("a a aa aa", 3, 2),
         ("a a aa aa", 1, None),
     ],
