@@ -95,6 +95,18 @@ def test_locked_and_wal_databases_give_what_was_committed(prof, analyze, stateme
     assert (output.summary["steps"], len(output.problems)) == (steps, problems)
 
 
+def test_a_linked_database_keeps_the_rows_in_its_log(prof, analyze, tmp_path):
+    link = simple().write(prof)
+    file = link.rename(tmp_path / "elsewhere.db")
+    link.symlink_to(file)
+    writer = sqlite3.connect(file, isolation_level=None)
+    writer.execute("PRAGMA journal_mode = WAL")
+    writer.execute("UPDATE STEP_TIME SET id = id + 10")
+    steps = analyze(prof).summary["steps"]
+    writer.close()
+    assert steps == [11, 12]
+
+
 @given(st.floats(0, 1), st.binary(max_size=8), st.booleans())
 def test_no_cut_or_scribble_costs_another_rank(tmp_path_factory, where, scribble, cut):
     prof = tmp_path_factory.mktemp("prof")

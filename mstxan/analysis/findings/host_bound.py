@@ -21,9 +21,9 @@ from mstxan.analysis.findings.workload import Workload
 from mstxan.model.breakdown import NO_MARKER
 from mstxan.model.table import Floats, Mask
 
-_STARVED_NS = 1_000_000
+_STARVED_LAUNCH_WAIT_NS = 1_000_000
 """A device whose kernels start this soon after their launch has no queue to speak of."""
-_FREQUENT = 4
+_FEWEST_CALLS_PER_SPAN = 4
 """With fewer calls than this in a span, little of its launching can hide under them."""
 
 
@@ -49,6 +49,7 @@ def with_slow_hosts(workload: Workload) -> Workload:
     is_starved = falls_behind & (has_no_queue | sets_the_pace)
 
     # Ranks share their machine's CPUs, so one starved device speaks for those that wait for other reasons.
+    # Saved CSVs name no hosts, so there any rank may be on that machine.
     machine = pd.factorize(workload.judged.members["host"])[0]
     return replace(workload, has_slow_host=falls_behind & np.isin(machine, machine[is_starved]))
 
@@ -86,7 +87,7 @@ def _hidden_with_kernels(workload: Workload) -> Floats:
     launching = workload.judged.spread(workload.run.breakdown, "launching")
     launch_wait = robust.median(workload.judged.spread(workload.run.breakdown, "launch_wait"), axis=1)
     # Behind a full queue, a host launches at the device's pace, which says nothing of its own.
-    is_host_bound = workload.peers.smallest(launch_wait) < _STARVED_NS
+    is_host_bound = workload.peers.smallest(launch_wait) < _STARVED_LAUNCH_WAIT_NS
     own = workload.own_time + workload.exposed_transfer
     return np.where(is_host_bound[:, None], launching - own, 0)
 
@@ -107,15 +108,15 @@ def _hidden_in_marker(workload: Workload, root: int) -> Floats:
     is_root = np.arange(len(markers)) == root
     is_inside = markers.root[calls.marker] == root
     calls_per_span = is_inside.sum() / max(np.nansum(layer_total(workload, "calls", is_root)), 1)
-    if calls_per_span < _FREQUENT:
+    if calls_per_span < _FEWEST_CALLS_PER_SPAN:
         return np.zeros(workload.present.shape)
 
     host, device, lag = (layer_total(workload, layer, is_root) for layer in ("host", "device", "lag"))
-    lead = lag + device - host
+    host_ends_earlier_by = lag + device - host
     # Even a host that bounds the job ends ahead of its device, but by less than the time between two calls.
-    least_lead = workload.peers.smallest(lead).clip(min=0)
+    least_lead = workload.peers.smallest(host_ends_earlier_by).clip(min=0)
     is_host_bound = robust.mean(least_lead, axis=1) < robust.mean(device, axis=1) / calls_per_span
     shown = _work_within(workload, is_root)
     shown += workload.add_up_calls(calls.exposed_transfer * is_inside)
     hidden = np.nan_to_num(host + least_lead - shown).clip(min=0)
-    return np.where(is_host_bound[:, None] & (lead > 0), hidden, 0)
+    return np.where(is_host_bound[:, None] & (host_ends_earlier_by > 0), hidden, 0)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
+import numpy as np
+
 from mstxan.analysis.findings import robust
 from mstxan.analysis.findings.absent import passed_on, waits_for_absent, without_waits
 from mstxan.analysis.findings.cause import Cause, members_of, steps_in
@@ -47,7 +49,7 @@ def find_causes(workload: Workload) -> tuple[list[Cause], Schedule]:
 
 
 def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
-    """A cause costs what its cure saves once all other causes are cured. Otherwise one would hide another."""
+    """A cause costs what it adds to the cured step when it is the only one. Else one could hide another."""
     schedule = workload.schedule
     causes, cured_schedule = find_causes(workload)
     absent_wait = _unblamed_wait(workload, causes)
@@ -71,12 +73,14 @@ def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
 
     def step_time_with_launching(edits: list[Edit]) -> float:
         """Replay knows only the devices' work. No step is shorter than a host needs to launch it."""
-        return max(step_time(edits), min(_longest_launching(workload, edits), unedited))
+        # The launching is partly an estimate, but it did fit into the measured step.
+        host_floor = min(_busiest_rank_step(workload, edits), unedited)
+        return max(step_time(edits), host_floor)
 
     cured = step_time_with_launching(cures)
     added = [step_time_with_launching(edits) - cured for edits in all_cures_but]
     if absent_on_time:
-        # The step is no shorter than the causes explain, whatever the absent ranks were waited for.
+        # Waiting for absent ranks that no cause explains stays in the cured step.
         cured = max(cured, unedited - sum(added))
     costs = [(cause, time / _share_seen(workload, cause)) for cause, time in zip(causes, added, strict=True)]
     return Priced(
@@ -109,12 +113,14 @@ def _even_pipeline(
     return [*(cause.cure for cause in causes), even_job(cured, workload.call_bytes, workload.launch_factor)]
 
 
-def _longest_launching(workload: Workload, edits: list[Edit]) -> float:
+def _busiest_rank_step(workload: Workload, edits: list[Edit]) -> float:
     """The mean step of the busiest rank, with the launching that hid under its calls; 0 if none did."""
     if workload.launch_factor is None:
         return 0.0
     workload = reduce(Workload.after, edits, workload)
     busy = (workload.own_time + workload.exposed_transfer) * workload.judged.relative_weights
+    # In a step that a rank lacks, the others set the pace.
+    busy = np.where(workload.present, busy, robust.largest(busy))
     return float(robust.largest(robust.mean(busy, axis=1)))
 
 

@@ -189,6 +189,7 @@ def at_least(column: str, values: Ints) -> RowFilter:
 
 @contextmanager
 def open_database(path: Path) -> Iterator[Database]:
+    path = path.resolve()  # SQLite keeps its logs beside the file itself, not beside a link to it.
     with ExitStack() as stack:
         pending = [suffix for suffix in ("-wal", "-journal") if _holds_changes(Path(f"{path}{suffix}"))]
         header = _checked_header(path, expect_whole=not pending)
@@ -200,7 +201,7 @@ def open_database(path: Path) -> Iterator[Database]:
                 shutil.copyfile(f"{path}{suffix}", f"{copy}{suffix}")
             uri = copy.as_uri()
         else:
-            uri = f"{path.absolute().as_uri()}?mode=ro&immutable=1"
+            uri = f"{path.as_uri()}?mode=ro&immutable=1"
             if header.is_worth_scanning:
                 file = stack.enter_context(path.open("rb", buffering=0))
                 pages = PageFile(file, header.page_size, header.pages)
