@@ -248,3 +248,8 @@ def test_short_markers_that_follow_the_data_are_evened_too(judge):
     summary, healthy = judge(job(DATA)), judge(job(1))
     truth = 100 * (1 - healthy["step"] / summary["step"])
     assert [each["cost_percent"] for each in summary["findings"]] == [pytest.approx(truth, abs=1)]
+
+
+def test_one_spike_a_step_is_a_pause_even_before_an_all_to_all(judge_simulated):
+    job = Job(ranks=8, steps=8, microbatches=2, layers=0, experts=True, gc_records=False)
+    assert kinds(judge_simulated(job.with_fault("gc_pause", size=0.6))) == ["gc_pause"]

@@ -50,3 +50,8 @@ def test_a_long_pause_in_every_step_is_no_slow_host(judge_simulated):
 
 def test_one_that_barely_falls_behind_is_found(judge_simulated):
     assert found(judge_simulated(JOB.with_fault("slow_host", 4, 0.05))) == [("slow_host", [4, 5])]
+
+
+def test_it_does_not_hide_a_slightly_slow_card(judge_simulated):
+    job = replace(JOB, noise=0.002).with_fault("slow_host", 4, 0.4).with_fault("slow_device", 1, 0.065)
+    assert found(judge_simulated(job)) == [("slow_host", [4, 5]), ("slow_device", [1])]

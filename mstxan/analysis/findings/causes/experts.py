@@ -114,13 +114,16 @@ def _is_routed(workload: Workload, spread: _Spread, hot: Mask) -> bool:
     if workload.steps < FEWEST_STEPS and hot.sum() < _FEWEST_CALLS:
         return False
     name = workload.columns.names[column]
-    if hints.EXPERTS.search(name) or _ends_in_all_to_all(workload, spread.pieces, hot):
+    if hints.EXPERTS.search(name):
+        return True
+    # Once a step and on changing ranks, it cannot be told from a pause.
+    if hot.sum() == 1 and not _fixed_ranks(spread.excess[:, :, hot]).any():
+        return False
+    if _ends_in_all_to_all(workload, spread.pieces, hot):
         return True
     is_mostly_hot = spread.work[hot].sum() > spread.work.sum() / 2
     is_minor = spread.work.sum() < workload.typical_work / 2
-    # Once a step and on changing ranks, it cannot be told from a pause.
-    repeats = spread.pieces.count > 1 or _fixed_ranks(spread.excess[:, :, hot]).any()
-    return bool(_is_layer(workload, column) and is_mostly_hot and is_minor and repeats)
+    return bool(_is_layer(workload, column) and is_mostly_hot and is_minor)
 
 
 def _ends_in_all_to_all(workload: Workload, pieces: Pieces, hot: Mask) -> bool:

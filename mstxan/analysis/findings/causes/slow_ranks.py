@@ -39,7 +39,7 @@ _MOST_EXAMINED = 8
 def slow_ranks(workload: Workload) -> Iterator[Cause]:
     """Members that are slow throughout, in all of their work or in one marker."""
     is_intermittent = _is_intermittent(workload)
-    least = HEALTHY_SPREAD if workload.launch_factor is None else WIDE_SPREAD
+    least = WIDE_SPREAD if _is_host_bound(workload) else HEALTHY_SPREAD
     slow = steadily_slow(workload.fit, workload.peers, least) & ~is_intermittent
     slow = _with_rest_of_host(workload, slow) | workload.has_slow_host
     target = _at_peers_pace(workload, workload.present & slow[:, None])
@@ -58,6 +58,13 @@ def slow_ranks(workload: Workload) -> Iterator[Cause]:
 
     culprits = members_of(target[columns.WORK].sum(axis=0) < workload.work)
     yield from _by_side(workload, workload.present & culprits[:, None], target)
+
+
+def _is_host_bound(workload: Workload) -> bool:
+    """Whether hosts set the pace, apart from those that are known to be slow."""
+    if workload.launch_factor is None:
+        return False
+    return bool((workload.launch_factor[~workload.has_slow_host] > 1 + HEALTHY_SPREAD).any())
 
 
 def _is_intermittent(workload: Workload) -> Mask:
