@@ -11,15 +11,14 @@ import numpy as np
 
 from mstxan.errors import MstxanError
 from mstxan.model.events import THREAD_BITS, Events, Kind, Recording, Tasks
-from mstxan.model.intervals import lookup
 from mstxan.model.messages import profiler_step
-from mstxan.model.table import MISSING, Ints, Strings
+from mstxan.model.table import Ints, Strings
 from mstxan.read.database.device import Device
 from mstxan.read.database.mstx_events import marker_stamps, read_markers
 from mstxan.read.database.pytorch_api import marker_calls, read_framework
 from mstxan.read.database.scan import RowFilter
 from mstxan.read.database.spooled import SpooledDatabase
-from mstxan.read.database.sqlite_file import MAGIC, Database, open_database
+from mstxan.read.database.sqlite_file import MAGIC, Database, among, open_database
 from mstxan.read.database.string_ids import StringIds
 from mstxan.read.host_side import converted
 from mstxan.read.spool import LongExport, open_spool
@@ -121,7 +120,7 @@ def _peak_memory(database: Database) -> list[int | None]:
 def _of_torch_allocator(database: Database) -> RowFilter:
     """The other components are CANN's graph engine, and the sum of the two."""
     (ids,) = database.optional("STRING_IDS", ["id"], [], "value = 'PTA'")
-    return RowFilter(("component",), lambda component: lookup(ids, component) != MISSING)
+    return among("component", ids)
 
 
 def _frequencies(database: Database, own_device: int | None) -> list[tuple[int, int]]:

@@ -19,7 +19,7 @@ from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.calls import Operation
 from mstxan.model.table import Floats
-from mstxan.text import Message, duration_text
+from mstxan.text import Message, duration_text, paragraph
 
 _NAMED = 0.5
 """A rank is named if it kept the others waiting at least this share as long as the worst did."""
@@ -42,6 +42,12 @@ def late_peer(workload: Workload) -> Iterator[Cause]:
     ranks, is_certain = _late_ranks(workload, exposed * is_held[calls.member])
     if not ranks:
         return
+    evidence = Message(
+        "findings.late_peer.evidence",
+        waiting=which_ranks(workload, is_held),
+        time=duration_text(waited[hit].mean()),
+        steps=which_steps(workload, hit),
+    )
     is_estimated = exposed[np.isnan(workload.measured_transfer)].sum() > exposed.sum() / 2
     form = "known" if is_certain else "candidates"
     yield Cause(
@@ -51,13 +57,7 @@ def late_peer(workload: Workload) -> Iterator[Cause]:
         marker=int(workload.markers.add_up(calls.marker, exposed).argmax()),
         ranks=ranks,
         title=in_role(workload, Message(f"findings.late_peer.title.{form}", ranks=ranks_text(list(ranks)))),
-        evidence=Message(
-            "findings.late_peer.evidence",
-            waiting=which_ranks(workload, is_held),
-            time=duration_text(waited[hit].mean()),
-            steps=which_steps(workload, hit),
-            caveat=Message("findings.late_peer.estimated") if is_estimated else "",
-        ),
+        evidence=paragraph(evidence, Message("findings.late_peer.estimated")) if is_estimated else evidence,
         advice=Message("findings.late_peer.advice", ranks=ranks_text(list(ranks))),
         chart=charts.by_rank(workload, waited, hit, "absent"),
     )
