@@ -18,9 +18,11 @@ WAIT = _words(
 )
 POINT_TO_POINT = _words("p2p", "send|recv|receive|发送|接收")
 EXPERTS = _words("moe", "expert|专家")
-PASS = _words("fwd|fw|bwd|bw", "forward|backward|backprop|前向|正向|反向|后向")
+_PASS_WORDS = "fwd|fw|bwd|bw"
+_PASS_STEMS = "forward|backward|backprop|前向|正向|反向|后向"
+PASS = _words(_PASS_WORDS, _PASS_STEMS)
 WHOLE_PHASE = _words(
-    "fwd|fw|bwd|bw|step|iter(ation)?|train|update|gen|log(ging|s)?|save|ckpt|gc|eval",
-    "forward|backward|backprop|optimi[sz]|checkpoint|metric|前向|正向|反向|后向|优化|保存|日志",
+    f"{_PASS_WORDS}|step|iter(ation)?|train|update|gen|log(ging|s)?|save|ckpt|gc|eval",
+    f"{_PASS_STEMS}|optimi[sz]|checkpoint|metric|优化|保存|日志",
 )
 """A whole pass or a task beside the model: neither the fetching of a batch, nor a layer with routed work."""

@@ -40,6 +40,8 @@ def with_slow_hosts(workload: Workload) -> Workload:
     usual_work = peers.quantile(work, HEALTHY_QUANTILE)
     peers_keep_ahead = peers.quantile(host, HEALTHY_QUANTILE) < AHEAD * usual_work
     falls_behind = peers_keep_ahead & (host > usual_work) & (host > AHEAD * work)
+    if not falls_behind.any():
+        return workload
 
     # A host also takes long behind a full queue. Then its device has spans waiting, and finishes after it.
     lag = robust.median(layer_total(workload, "lag", streamed), axis=1)
