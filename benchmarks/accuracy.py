@@ -38,9 +38,10 @@ def main():
         marks_by_kind, marks, what_if_errors = _run_trials(form, jobs, options)
         for kind, some in sorted(marks_by_kind.items()):
             print(f"  {kind:17} {Totals(some)}")
-        print(f"  {'all':17} {Totals(marks)}")
+        totals = Totals(marks)
+        print(f"  {'all':17} {totals}")
         if form == CALLS:
-            met &= _meets_targets(Totals(marks), what_if_errors)
+            met &= _meets_targets(totals, what_if_errors)
     return 0 if met else 1
 
 

@@ -89,8 +89,8 @@ def draw_trial(form, seed):
         if all(cause.cost_percent > LEAST_COST_PERCENT for cause in causes):
             break
     has_kernels = form == CALLS and not healthy.host_only and draw.random() < 0.3
-    # Nothing says which markers an uncaptured rank spends its time in.
     ranks = _draw_captured_ranks(healthy, seed) if form == CALLS and not kinds else range(healthy.ranks)
+    # Nothing says which markers an uncaptured rank spends its time in.
     asks_what_if = form == CALLS and "late_peer" not in kinds and len(ranks) == healthy.ranks
     return Trial(
         simulation=simulation,
