@@ -60,6 +60,14 @@ class Message:
         return f"Message({self.key!r}, {self.values!r})"
 
 
+Text = Message | str
+"""A sentence, or what reads the same in every language, such as a name or a number."""
+
+
+def rendered(text: Text, lang: str) -> str:
+    return text.render(lang) if isinstance(text, Message) else text
+
+
 def paragraph(*sentences: Message | None) -> Message:
     """The sentences in a row, spaced as each language does it. None is skipped."""
     return reduce(

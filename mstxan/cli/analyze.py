@@ -130,12 +130,12 @@ def _show_verdict(diagnosis: Diagnosis) -> None:
 
 def _show_times(run: Run, diagnosis: Diagnosis) -> None:
     from mstxan.analysis.device_health import peak_memory_message
-    from mstxan.write.digest import listings, replay_lines
+    from mstxan.write.digest import digest_tables, replay_lines
 
-    for listing in listings(run, diagnosis, markers=_MOST_MARKERS, operators=_MOST_OPERATORS):
+    for table in digest_tables(run, diagnosis, markers=_MOST_MARKERS, operators=_MOST_OPERATORS):
         terminal.say()
-        terminal.say(listing.title, bold=True)
-        terminal.show_table(listing.header, listing.rows, right=listing.number_columns)
+        terminal.say(table.title, bold=True)
+        terminal.show_table(table.header, table.rows, right=table.number_columns)
     lines = [line for line in (*replay_lines(run, diagnosis), peak_memory_message(run)) if line]
     if lines:
         terminal.say()

@@ -76,7 +76,7 @@ def command(
 
 
 def _show(difference: Difference) -> None:
-    from mstxan.write.compare.brief import finding_lines, other_job_lines, sections, side_lines
+    from mstxan.write.compare.digest import digest_tables, finding_lines, other_job_lines, side_lines
 
     terminal.show_notes(difference.notes)
     terminal.show_problems(difference.problems)
@@ -86,12 +86,12 @@ def _show(difference: Difference) -> None:
     terminal.say(difference.headline, bold=True)
     for line in other_job_lines(difference) + finding_lines(difference) + difference.advice:
         terminal.say(line, indent=2)
-    for section in sections(difference, _MOST_ROWS):
+    for table in digest_tables(difference, _MOST_ROWS):
         terminal.say()
-        terminal.say(section.title)
-        terminal.show_table(section.header, section.rows, right=section.right)
-        if section.left_out:
-            terminal.say(Message("compare.more", count=section.left_out))
+        terminal.say(table.title)
+        terminal.show_table(table.header, table.rows, right=table.number_columns)
+        if table.footer:
+            terminal.say(table.footer)
     if difference.gate:
         terminal.say()
         terminal.say(difference.gate.reason, bold=True)

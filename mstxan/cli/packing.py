@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mstxan.cli import options, terminal
-from mstxan.text import Message
+from mstxan.text import Message, Text
 
 if TYPE_CHECKING:
     from mstxan.packing.study import Study
@@ -105,7 +105,7 @@ def _show_strategies(study: Study) -> None:
     figures = ["cost", "mean_sample_cost"]
     if study.settings.ranks:
         figures.append("slowdown")
-    rows: list[list[terminal.Text]] = []
+    rows: list[list[Text]] = []
     for strategy, outcome in study.outcomes.items():
         cells = [f"{getattr(outcome, figure):.3f}" for figure in figures]
         speedup = f"{study.speedup(strategy):.2f}"

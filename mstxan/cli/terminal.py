@@ -12,9 +12,8 @@ from pathlib import Path
 import click
 
 from mstxan.errors import MstxanError, Problem
-from mstxan.text import Message, default_language, numbers_text
+from mstxan.text import Message, Text, default_language, numbers_text, rendered
 
-Text = Message | str
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _MOST_PROBLEMS = 20
 _WIDEST_CELL = 60
@@ -27,8 +26,7 @@ def language() -> str:
 
 def plain(text: Text) -> str:
     """The text in the user's language, with control characters spelled out so that they cannot act."""
-    rendered = text.render(language()) if isinstance(text, Message) else text
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], rendered)
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], rendered(text, language()))
 
 
 def say(text: Text = "", *, bold: bool = False, indent: int = 0) -> None:

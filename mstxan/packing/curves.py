@@ -16,14 +16,14 @@ _TIMES_THE_CHOSEN_SETTING = 4
 _FEWEST_POINTS = 6
 
 
-class Point(NamedTuple):
+class CurvePoint(NamedTuple):
     strategy: str
     setting: int  # the batch size, or the pack length
     tokens_per_batch: float
     cost: float
 
 
-def cost_curves(lengths: Ints, batch_size: int, pack_length: int) -> list[Point]:
+def cost_curves(lengths: Ints, batch_size: int, pack_length: int) -> list[CurvePoint]:
     """Every strategy's curve, through the chosen setting and well beyond it, all on the same tokens."""
     real_tokens = int(lengths.sum())
     chosen_tokens = max(pack_length, batch_size * real_tokens // len(lengths))
@@ -31,7 +31,7 @@ def cost_curves(lengths: Ints, batch_size: int, pack_length: int) -> list[Point]
     return _batch_curves(lengths, batch_size, most_tokens) + _pack_curves(lengths, pack_length, most_tokens)
 
 
-def _batch_curves(lengths: Ints, batch_size: int, most_tokens: int) -> list[Point]:
+def _batch_curves(lengths: Ints, batch_size: int, most_tokens: int) -> list[CurvePoint]:
     samples, real_tokens = len(lengths), int(lengths.sum())
     largest_batch = math.ceil(most_tokens * samples / real_tokens)
     in_order = np.arange(samples)
@@ -41,18 +41,18 @@ def _batch_curves(lengths: Ints, batch_size: int, most_tokens: int) -> list[Poin
     worst, padding, by_length = [], [], []
     for size in _settings_to_try(1, largest_batch, batch_size):
         tokens = real_tokens / math.ceil(samples / size)
-        worst.append(Point("worst", size, tokens, worst_cost))
-        padding.append(Point("padding", size, tokens, batches(lengths, in_order, size).cost))
-        by_length.append(Point("sorted", size, tokens, batches(falling, in_order, size).cost))
+        worst.append(CurvePoint("worst", size, tokens, worst_cost))
+        padding.append(CurvePoint("padding", size, tokens, batches(lengths, in_order, size).cost))
+        by_length.append(CurvePoint("sorted", size, tokens, batches(falling, in_order, size).cost))
     return worst + padding + by_length
 
 
-def _pack_curves(lengths: Ints, pack_length: int, most_tokens: int) -> list[Point]:
+def _pack_curves(lengths: Ints, pack_length: int, most_tokens: int) -> list[CurvePoint]:
     real_tokens = int(lengths.sum())
     sizes, counts = np.unique(lengths, return_counts=True)
 
-    def point(strategy: str, limit: int, packs: int) -> Point:
-        return Point(strategy, limit, real_tokens / packs, packs * limit / real_tokens)
+    def point(strategy: str, limit: int, packs: int) -> CurvePoint:
+        return CurvePoint(strategy, limit, real_tokens / packs, packs * limit / real_tokens)
 
     limits = _settings_to_try(int(lengths.max()), most_tokens, pack_length)
     in_order = [point("next_fit", limit, len(next_fit(lengths, limit))) for limit in limits]

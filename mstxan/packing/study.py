@@ -9,7 +9,7 @@ import numpy as np
 
 from mstxan.model.table import Ints
 from mstxan.packing.balance import balanced_order, slowdown
-from mstxan.packing.curves import Point, cost_curves
+from mstxan.packing.curves import CurvePoint, cost_curves
 from mstxan.packing.groups import Groups, batches, best_fit_packs, longest_first, next_fit_packs
 from mstxan.packing.samples import Samples, fit_samples
 
@@ -48,7 +48,7 @@ class Study:
     settings: PackingSettings
     samples: Samples
     outcomes: dict[str, StrategyResult]
-    curves: list[Point]
+    curves: list[CurvePoint]
     plan: Groups
     example: Ints  # the samples of a batch whose padding is typical
 

@@ -66,7 +66,7 @@ def write_database(capture: SimulatedCapture, parent: Path) -> Path:
     path.unlink(missing_ok=True)
     with closing(sqlite3.connect(path, isolation_level=None)) as connection:
         connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")
-        database = _Database(connection, capture)
+        database = _DatabaseWriter(connection, capture)
         database.add_markers()
         database.add_framework_rows()
         database.add_launches()
@@ -77,7 +77,7 @@ def write_database(capture: SimulatedCapture, parent: Path) -> Path:
     return path
 
 
-class _Database:
+class _DatabaseWriter:
     def __init__(self, connection: sqlite3.Connection, capture: SimulatedCapture) -> None:
         self._connection, self._capture = connection, capture
         self._main = capture.pid << THREAD_BITS | capture.pid

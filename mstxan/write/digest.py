@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import pandas as pd
 
@@ -19,29 +18,16 @@ from mstxan.analysis.time_shares import (
 )
 from mstxan.model.diagnosis import Diagnosis, WhatIf
 from mstxan.model.run import Run
-from mstxan.text import Message, duration_text
+from mstxan.text import Message, Text, duration_text
+from mstxan.write.text_table import TextTable
 
-Cell = Message | str
 _PART_COLUMNS = ("compute", "communication", "waiting", "input", "idle", "other", "marked_wait", "overlapped")
 _PARTS_OF_PARTS = ("waiting", "marked_wait")
 _MOST_ROLES = 12
 _MOST_ON_PATH = 4
 
 
-@dataclass(frozen=True)
-class Listing:
-    title: Message
-    header: list[Message]
-    rows: list[list[Cell]]
-    text_columns: int = 1
-    """The columns after these hold numbers."""
-
-    @property
-    def number_columns(self) -> range:
-        return range(self.text_columns, len(self.header))
-
-
-def listings(run: Run, diagnosis: Diagnosis, *, markers: int, operators: int) -> list[Listing]:
+def digest_tables(run: Run, diagnosis: Diagnosis, *, markers: int, operators: int) -> list[TextTable]:
     """The split of the step, and at most so many markers and operators. None is empty."""
     found = [
         _phases(run),
@@ -49,7 +35,7 @@ def listings(run: Run, diagnosis: Diagnosis, *, markers: int, operators: int) ->
         _markers(run, diagnosis, markers),
         _operators(run, operators),
     ]
-    return [listing for listing in found if listing.rows]
+    return [table for table in found if table.rows]
 
 
 def replay_lines(run: Run, diagnosis: Diagnosis) -> list[Message]:
@@ -80,23 +66,23 @@ def _what_if(what_if: WhatIf) -> Message:
     return Message(key, change=what_if.change, time=time, percent=abs(what_if.saving_percent))
 
 
-def _phases(run: Run) -> Listing:
-    rows: list[list[Cell]] = [
+def _phases(run: Run) -> TextTable:
+    rows: list[list[Text]] = [
         [row["name"], str(row["steps"]), duration_text(row["median"]), duration_text(row["p99"])]
         for row in phase_times(run).head(_MOST_ROLES).to_dict("records")
     ]
     header = [Message(f"serving.column.{key}") for key in ("phase", "steps", "median", "p99")]
-    return Listing(Message("serving.title"), header, rows)
+    return TextTable(Message("serving.title"), header, rows, range(1, len(header)))
 
 
-def _split(run: Run, diagnosis: Diagnosis) -> Listing:
+def _split(run: Run, diagnosis: Diagnosis) -> TextTable:
     halves = work_and_wait(run, diagnosis.waiting)
     marked_wait = halves[halves["judged"]].groupby("role")["marked_wait"].mean()
     steps = mean_step(run).assign(marked_wait=marked_wait[marked_wait > 0])
     steps = steps[steps["duration"] > 0].sort_values("duration", ascending=False).head(_MOST_ROLES)
     parts = [part for part in _PART_COLUMNS if steps[part].notna().any()]
     has_roles = any(steps.index)
-    rows: list[list[Cell]] = []
+    rows: list[list[Text]] = []
     for role, step in steps.iterrows():
         cells = [
             duration_text(step["duration"]),
@@ -107,16 +93,16 @@ def _split(run: Run, diagnosis: Diagnosis) -> Listing:
     header = _columns(*["role"] * has_roles, "step" if is_timed else "marked")
     header += [_part_name(part) for part in parts]
     title = Message("digest.split", basis=Message(f"breakdown.basis.{basis_of(run).name.lower()}"))
-    return Listing(title, header, rows, text_columns=int(has_roles))
+    return TextTable(title, header, rows, range(int(has_roles), len(header)))
 
 
 def _part_name(part: str) -> Message:
     return Message(f"digest.column.{part}" if part in _PARTS_OF_PARTS else f"breakdown.part.{part}")
 
 
-def _markers(run: Run, diagnosis: Diagnosis, most: int) -> Listing:
+def _markers(run: Run, diagnosis: Diagnosis, most: int) -> TextTable:
     outline = marker_outline(run, most, diagnosis.waiting)
-    rows: list[list[Cell]] = [
+    rows: list[list[Text]] = [
         [
             _indented(row),
             duration_text(row["total"]),
@@ -127,10 +113,10 @@ def _markers(run: Run, diagnosis: Diagnosis, most: int) -> Listing:
         for _, row in outline.iterrows()
     ]
     header = _columns("marker", "mean", "share", "self", "slowest_worker")
-    return _without_blank_end(Listing(Message("digest.markers"), header, rows))
+    return _without_blank_end(Message("digest.markers"), header, rows)
 
 
-def _indented(marker: pd.Series) -> Cell:
+def _indented(marker: pd.Series) -> Text:
     if not marker["name"]:
         role = f"{marker['role']}/" if marker["role"] else ""
         return Message("digest.unmarked", role=role, name=Message("breakdown.no_marker"))
@@ -138,8 +124,8 @@ def _indented(marker: pd.Series) -> Cell:
     return ("│ " * (depth - 1) + "└ " if depth else "") + str(marker["name"])
 
 
-def _operators(run: Run, most: int) -> Listing:
-    rows: list[list[Cell]] = [
+def _operators(run: Run, most: int) -> TextTable:
+    rows: list[list[Text]] = [
         [
             f"{row['role']}/{row['operator']}" if row["role"] else row["operator"],
             duration_text(row["mean"]),
@@ -150,19 +136,21 @@ def _operators(run: Run, most: int) -> Listing:
         if row["mean"] > 0
     ]
     header = _columns("operator", "mean", "share", "slowest")
-    return _without_blank_end(Listing(Message("digest.operators"), header, rows))
+    return _without_blank_end(Message("digest.operators"), header, rows)
 
 
-def _slowest(run: Run, row: pd.Series) -> Cell:
+def _slowest(run: Run, row: pd.Series) -> Text:
     if row["slowest_rank"] < 0 or len(run.members) < 2:
         return ""
     return Message("breakdown.time", name=int(row["slowest_rank"]), time=duration_text(row["slowest"]))
 
 
-def _without_blank_end(listing: Listing) -> Listing:
-    if any(row[-1] for row in listing.rows):
-        return listing
-    return Listing(listing.title, listing.header[:-1], [row[:-1] for row in listing.rows])
+def _without_blank_end(title: Message, header: list[Message], rows: list[list[Text]]) -> TextTable:
+    """A name and its numbers in each row. The last column is dropped if it is blank throughout."""
+    if not any(row[-1] for row in rows):
+        header = header[:-1]
+        rows = [row[:-1] for row in rows]
+    return TextTable(title, header, rows, range(1, len(header)))
 
 
 def _columns(*keys: str) -> list[Message]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")
 """Control characters, line separators, and the marks that reverse the direction of text."""
@@ -18,6 +19,11 @@ _MARKUP = re.compile(
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?=\s|$)")
 # Trackers turn `@name` into a mention that notifies someone; a word joiner after the sign prevents it.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@\u2060"})
+
+
+def write_markdown(path: Path, blocks: Iterable[str]) -> None:
+    text = "\n\n".join(blocks) + "\n"
+    path.write_bytes(text.encode(errors="backslashreplace"))
 
 
 def escape(text: object) -> str:

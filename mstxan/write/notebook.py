@@ -15,7 +15,7 @@ from mstxan.model.run import Run
 from mstxan.model.table import encodable
 from mstxan.text import TEMPLATES, Message, duration_text, paragraph
 from mstxan.write.cause_order import ranked_causes
-from mstxan.write.compare import brief
+from mstxan.write.compare import digest
 from mstxan.write.report.rank_steps import drawn_parts
 from mstxan.write.tone import verdict_tone
 
@@ -76,11 +76,11 @@ def analysis_html(run: Run, diagnosis: Diagnosis, lang: str) -> str:
 
 
 def comparison_html(difference: Difference, lang: str) -> str:
-    lines = brief.other_job_lines(difference) + brief.finding_lines(difference)
+    lines = digest.other_job_lines(difference) + digest.finding_lines(difference)
     gate = [difference.gate.reason] if difference.gate else []
     card = Card(
         verdict=difference.headline.render(lang),
-        colour=_TONE_COLOURS[brief.tone(difference)],
+        colour=_TONE_COLOURS[digest.tone(difference)],
         simulated=Message("page.simulated").render(lang) if difference.simulated else "",
         points=_first_few([*gate, *lines], lang),
         remarks=_first_few(difference.advice, lang),

@@ -12,8 +12,8 @@ from mstxan.model.diagnosis import Bottleneck, Diagnosis, Finding
 from mstxan.model.run import NO_STEP, Run, layer_name
 from mstxan.model.settings import Setting
 from mstxan.text import Message, duration_text, names_text, numbers_text
-from mstxan.write.digest import Cell, Listing, listings, replay_lines
-from mstxan.write.markdown import bullets, code_block, escape, table
+from mstxan.write.digest import digest_tables, replay_lines
+from mstxan.write.markdown import bullets, code_block, escape, table, write_markdown
 
 _MOST_MARKERS = 15
 _MOST_OPERATORS = 10
@@ -25,8 +25,7 @@ _ALWAYS_SHOWN = ("versions", "parallel", "profiler")
 
 
 def write_ticket(path: Path, run: Run, diagnosis: Diagnosis, command: str, lang: str) -> None:
-    blocks = _Ticket(run, diagnosis, lang).blocks(command)
-    path.write_bytes(("\n\n".join(blocks) + "\n").encode(errors="backslashreplace"))
+    write_markdown(path, _Ticket(run, diagnosis, lang).blocks(command))
 
 
 class _Ticket:
@@ -48,12 +47,12 @@ class _Ticket:
             yield f"## {self.say('finding', number=number, title=escape(finding.title.render(self.lang)))}"
             yield bullets(self.details(finding))
         for bottleneck in self.diagnosis.bottlenecks:
-            yield f"## {self.say('bottleneck', title=escape(self.text(bottleneck.title)))}"
+            yield f"## {self.say('bottleneck', title=escape(bottleneck.title.render(self.lang)))}"
             yield bullets(self.explanation(bottleneck))
-        for listing in listings(self.run, self.diagnosis, markers=_MOST_MARKERS, operators=_MOST_OPERATORS):
-            yield self.listing(listing)
+        digest = digest_tables(self.run, self.diagnosis, markers=_MOST_MARKERS, operators=_MOST_OPERATORS)
+        yield from (times.markdown(self.lang) for times in digest)
         sections = {
-            "replay": bullets(map(self.text, replay_lines(self.run, self.diagnosis))),
+            "replay": bullets(line.render(self.lang) for line in replay_lines(self.run, self.diagnosis)),
             "unjudged": bullets(message.render(self.lang) for message in self.diagnosis.unjudged),
             "settings": self.settings(),
             "problems": bullets(self.problems()),
@@ -84,7 +83,7 @@ class _Ticket:
         if self.diagnosis.waiting:
             yield self.say("waiting", names=names_text(self.diagnosis.waiting, 12))
         if memory := peak_memory_message(self.run):
-            yield self.text(memory)
+            yield memory.render(self.lang)
 
     def details(self, finding: Finding) -> Iterator[str]:
         yield self.say("kind", kind=finding.kind)
@@ -111,14 +110,6 @@ class _Ticket:
         yield self.say("kind", kind=bottleneck.kind)
         yield self.say("evidence", text=bottleneck.evidence)
         yield self.say("advice", text=bottleneck.advice)
-
-    def listing(self, listing: Listing) -> str:
-        header = [self.text(cell) for cell in listing.header]
-        rows = [[self.text(cell) for cell in row] for row in listing.rows]
-        return f"## {self.text(listing.title)}\n\n{table(header, rows, right=listing.number_columns)}"
-
-    def text(self, cell: Cell) -> str:
-        return cell if isinstance(cell, str) else cell.render(self.lang)
 
     def settings(self) -> str:
         """What differs between ranks comes first, as it may be the cause."""

@@ -9,9 +9,9 @@ from mstxan.errors import MstxanError
 from mstxan.model.comparison import Difference
 from mstxan.text import Message
 from mstxan.write.analysis_folder import refuse_inputs
-from mstxan.write.compare.brief import write_ticket
 from mstxan.write.compare.page import write_compare_page
 from mstxan.write.compare.tables import marker_table, operator_table, summary
+from mstxan.write.compare.ticket import write_ticket
 from mstxan.write.csv_file import write_csv
 from mstxan.write.json_file import write_index
 from mstxan.write.staging import staged

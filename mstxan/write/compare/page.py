@@ -13,7 +13,7 @@ from mstxan.errors import Problem
 from mstxan.model.comparison import Change, Difference, Side
 from mstxan.model.run import LAYERS
 from mstxan.model.table import Floats, Ints
-from mstxan.write.compare.brief import (
+from mstxan.write.compare.digest import (
     changed_markers,
     changed_operators,
     finding_lines,

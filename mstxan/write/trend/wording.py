@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from mstxan.model.comparison import percent_text
 from mstxan.model.trend import JobHistory, Suspect, TrendEvent, TrendHistory
 from mstxan.text import Message, duration_text, names_text
-from mstxan.write.compare.brief import setting_text, signed_duration
+from mstxan.write.compare.digest import setting_text, signed_duration
 
 _FEWEST_FOR_NO_CHANGE = 5
 """Fewer runs measure their scatter too poorly to call them equal."""

@@ -78,12 +78,12 @@ def keep(
     rank_count = min(len(members), MOST_RANKS, max(least_ranks, int(rows / desired_steps)))
     step_count = max(len(needed), min(_MOST_STEPS, int(rows / rank_count)))
 
-    peers = _Peers(run, members)
+    groups = _SharedGroups(run, members)
     orders = {}
     for lead in leads:
         holding_up = _on_critical_path(path, members, lead.focus.step)
-        orders[lead.number] = peers.around(peers.suspects(lead.focus), holding_up)[:rank_count]
-    usual = peers.around(np.empty(0, np.int64), _on_critical_path(path, members, typical))[:rank_count]
+        orders[lead.number] = groups.around(groups.suspects(lead.focus), holding_up)[:rank_count]
+    usual = groups.around(np.empty(0, np.int64), _on_critical_path(path, members, typical))[:rank_count]
     in_turn = pd.unique(np.column_stack([*orders.values(), usual]).ravel())[:rank_count]
     orders[0] = next(iter(orders.values()), usual)
     return Kept(
@@ -108,7 +108,7 @@ def _on_critical_path(path: pd.DataFrame | None, members: Ints, step: int | None
     return lengths.sort_values(ascending=False, kind="stable").index.to_numpy(np.int64)
 
 
-class _Peers:
+class _SharedGroups:
     """Who among one role's members shares a pipeline, another group or a host."""
 
     def __init__(self, run: Run, members: Ints) -> None:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -13,26 +11,14 @@ import pandas as pd
 from mstxan.analysis.comparison.sentences import job_sentence
 from mstxan.model.comparison import CHANGED, SIDES, UNTESTED, Difference, percent_text
 from mstxan.model.run import LAYERS, layer_name
-from mstxan.text import Message, catalog, duration_text
+from mstxan.text import Message, Text, catalog, duration_text
 from mstxan.write.compare.tables import LAYER_NAMES
-from mstxan.write.markdown import bullets, code_block, escape, table
+from mstxan.write.text_table import TextTable
 
-Text = Message | str
 Row = dict[Hashable, Any]
 _LEAST_SHARE = 0.01
 """Of the largest part of the change; smaller parts are not worth a line."""
 _LONGEST_VALUE = 120
-_MOST_ROWS = 10
-
-
-@dataclass(frozen=True)
-class BriefTable:
-    title: Message
-    header: list[Message]
-    rows: list[list[Text]]
-    right: range
-    """The columns that hold numbers."""
-    left_out: int
 
 
 def tone(difference: Difference) -> str:
@@ -86,7 +72,7 @@ def changed_operators(difference: Difference) -> pd.DataFrame:
     return rows[rows["verdict"].isin(CHANGED) | (rows["cause"] != "")]
 
 
-def sections(difference: Difference, most: int = _MOST_ROWS) -> list[BriefTable]:
+def digest_tables(difference: Difference, most: int) -> list[TextTable]:
     """The tables that have rows, each cut to `most`."""
     tables = {
         "parts": ("part base new change", _parts(difference), range(1, 4)),
@@ -100,46 +86,12 @@ def sections(difference: Difference, most: int = _MOST_ROWS) -> list[BriefTable]
         "settings": ("section key base new", _settings(difference), range(0)),
     }
     found = []
-    for name, (columns, rows, right) in tables.items():
+    for name, (columns, rows, number_columns) in tables.items():
         header = [_say(column if column in SIDES else f"column.{column}") for column in columns.split()]
+        footer = _say("more", count=len(rows) - most) if len(rows) > most else None
         if rows:
-            found.append(BriefTable(_say(name), header, rows[:most], right, max(len(rows) - most, 0)))
+            found.append(TextTable(_say(name), header, rows[:most], number_columns, footer))
     return found
-
-
-def write_ticket(path: Path, difference: Difference, command: str, lang: str) -> None:
-    def text(item: Text) -> str:
-        return item.render(lang) if isinstance(item, Message) else item
-
-    blocks = [f"# mstxan: {text(_say('title'))}"]
-    if difference.simulated:
-        blocks.append(f"> {text(Message('page.simulated'))}")
-    blocks.append(f"**{escape(text(difference.headline))}**")
-    if difference.gate:
-        blocks.append(escape(text(difference.gate.reason)))
-    lines = other_job_lines(difference) + side_lines(difference) + finding_lines(difference)
-    blocks.append(bullets(map(text, lines)))
-
-    for section in sections(difference):
-        rows = [list(map(text, row)) for row in section.rows]
-        blocks += [
-            f"## {text(section.title)}",
-            table(list(map(text, section.header)), rows, right=section.right),
-        ]
-        if section.left_out:
-            blocks.append(text(_say("more", count=section.left_out)))
-
-    problems = [f"{p.path}: {text(p.message)} {text(p.message.remedy)}" for p in difference.problems]
-    if len(problems) > _MOST_ROWS:
-        problems[_MOST_ROWS:] = [text(_say("more", count=len(problems) - _MOST_ROWS))]
-    closing = {
-        "advice": bullets(map(text, difference.advice)),
-        "notes": bullets(map(text, difference.notes)),
-        "problems": bullets(problems),
-        "reproduce": code_block(command) if command else "",
-    }
-    blocks += [f"## {text(_say(name))}\n\n{body}" for name, body in closing.items() if body]
-    path.write_bytes(("\n\n".join(blocks) + "\n").encode(errors="backslashreplace"))
 
 
 def _parts(difference: Difference) -> list[list[Text]]:
