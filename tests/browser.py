@@ -7,6 +7,19 @@ import pytest
 from tests.support import require, require_module
 
 LAPTOP = {"width": 1366, "height": 768}
+# Chromium caches a compiled script under the page's whole address. The page's own script follows plotly.js,
+# and finds the fragment back in place.
+HIDE_FRAGMENT_FROM_PLOTLY = """if (location.hash) {
+    const address = location.href;
+    history.replaceState(history.state, "", location.pathname);
+    Object.defineProperty(window, "Plotly", {
+        configurable: true,
+        set(value) {
+            Object.defineProperty(window, "Plotly", { value, writable: true });
+            history.replaceState(history.state, "", address);
+        },
+    });
+}"""
 
 
 def chromium_path():
@@ -15,7 +28,7 @@ def chromium_path():
     return next(filter(None, map(shutil.which, names)), None)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def chromium():
     require_module("playwright")
     require(chromium_path(), "Chromium is not on PATH")
@@ -27,25 +40,56 @@ def chromium():
         browser.close()
 
 
-@pytest.fixture
-def open_page(chromium):
-    """open_page(path, fragment) gives a drawn page. Any request or script error then fails the test."""
-    contexts, faults = [], []
+class Tab:
+    """Shows page after page at one address, as Chromium then compiles plotly.js once and not for each."""
 
-    def open_page(path, fragment="", **options):
-        contexts.append(chromium.new_context(**{"offline": True, "viewport": LAPTOP, **options}))
-        page = contexts[-1].new_page()
-        own = (path.as_uri(), "data:", "blob:")
-        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error.stack))
-        page.goto(path.as_uri() + (f"#{fragment}" if fragment else ""))
-        assert not faults
-        return settled(page)
+    def __init__(self, chromium, folder):
+        self._file = folder / "page.html"
+        self._page = chromium.new_page(offline=True)
+        self._page.add_init_script(HIDE_FRAGMENT_FROM_PLOTLY)
+        self.faults = []
+        self._page.on("request", self._note_request)
+        self._page.on("console", lambda message: message.type == "error" and self.faults.append(message.text))
+        self._page.on("pageerror", lambda error: self.faults.append(error.stack))
+
+    def open(self, path, fragment, viewport, color_scheme):
+        shutil.copyfile(path, self._file)
+        self._page.set_viewport_size(viewport)
+        self._page.emulate_media(color_scheme=color_scheme)
+        self._page.goto(self._file.as_uri() + (f"#{fragment}" if fragment else ""))
+        assert not self.faults
+        return settled(self._page)
+
+    def clear(self):
+        """Leave nothing for the next test, and give the faults of this one."""
+        self._page.goto("about:blank")
+        self._page.mouse.move(0, 0)
+        faults, self.faults = self.faults, []
+        return faults
+
+    def _note_request(self, request):
+        if not request.url.startswith((self._file.as_uri(), "data:", "blob:")):
+            self.faults.append(request.url)
+
+
+@pytest.fixture(scope="session")
+def idle_tabs(chromium):
+    return []
+
+
+@pytest.fixture
+def open_page(chromium, idle_tabs, tmp_path_factory):
+    """open_page(path, fragment) gives a drawn page. Any request or script error then fails the test."""
+    tabs = []
+
+    def open_page(path, fragment="", viewport=LAPTOP, color_scheme="light"):
+        tab = idle_tabs.pop() if idle_tabs else Tab(chromium, tmp_path_factory.mktemp("tab"))
+        tabs.append(tab)
+        return tab.open(path, fragment, viewport, color_scheme)
 
     yield open_page
-    for context in contexts:
-        context.close()
+    faults = [fault for tab in tabs for fault in tab.clear()]
+    idle_tabs += tabs
     assert not faults
 
 

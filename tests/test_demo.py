@@ -1,8 +1,6 @@
 import shutil
 
-import pytest
-
-from mstxan.simulate import FAULT_KINDS, Job, simulate
+from mstxan.simulate import Job, simulate
 from tests.support import mstxan, read_summary
 
 
@@ -17,11 +15,10 @@ def test_the_default_demo_finds_its_slow_card_and_says_that_it_is_simulated(tmp_
     assert '"simulated":true' in (out / "report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("kind", [*FAULT_KINDS[1:], "none"])
-def test_each_fault_is_the_only_finding(tmp_path, kind):
-    mstxan("demo", "-o", tmp_path, "--fault", kind)
-    planted = {"none": [], "slow_link": ["slow_collective"]}.get(kind, [kind])
-    assert [finding["kind"] for finding in read_summary(tmp_path)["findings"]] == planted
+def test_a_healthy_demo_has_no_finding(tmp_path):
+    """`report/test_evidence.py` has the demo of each fault."""
+    mstxan("demo", "-o", tmp_path, "--fault", "none")
+    assert read_summary(tmp_path)["findings"] == []
 
 
 def test_a_rerun_replaces_only_its_own_captures(tmp_path):

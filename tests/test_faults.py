@@ -32,6 +32,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="finds workers t
         (lambda data: data[:4096] + b"\xff" * (len(data) - 4096), "damaged"),
     ],
 )
+@pytest.mark.usefixtures("without_report")
 def test_one_bad_database_costs_only_its_rank(prof, analyze, damage, reason):
     files = [simple(rank).write(prof) for rank in range(3)]
     files[1].write_bytes(damage(files[1].read_bytes()))
@@ -83,6 +84,7 @@ def test_any_table_may_be_missing(prof, analyze, table, times):
         (["PRAGMA journal_mode = WAL", "UPDATE STEP_TIME SET id = id + 10"], [11, 12], 0),
     ],
 )
+@pytest.mark.usefixtures("without_report")
 def test_locked_and_wal_databases_give_what_was_committed(prof, analyze, statements, steps, problems):
     file = simple().write(prof)
     writer = sqlite3.connect(file, isolation_level=None)

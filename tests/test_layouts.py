@@ -11,6 +11,8 @@ from mstxan.simulate import Job, simulate
 from tests.captures import EPOCH, OTHER, Capture, simple
 from tests.support import mstxan
 
+pytestmark = pytest.mark.usefixtures("without_report")
+
 
 def listing(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}

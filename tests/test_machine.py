@@ -1,6 +1,8 @@
-"""How many workers are started, on machines described by made-up `/proc` and cgroup files."""
+"""How many workers start and when memory is given back, on machines made up of `/proc` and cgroup files."""
 
+import mmap
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -34,3 +36,13 @@ def test_cores_quotas_memory_and_the_work_all_limit_the_workers(tmp_path, monkey
     monkeypatch.setattr(machine, "_MEMINFO", tmp_path / "meminfo")
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(16), raising=False)
     assert machine.default_jobs([SimpleNamespace(size=size) for size in sizes]) == jobs
+
+
+@pytest.mark.parametrize(("resident_pages", "trims"), [(1000, 0), (1001, 1)])
+def test_only_a_large_process_trims_its_heap_after_a_stage(tmp_path, monkeypatch, resident_pages, trims):
+    (tmp_path / "statm").write_text(f"99999 {resident_pages} 500 1 0 700 0\n")
+    monkeypatch.setattr(machine, "_OWN_MEMORY", tmp_path / "statm")
+    monkeypatch.setattr(machine, "_LARGE_PROCESS_BYTES", 1000 * mmap.PAGESIZE)
+    monkeypatch.setattr(machine, "return_freed_memory", trim := Mock(wraps=machine.return_freed_memory))
+    machine.end_stage()
+    assert trim.call_count == trims

@@ -55,6 +55,7 @@ def test_headers_and_files(job, analyze):
 
 
 @pytest.mark.parametrize(("file", "column"), list(zip(STATISTICS, LAYER_COLUMNS, strict=True)))
+@pytest.mark.usefixtures("without_report")
 def test_statistics_agree_with_pandas(job, analyze, file, column):
     output = analyze(job)
     got = pd.read_csv(output.folder / f"{file}.csv", index_col="Name")

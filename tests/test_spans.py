@@ -143,6 +143,7 @@ def test_nesting_past_the_limit_is_refused(prof, tmp_path):
         (b"\xe5\x89\x8d\xe5", "前\\xe5"),
     ],
 )
+@pytest.mark.usefixtures("without_report")
 def test_messages_become_names(prof, analyze, message, name):
     groups = {"g7": {"group_name": "tp", "group_rank": 0, "global_ranks": [0]}, "g8": {"group_name": ""}}
     Capture().meta(parallel_group_info=groups).event(message, 0, 10).write(prof)
@@ -203,6 +204,7 @@ def test_framework_start_decides_the_step(prof, analyze):
         ("iteration", ("--step-marker", "^iteration$"), [0, 1]),
     ],
 )
+@pytest.mark.usefixtures("without_report")
 def test_ranges_that_define_steps_are_no_markers(prof, analyze, label, options, numbers):
     capture = Capture()
     for at, number in ((0, 7), (1000, 8)):
@@ -256,6 +258,7 @@ def test_annotations_backward_and_collectives_stand_in(prof, analyze):
         ("both", {"dataloader", "mine", "forward", "backward", "HcclAllreduce"}),
     ],
 )
+@pytest.mark.usefixtures("without_report")
 def test_spans_from_overrides_and_a_collective_counts_once(prof, analyze, source, names):
     capture = annotated().event("mine", 8000, 9000)
     capture.event(COLLECTIVE, 4990, 5020, thread=QUEUE, domain="communication", device=[(5990, 7010)]).write(

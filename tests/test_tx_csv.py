@@ -47,6 +47,7 @@ SAVED = {
 
 
 @pytest.mark.parametrize("slices", SAVED.values(), ids=SAVED)
+@pytest.mark.usefixtures("without_report")
 def test_durations_are_exact_to_the_nanosecond(tmp_path, slices):
     marks, problems = analyse(tmp_path, *slices)
     assert marks["CannDuration(Us)"].to_dict() == CANN

@@ -31,7 +31,7 @@ class MarkerNames:
         if pattern is None:
             return np.zeros(len(self), bool)
         pairs = zip(self.names, self.own_names, strict=True)
-        return np.array([bool(name and (pattern.search(name) or pattern.search(own))) for name, own in pairs])
+        return np.array([bool(name) and any(map(pattern.search, {name, own})) for name, own in pairs])
 
     def with_descendants(self, chosen: Mask) -> Mask:
         inside = chosen.copy()

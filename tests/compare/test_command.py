@@ -89,6 +89,7 @@ def test_a_slow_link_is_put_down_to_waiting(base, tmp_path):
     assert (top["Name"], top["Kind"]) == ("HcclAllreduce[dp]", "waiting")
 
 
+@pytest.mark.usefixtures("without_report")
 def test_the_csvs_of_an_earlier_analysis_give_the_same_table(base, slow, tmp_path):
     for name, folder in (("a", base), ("b", slow)):
         mstxan("analyze", folder, "-o", tmp_path / name)

@@ -9,6 +9,8 @@ from mstxan.simulate import simulate
 from tests.captures import Capture
 from tests.grouping.jobs import JOB, gpu_trace, save
 
+pytestmark = pytest.mark.usefixtures("without_report")
+
 MERGERS = {
     "SGLang": lambda rank, pid: f"[TP{rank:02}] {pid}",
     "labelled": lambda rank, pid: f"{pid} (rank {rank})",

@@ -27,6 +27,7 @@ def windows(prof, names, job=SLOW, **changes):
 @pytest.mark.parametrize(
     "names", [["iteration_10", "iteration_20", "iteration_100"], ["early", "mid", "late"]]
 )
+@pytest.mark.usefixtures("without_report")
 def test_a_folder_per_window_gives_the_steps_of_one_job(prof, analyze, names):
     windows(prof, names)
     output = analyze(prof)
@@ -75,6 +76,7 @@ def test_a_window_whose_steps_start_again_is_renumbered_alike_on_a_rank_that_mis
         ("n0 n1 n2", "n3"),
     ],
 )
+@pytest.mark.usefixtures("without_report")
 def test_a_stray_capture_is_set_aside_and_the_nodes_stay_peers(prof, analyze, nodes, stray):
     job = Job(ranks=6, ranks_per_host=2, steps=4).with_fault("slow_host", 2, 0.4)
     for number, node in enumerate(nodes.split()):
@@ -150,6 +152,7 @@ def test_servers_that_do_different_work_are_no_replicas(prof, folders, roles):
 
 
 @pytest.mark.parametrize("name", ["run copy", "run2", "run/backup", "副本"])
+@pytest.mark.usefixtures("without_report")
 def test_a_copied_folder_counts_once(prof, analyze, name):
     write(prof / "run", SLOW)
     original = analyze(prof)
@@ -199,6 +202,7 @@ def test_traces_without_rank_or_host(prof, analyze, folder, seconds_apart, new_p
     ("grouping", "roles", "ranks", "steps"),
     [("auto", 0, 4, 2), ("windows", 0, 4, 2), ("replicas", 0, 8, 1), ("roles", 2, 4, 2), ("runs", 2, 4, 2)],
 )
+@pytest.mark.usefixtures("without_report")
 def test_the_grouping_can_be_given(prof, analyze, grouping, roles, ranks, steps):
     windows(prof, ["w1", "w2"])
     summary = analyze(prof, "--grouping", grouping).summary

@@ -24,8 +24,8 @@ def repeat(shared):
 
 
 @pytest.fixture
-def compare(tmp_path, monkeypatch):
-    """Analyses a folder both ways and checks that all files agree. Gives each capture's stretches."""
+def compare(tmp_path, monkeypatch, without_report):
+    """Analyses a folder both ways and checks that all tables agree. Gives each capture's stretches."""
 
     def compared(folder, rows, *options):
         whole = analyzed(tmp_path / "whole", folder, *options)

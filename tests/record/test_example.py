@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.browser import chromium, open_page, plotted  # noqa: F401
+from tests.browser import plotted
 from tests.support import ROOT, mstxan, read_csv, read_summary, require_module
 
 EXAMPLE = ROOT / "examples" / "trainer_slow_rank.py"
@@ -27,7 +27,7 @@ def run(tmp_path_factory):
     return folder
 
 
-def test_the_slow_rank_is_found_and_the_report_has_the_curves(run, open_page):  # noqa: F811
+def test_the_slow_rank_is_found_and_the_report_has_the_curves(run, open_page):
     summary = read_summary(run / "out")
     finding = summary["findings"][0]
     assert (finding["kind"], finding["ranks"]) == ("slow_rank", [1])

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
@@ -103,7 +104,9 @@ def test_coroutines_and_async_generators_are_covered_across_awaits(recording):
     async def request():
         return [depth async for depth in tokens()]
 
-    assert asyncio.run(request()) == [2]
+    # Once a test has opened a page, Playwright's event loop runs in the main thread.
+    with ThreadPoolExecutor() as threads:
+        assert threads.submit(asyncio.run, request()).result() == [2]
     assert recording.names() == ["tokens", "tokens", "request"]
 
 

@@ -5,12 +5,12 @@ import re
 import numpy as np
 import pytest
 
-import mstxan
 from mstxan.model.fault_kinds import FAULT_KINDS
-from mstxan.simulate.demo_captures import demo_job, write_demo
+from mstxan.simulate.demo_captures import demo_job
 from tests.browser import plotted, settled
 from tests.report.charts import axis_names, lines
 from tests.report.runs import made_run, report_of
+from tests.support import mstxan, read_summary
 
 SCREEN = {"width": 1280, "height": 800}
 COMMUNICATION = ("Transfer", "Waiting")
@@ -85,11 +85,13 @@ def check_communication(charts, fault):
 
 
 @pytest.mark.parametrize("kind", FAULT_KINDS)
-def test_each_link_of_a_demo_fault_shows_its_culprit(open_page, prof, tmp_path, kind):
-    job = demo_job(kind, ranks=8, seed=0)
-    write_demo(job, prof, lambda done, total: None)
-    page = open_page(mstxan.analyze(prof, jobs=1).write(tmp_path / "out"), viewport=SCREEN)
-    [fault] = job.faults
+def test_a_demos_fault_is_its_only_finding_and_each_link_shows_the_culprit(open_page, tmp_path, kind):
+    mstxan("demo", "-o", tmp_path, "--fault", kind)
+    planted = "slow_collective" if kind == "slow_link" else kind
+    assert [finding["kind"] for finding in read_summary(tmp_path)["findings"]] == [planted]
+
+    page = open_page(tmp_path / "report.html", viewport=SCREEN)
+    [fault] = demo_job(kind, ranks=32, seed=0).faults
     links = page.locator(".finding").first.locator(".links a").evaluate_all("links => links.map(a => a.hash)")
     assert len(links) >= 1
     for link in links:

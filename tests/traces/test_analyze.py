@@ -47,6 +47,7 @@ def gzipped(path, text):
     ],
     ids=["whole", "gzipped", "sliced", "unclosed", "comma", "cut", "no flows"],
 )
+@pytest.mark.usefixtures("without_report")
 def test_the_marked_job(shared, tmp_path, change, problem):
     folder = shutil.copytree(shared / "cases/marked/trace", tmp_path / "in", copy_function=shutil.copyfile)
     path = min(folder.rglob("trace_view.json"))
