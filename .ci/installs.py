@@ -50,7 +50,8 @@ def main(scratch):
     for source in ("mstxan", "templates", "build"):
         shutil.rmtree(clone / source)
     for name, package in (("from-wheel", "mstxan-*.whl"), ("from-git", f"git+file://{ROOT}")):
-        shell(f"{pip} install --no-deps --force-reinstall {package}; {mstxan} demo -o {name}", elsewhere)
+        shell(f"{pip} install --no-deps --force-reinstall {package}", elsewhere)
+        shell(f"{mstxan} demo --ranks 8 -o {name}", elsewhere)
         check_rows(elsewhere / name)
 
 
