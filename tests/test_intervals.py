@@ -27,3 +27,14 @@ def test_edges_are_counted_up_to_sorted_moments(edge_count):
 def test_the_longer_of_two_that_start_together_comes_first():
     starts, lengths = np.random.default_rng(0).integers(0, [[400], [4]], (2, 500))
     assert outer_first(starts, starts + lengths).tolist() == np.lexsort((-lengths, starts)).tolist()
+
+
+@pytest.mark.parametrize("run_length", [1, 40, 700])
+@pytest.mark.parametrize("first", [0, 4_000_000_000])
+def test_lookup_among_ids_that_come_in_runs(run_length, first):
+    random = np.random.default_rng(run_length)
+    keys = first + 20_000 * (np.arange(3000) // run_length) + random.integers(0, run_length, 3000)
+    keys[::97] = MISSING
+    wanted = np.concatenate([keys[100:-100], keys[100:-100] + 64, keys[100:-100] + 5000])
+    first_rows = {key: row for row, key in reversed(list(enumerate(keys.tolist()))) if key != MISSING}
+    assert lookup(keys, wanted).tolist() == [first_rows.get(key, MISSING) for key in wanted.tolist()]

@@ -11,7 +11,7 @@ from mstxan.breakdown.track import Track
 from mstxan.model import name_hints
 from mstxan.model.breakdown import HostActivity
 from mstxan.model.events import Kind
-from mstxan.model.intervals import distinct_values, outermost
+from mstxan.model.intervals import distinct_values, is_among, outermost
 from mstxan.model.table import Ints, Mask
 from mstxan.spans.span_table import per_text
 
@@ -34,7 +34,7 @@ class HostActivities:
         # Other threads' calls, such as a watchdog's polling, hold nothing up.
         rows = np.flatnonzero(events.kind == Kind.HOST_CALL)
         threads = events.thread[rows]
-        launching = np.isin(threads, distinct_values(kernels.launch_thread[kernels.is_copy != 1]))
+        launching = is_among(threads, np.array(distinct_values(kernels.launch_thread[kernels.is_copy != 1])))
         self.calls = events.take(rows[launching | evidence.drives(threads)])
         self.call_activity = per_text(strings, self.calls.name, _activity_of)
         self._in_call = Track(self.calls.start, self.calls.end)
@@ -70,10 +70,13 @@ class HostActivities:
         name = np.full(len(moments), _NO_NAME)
 
         def explain(track: Track, activities: Ints | HostActivity, names: Ints | None) -> None:
+            if not len(track.edges):
+                return
             row = track.at(moments)
             inside = np.flatnonzero(row >= 0)
-            activity[inside] = activities[row[inside]] if isinstance(activities, np.ndarray) else activities
-            name[inside] = _NO_NAME if names is None else names[row[inside]]
+            row = row[inside]
+            activity[inside] = activities[row] if isinstance(activities, np.ndarray) else activities
+            name[inside] = _NO_NAME if names is None else names[row]
 
         explain(self._in_operator, self._operator_activity, self._operators.name)
         explain(self._in_call, self.call_activity, self.calls.name)

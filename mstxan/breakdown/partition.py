@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class StepPieces:
     host_is_current: Mask
     """The device has caught up with the host, so what the host does holds the rank up."""
 
-    @property
+    @cached_property
     def length(self) -> Ints:
         return self.end - self.start
 
@@ -104,22 +105,26 @@ class Partition:
         upcoming = count_up_to(self.evidence.device_work.end, start)
         next_call, next_launch = self._calls_made[upcoming], self._launches_made[upcoming]
         host_is_current = (next_call < 0) | (start < next_call)
-        host_moments = np.where(host_is_current, start, next_call)
 
         call = self._communicating.at(start)
         if self.has_kernels:
-            part, span = self._with_kernels(start, host_moments, call)
+            on_host = np.where(host_is_current, self.whereabouts.host.at(start), self._call_spans[upcoming])
+            part, span = self._with_kernels(start, on_host, call)
         else:
-            part, span = self._without_kernels(start, host_moments, call)
+            part, span = self._without_kernels(start, np.where(host_is_current, start, next_call), call)
         return StepPieces(window[in_step], start, end, part, span, call, next_launch, host_is_current)
 
-    def _with_kernels(self, moments: Ints, host_moments: Ints, call: Ints) -> tuple[Ints, Ints]:
+    @cached_property
+    def _call_spans(self) -> Ints:
+        """The marker that the host was in at each of `_calls_made`."""
+        return self.whereabouts.host.at(self._calls_made)
+
+    def _with_kernels(self, moments: Ints, on_host: Ints, call: Ints) -> tuple[Ints, Ints]:
         kernel = self._computing.at(moments)
         part = np.full(len(moments), StepPart.IDLE)
         part[self.whereabouts.fetching.at(moments) >= 0] = StepPart.INPUT
         part[call >= 0] = StepPart.COMMUNICATION
         part[kernel >= 0] = StepPart.COMPUTE
-        on_host = self.whereabouts.host.at(host_moments)
         return part, np.where(kernel >= 0, pick(self.kernel_span, kernel), on_host)
 
     def _without_kernels(self, moments: Ints, host_moments: Ints, call: Ints) -> tuple[Ints, Ints]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -16,9 +17,11 @@ from mstxan.breakdown.segments import blocked_lengths, segments
 from mstxan.breakdown.windows import row_holding, step_of
 from mstxan.model.breakdown import COLUMNS, PARTS, Basis, StepPart
 from mstxan.model.intervals import changes, pick
-from mstxan.model.table import Floats, Ints, Strings
+from mstxan.model.table import Floats, Ints, Strings, renumbered
 from mstxan.spans.communication_calls import call_columns
 from mstxan.spans.totals import Columns
+
+_MOST_CELLS_PER_ROW = 4
 
 
 def break_down(evidence: Evidence) -> dict[str, Columns]:
@@ -142,7 +145,8 @@ def _launch_waits(partition: Partition) -> Floats:
     window = step_of(work, evidence.steps, windows)
     known = (window >= 0) & (work.launched >= 0) & (evidence.kernels.is_copy != 1)
     window, waits = window[known], (work.start - work.launched)[known].clip(min=0)
-    waits = waits[np.lexsort((waits, window))]
+    by_wait = waits.argsort()
+    waits = waits[by_wait[_narrowed(window)[by_wait].argsort(kind="stable")]]
     counts = np.bincount(window, minlength=len(windows))
     firsts, seen = np.cumsum(counts) - counts, counts > 0
     lower, upper = (firsts + (counts - 1) // 2)[seen], (firsts + counts // 2)[seen]
@@ -175,6 +179,10 @@ def _with_repeats_added(steps: Columns) -> Columns:
 
 def grouped(columns: dict[str, Ints]) -> tuple[Columns, Ints]:
     """The distinct rows of these columns in order, and each row's place among them."""
+    shape = [int(column.max(initial=0)) - int(column.min(initial=0)) + 1 for column in columns.values()]
+    if math.prod(shape) <= _MOST_CELLS_PER_ROW * len(next(iter(columns.values()))):
+        return _grouped_by_cell(columns, shape)
+
     # Neighbours are often alike, so only the first of each run is sorted.
     runs = np.flatnonzero(changes(*columns.values()))
     heads = [column[runs] for column in columns.values()]
@@ -188,6 +196,17 @@ def grouped(columns: dict[str, Ints]) -> tuple[Columns, Ints]:
     return {name: column[firsts] for name, column in columns.items()}, run_group.repeat(run_lengths)
 
 
+def _grouped_by_cell(columns: dict[str, Ints], shape: list[int]) -> tuple[Columns, Ints]:
+    """Where there are few enough combinations to give each a cell, nothing need be sorted."""
+    cell = np.zeros(len(next(iter(columns.values()))), np.int64)
+    for column, size in zip(columns.values(), shape, strict=True):
+        cell *= size
+        cell += column - column.min(initial=0)
+    used, group = renumbered(cell)
+    places = zip(columns.items(), np.unravel_index(used, shape), strict=True)
+    return {name: place + column.min(initial=0) for (name, column), place in places}, group
+
+
 def _narrowed(column: Ints) -> NDArray[np.integer[Any]]:
     """In the same order, and if possible in 16 bits, which numpy sorts ten times faster."""
     if not len(column) or int(column.max()) - int(column.min()) >= 1 << 16:
@@ -196,7 +215,7 @@ def _narrowed(column: Ints) -> NDArray[np.integer[Any]]:
 
 
 def texts_of(strings: Strings, codes: Ints) -> np.ndarray[tuple[int, ...], np.dtype[np.object_]]:
-    used, row = np.unique(codes.clip(min=0), return_inverse=True)
+    used, row = renumbered(codes.clip(min=0))
     return np.array([strings.texts[code] for code in used.tolist()], object)[row]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mstxan.model.intervals import changes, count_up_to, outer_first, pick, previous_cover
+from mstxan.model.intervals import changes, outer_first, pick, previous_cover, value_at
 from mstxan.model.table import MISSING, Ints
 
 
@@ -40,7 +40,7 @@ class Track:
         """The row that runs at each moment, or MISSING."""
         if not len(self.edges):
             return np.full(len(moments), MISSING)
-        return self._running[count_up_to(self.edges, moments)]
+        return value_at(self.edges, self._running, moments)
 
     def stretch(self, moments: Ints) -> tuple[Ints, Ints]:
         """The edges on either side of moments at which an interval runs."""
@@ -57,6 +57,12 @@ def distinct(moments: Sequence[Ints]) -> Ints:
 
 def _running_from_each_edge(start: Ints, end: Ints) -> tuple[Ints, Ints]:
     """For intervals in start order: their edges, and the last interval to start that still runs at each."""
+    if (end[:-1] < start[1:]).all():
+        # They run in turn, as the kernels of one stream and the calls of one thread do.
+        edges = np.column_stack([start, end]).ravel()
+        running = np.full(len(edges), MISSING)
+        running[::2] = np.arange(len(start))
+        return edges, running
     moments = np.concatenate([start, end])
     order = np.argsort(moments, kind="stable")
     moments = moments[order]

@@ -6,9 +6,11 @@ import numpy as np
 
 from mstxan.breakdown.evidence import DeviceWork, Evidence
 from mstxan.breakdown.idle import LAUNCH_LATENCY_NS
-from mstxan.model.intervals import count_up_to, distinct_values
+from mstxan.model.intervals import distinct_values, value_at
 from mstxan.model.table import MISSING, Ints
 from mstxan.spans.steps import Steps
+
+_NEVER = np.iinfo(np.int64).max
 
 
 def step_windows(evidence: Evidence) -> Steps:
@@ -41,10 +43,10 @@ def _end_of_backlog(evidence: Evidence) -> int:
     # A stream keeps order, so what it runs before the first step's first kernel was launched earlier.
     streams = np.array(distinct_values(kernels.stream))
     stream = streams.searchsorted(kernels.stream)
-    first_own = np.full(len(streams), np.iinfo(np.int64).max)
+    first_own = np.full(len(streams), _NEVER)
     first_step = own & (work.called < steps.end[0])
     np.minimum.at(first_own, stream[first_step], work.start[first_step])
-    is_used = first_own < np.iinfo(np.int64).max
+    is_used = first_own < _NEVER
     # A graph's kernels may have no launch either, but then they recur later in the capture.
     unlaunched_later = (work.called < 0) & is_used[stream] & (work.start > first_own[stream])
     earlier = (work.called >= 0) if unlaunched_later.any() else np.ones(len(work), bool)
@@ -60,5 +62,8 @@ def step_of(work: DeviceWork, steps: Steps, windows: Steps) -> Ints:
 
 def row_holding(steps: Steps, moments: Ints) -> Ints:
     """The last step to start that holds each moment, or MISSING."""
-    row = count_up_to(steps.start, moments) - 1
-    return np.where((row >= 0) & (moments < steps.end[row]), row, MISSING)
+    # A step holds the moments from its start until it ends or the next begins.
+    until = np.minimum(np.maximum(steps.end, steps.start), np.append(steps.start[1:], _NEVER))
+    rows = np.full(2 * len(steps) + 1, MISSING)
+    rows[1::2] = np.arange(len(steps))
+    return value_at(np.column_stack([steps.start, until]).ravel(), rows, moments)

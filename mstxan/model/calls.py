@@ -49,12 +49,12 @@ _SPELLINGS = (
     (Operation.GATHER, "gather"),
     (Operation.SCATTER, "scatter"),
 )
-_PUNCTUATION = re.compile(r"[^a-z2]|(?<!all)2")
+_PUNCTUATION = re.compile(r"[^a-z2]+|(?<!all)2")
 
 
 def operation_of(name: str) -> Operation:
     """From any spelling: `hcom_allReduce__210_4_1`, `HcclAllreduce`, `gloo:all_reduce` or a kernel's name."""
-    without_arguments = re.split("[(<]", name, maxsplit=1)[0]
+    without_arguments = name.partition("(")[0].partition("<")[0]
     return _operation_in(_PUNCTUATION.sub("", without_arguments.lower()))
 
 

@@ -11,10 +11,17 @@ from mstxan.model.table import MISSING, Ints, Mask
 
 _HUGE = 2**62
 """Above every timestamp, and with room to spare below the limit of int64."""
+_LARGEST = int(np.iinfo(np.int64).max)
 _MISSING_ROW = np.array([MISSING])
 _MANY_ROWS = 1_000
 """With fewer, a shortcut costs more than it saves."""
-_MOST_SLOTS_PER_KEY = 8
+_MERGE_RATIO = 5
+"""With more moments than this for each edge, searching for the edges is faster than merging."""
+_FEW_MEMBERS = 16
+"""Up to so many, comparing with each is faster than a search."""
+_MOST_SLOTS_PER_KEY = 16
+_BLOCK_BITS = 6
+"""Slots are left out in blocks of 64."""
 
 
 def thread_keys(threads: Ints, *times: Ints) -> list[Ints]:
@@ -126,22 +133,50 @@ def lookup(keys: Ints, wanted: Ints) -> Ints:
 
 def _lookup_by_slot(keys: Ints, wanted: Ints) -> Ints | None:
     """Ids are mostly counters, so a slot for each spares the sort and the search. None if they are sparse."""
-    is_wanted = wanted != MISSING
-    lowest = int(wanted.min(where=is_wanted, initial=wanted.max()))
-    size = int(wanted.max()) - lowest + 1
-    if size > _MOST_SLOTS_PER_KEY * len(keys):
+    wanted = np.asarray(wanted, np.int64)
+    if wanted.min() < MISSING:
         return None
-    rows = np.flatnonzero((keys >= lowest) & (keys <= wanted.max()))
-    slots = np.full(size, _HUGE)
-    np.minimum.at(slots, np.subtract(keys[rows], lowest, dtype=np.int64), rows)
-    found = slots.take(np.subtract(wanted, lowest, dtype=np.int64), mode="clip")
-    return np.where(is_wanted & (found != _HUGE), found, MISSING)
+    # As an unsigned number, MISSING is the largest: it is never the lowest key, nor the first row.
+    lowest, highest = int(wanted.view(np.uint64).min()), int(wanted.max())
+    if highest == MISSING:
+        return np.full(len(wanted), MISSING)
+    # A slot at either end takes the keys that nobody wants.
+    size, most_slots = highest - lowest + 3, _MOST_SLOTS_PER_KEY * len(keys)
+    if size >> _BLOCK_BITS > most_slots:
+        return None
+    key_slots = np.subtract(keys, lowest - 1, dtype=np.int64).clip(0, size - 1)
+    wanted_slots = wanted - (lowest - 1)
+    if size > most_slots:
+        size = _close_gaps(key_slots, wanted_slots, size)
+    if size > most_slots:
+        return None
+
+    slots = np.full(size, MISSING, np.int32)
+    np.minimum.at(slots.view(np.uint32), key_slots, np.arange(len(keys), dtype=np.uint32))
+    slots[0] = MISSING
+    return slots.take(wanted_slots, mode="clip").astype(np.int64)
+
+
+def _close_gaps(key_slots: Ints, wanted_slots: Ints, size: int) -> int:
+    """For ids that come in runs. Renumbers the slots without the empty blocks, and says how many are left."""
+    key_blocks = key_slots >> _BLOCK_BITS
+    is_used = np.zeros((size >> _BLOCK_BITS) + 1, bool)
+    is_used[key_blocks] = is_used[0] = True
+    used = np.flatnonzero(is_used)
+    shifts = np.full(len(is_used), -size)  # What is wanted in an empty block falls before the first slot.
+    shifts[used] = (np.arange(len(used)) - used) << _BLOCK_BITS
+    key_slots += shifts[key_blocks]
+    wanted_slots += shifts.take(wanted_slots >> _BLOCK_BITS, mode="clip")
+    return len(used) << _BLOCK_BITS
 
 
 def is_among(values: Ints, members: Ints) -> Mask:
     """As `np.isin`, which is many times slower for long columns of times or ids."""
-    if not len(members):
-        return np.zeros(len(values), bool)
+    if len(members) <= _FEW_MEMBERS:
+        is_member = np.zeros(len(values), bool)
+        for member in members:
+            is_member |= values == member
+        return is_member
     ordered = np.sort(members, kind="stable")
     found: Mask = ordered.take(ordered.searchsorted(values), mode="clip") == values
     return found
@@ -149,23 +184,46 @@ def is_among(values: Ints, members: Ints) -> Mask:
 
 def count_up_to(edges: Ints, moments: Ints) -> Ints:
     """How many of the sorted edges lie at or before each moment."""
-    if len(moments) < _MANY_ROWS or (moments[1:] < moments[:-1]).any():
+    if not _are_many_in_order(moments):
         return edges.searchsorted(moments, "right")
-    before, through = edges.searchsorted(moments[[0, -1]], "right")
+    before, lengths = _stretches(edges, moments)
+    return np.arange(before, before + len(lengths)).repeat(lengths)
+
+
+def value_at(edges: Ints, values: Ints, moments: Ints) -> Ints:
+    """The value at each moment, given one before the sorted edges and one from each edge on."""
+    if not _are_many_in_order(moments):
+        return values[edges.searchsorted(moments, "right")]
+    before, lengths = _stretches(edges, moments)
+    return values[before : before + len(lengths)].repeat(lengths)
+
+
+def _are_many_in_order(moments: Ints) -> bool:
+    return len(moments) >= _MANY_ROWS and not (moments[1:] < moments[:-1]).any()
+
+
+def _stretches(edges: Ints, moments: Ints) -> tuple[int, Ints]:
+    """How many edges precede the sorted moments, and how many moments lie between each two of the others."""
+    before, through = edges.searchsorted(moments[[0, -1]], "right").tolist()
     among = edges[before:through]
-    if 2 * len(among) > len(moments):
-        return among.searchsorted(moments, "right") + int(before)
-    # It is quicker to look for the few edges among the many moments.
-    counts = np.bincount(moments.searchsorted(among), minlength=len(moments))
-    counts[0] += before
-    return np.cumsum(counts, out=counts)
+    bounds = np.empty(len(among) + 2, np.int64)
+    bounds[0], bounds[-1] = 0, len(moments)
+    if _MERGE_RATIO * len(among) < len(moments):
+        bounds[1:-1] = moments.searchsorted(among)
+    else:
+        # A stable sort merges two sorted runs in one pass.
+        merged = np.concatenate([among, moments]).argsort(kind="stable")
+        np.subtract(np.flatnonzero(merged < len(among)), np.arange(len(among)), out=bounds[1:-1])
+    return before, bounds[1:] - bounds[:-1]
 
 
 def changes(*keys: NDArray[Any]) -> Mask:
     """Whether each row differs from the one before it in any key. The first row does."""
-    changed = np.zeros(len(keys[0]), bool)
+    first, *others = keys
+    changed = np.empty(len(first), bool)
     changed[:1] = True
-    for key in keys:
+    changed[1:] = first[1:] != first[:-1]
+    for key in others:
         changed[1:] |= key[1:] != key[:-1]
     return changed
 
@@ -184,6 +242,9 @@ def run_starts(sorted_keys: NDArray[np.integer[Any]]) -> Ints:
 
 def pick(column: Ints, rows: Ints) -> Ints:
     """`column[rows]`, and MISSING where the row is."""
+    if len(column) > _MANY_ROWS + 4 * len(rows):
+        # A few rows are not worth a copy of the column.
+        return np.where(rows == MISSING, _MISSING_ROW, column[rows])
     # MISSING is -1, so as an index it takes the value that is appended here.
     picked: Ints = np.concatenate((column, _MISSING_ROW))[rows]
     return picked
@@ -231,11 +292,26 @@ def extents(low: Ints, high: Ints, starts: Ints, ends: Ints) -> tuple[Ints, Ints
     # pairs. Sorted pairs keep those gaps short, and the appended row lets a pair reach the end.
     order = np.argsort(low)
     bounds = np.column_stack([low[order], high[order]]).ravel()
-    known_starts = np.append(np.where(starts < 0, _HUGE, starts), _HUGE)
+    known_starts = np.append(np.where(starts < 0, _LARGEST, starts), _LARGEST)
     known_ends = np.append(ends, MISSING)
 
     earliest, latest = np.empty_like(low), np.empty_like(low)
     earliest[order] = np.minimum.reduceat(known_starts, bounds)[::2]
     latest[order] = np.maximum.reduceat(known_ends, bounds)[::2]
-    is_empty = (low >= high) | (earliest == _HUGE) | (latest < 0)
-    return np.where(is_empty, MISSING, earliest), np.where(is_empty, MISSING, latest)
+    return _known_extents(earliest, np.where(low < high, latest, MISSING))
+
+
+def extents_of_groups(group: Ints, starts: Ints, ends: Ints, wanted: Ints) -> tuple[Ints, Ints]:
+    """As `extents`, among the rows of each wanted group. Groups are small numbers, or MISSING for none."""
+    # MISSING indexes the extra last place.
+    size = max(int(group.max(initial=0)), int(wanted.max(initial=0))) + 2
+    earliest, latest = np.full(size, _LARGEST), np.full(size, MISSING)
+    np.minimum.at(earliest, group, np.where(starts < 0, _LARGEST, starts))
+    np.maximum.at(latest, group, ends)
+    latest[MISSING] = MISSING
+    return _known_extents(earliest[wanted], latest[wanted])
+
+
+def _known_extents(earliest: Ints, latest: Ints) -> tuple[Ints, Ints]:
+    is_unknown = (earliest == _LARGEST) | (latest < 0)
+    return np.where(is_unknown, MISSING, earliest), np.where(is_unknown, MISSING, latest)

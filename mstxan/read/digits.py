@@ -7,25 +7,34 @@ from numpy.typing import NDArray
 
 MOST_DIGITS = 19
 """Any number this long fits in a uint64."""
-_PADDED_DIGITS = 24
-"""Three words of eight."""
+_WORD = 8
+_ZEROS = np.uint64(int.from_bytes(b"0" * _WORD, "little"))
 
 
 def decimal_numbers(characters: NDArray[np.uint8]) -> NDArray[np.uint64] | None:
     """The number that each row spells, in up to MOST_DIGITS characters. None unless all are digits."""
     count, length = characters.shape
-    digits = np.full((count, _PADDED_DIGITS), ord("0"), np.uint8)
-    # Copied as one item, a row is much faster than as so many bytes.
-    digits[:, -length:].view(f"V{length}")[:] = characters.view(f"V{length}")
-    digits -= ord("0")
-    if digits.max(initial=0) > 9:
-        return None
+    if length < _WORD:
+        return decimal_numbers(np.hstack([np.full((count, _WORD - length), ord("0"), np.uint8), characters]))
+    numbers = np.zeros(count, np.uint64)
+    for end in range(length % _WORD or _WORD, length + 1, _WORD):
+        digits = characters[:, max(end - _WORD, 0) :][:, :_WORD].view("<u8")[:, 0].copy()
+        digits ^= _ZEROS
+        if end < _WORD:
+            digits <<= np.uint64(8 * (_WORD - end))  # The first digits are fewer than a word holds.
+        if digits.view(np.uint8).max(initial=0) > 9:
+            return None
+        numbers *= np.uint64(10**_WORD)
+        numbers += _joined(digits)
+    return numbers
+
+
+def _joined(digits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The number that the eight digits of each word make, in place."""
     # Each pass joins neighbours: into numbers of two digits, then of four, then of eight.
     for size in (1, 2, 4):
         pairs = digits.view(f"<u{2 * size}")
         # The product's upper half is the first number times a power of ten, plus the second.
         pairs *= (10**size << 8 * size) + 1
         pairs >>= 8 * size
-    high, middle, low = digits.view("<u8").T
-    numbers: NDArray[np.uint64] = (high * 10**8 + middle) * 10**8 + low
-    return numbers
+    return digits

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mstxan.model.events import Events, Kind, Recording
+from mstxan.model.intervals import distinct_values, is_among
 from mstxan.model.messages import profiler_step
 from mstxan.model.table import MISSING, Ints
 from mstxan.spans.span_table import per_text
@@ -23,7 +24,7 @@ class Threads:
         """The main thread waits while autograd's threads work, so their work counts as its own."""
         if not len(self.autograd):
             return threads
-        return np.where(np.isin(threads, self.autograd), self.main, threads)
+        return np.where(is_among(threads, self.autograd), self.main, threads)
 
 
 def autograd_work(recording: Recording) -> Events:
@@ -36,7 +37,8 @@ def autograd_work(recording: Recording) -> Events:
 def find_threads(recording: Recording) -> Threads:
     events = recording.events
     with_steps = events.thread[(events.kind == Kind.STEP) & (events.thread != MISSING)]
-    autograd = np.unique(autograd_work(recording).thread) if recording.has_operators else with_steps[:0]
+    working = autograd_work(recording).thread if recording.has_operators else with_steps[:0]
+    autograd = np.array(distinct_values(working), np.int64)
     if len(with_steps):
         return Threads(_commonest(with_steps), autograd)
 
@@ -45,7 +47,7 @@ def find_threads(recording: Recording) -> Threads:
     is_step = per_text(recording.strings, events.name[rows], profiler_step) >= 0
     if is_step.any():
         return Threads(_commonest(callers[is_step]), autograd)
-    candidates = (callers[~np.isin(callers, autograd)], callers, recording.kernels.thread)
+    candidates = (callers[~is_among(callers, autograd)], callers, recording.kernels.thread)
     return Threads(_commonest(next(filter(len, candidates), callers)), autograd)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mstxan.model.events import Events, Kernels, Kind, Launches, Tasks, Transfers
-from mstxan.model.intervals import lookup, pick, thread_keys
+from mstxan.model.intervals import extents_of_groups, lookup, pick, thread_keys
 from mstxan.model.messages import element_size
 from mstxan.model.table import MISSING, Ints, Mask, Table, encodable
 from mstxan.read.ascend import hccl
@@ -18,7 +18,6 @@ from mstxan.read.database.sqlite_file import Database
 from mstxan.read.database.string_ids import StringIds
 from mstxan.read.host_side import SHORTEST_HOST_CALL_NS, named
 from mstxan.read.kernel_names import ASCEND_COPIES, ascend_operator, is_ascend_communication
-from mstxan.read.spool import LATEST
 from mstxan.text import Message
 
 _NODE_LAUNCH_TYPE = 10_000
@@ -111,8 +110,11 @@ class Device:
 
     def launches(self) -> Launches:
         links, tasks, calls = self._links, self._tasks, self.calls.take(self._is_launch)
-        cann_start, cann_end = _extents_by_id(calls.connection, calls.start, calls.end, links.connection)
-        device_start, device_end = _extents_by_id(tasks.connection, tasks.start, tasks.end, links.connection)
+        # Links may share an id. The first of them stands for all.
+        ids = np.concatenate([links.connection, calls.connection, tasks.connection])
+        own, of_call, of_task = np.split(lookup(links.connection, ids), np.cumsum([len(links), len(calls)]))
+        cann_start, cann_end = extents_of_groups(of_call, calls.start, calls.end, own)
+        device_start, device_end = extents_of_groups(of_task, tasks.start, tasks.end, own)
         lost = ((cann_start >= 0) & (device_start < 0)).astype(np.int64)
         return Launches(links.thread, links.called, cann_start, cann_end, device_start, device_end, lost)
 
@@ -248,15 +250,3 @@ def _run_before(tasks: _TaskRows, ids: Ints, moments: Ints) -> Ints:
         run = pick(replayed[order], np.searchsorted(keys[order], keys[len(replayed) :], "right") - 1)
         rows[wanted] = np.where(pick(tasks.global_id, run) == ids[wanted], run, MISSING)
     return rows
-
-
-def _extents_by_id(ids: Ints, start: Ints, end: Ints, wanted: Ints) -> tuple[Ints, Ints]:
-    """The earliest start and latest end among the rows that have each wanted id; MISSING if unknown."""
-    # MISSING indexes the extra last place, which takes the rows that nobody wants.
-    slot = lookup(wanted, ids)
-    first, last = np.full(len(wanted) + 1, LATEST), np.full(len(wanted) + 1, MISSING)
-    np.minimum.at(first, slot, np.where(start < 0, LATEST, start))
-    np.maximum.at(last, slot, end)
-    is_known = (first < LATEST) & (last >= 0)
-    own_slot = lookup(wanted, wanted)
-    return np.where(is_known, first, MISSING)[own_slot], np.where(is_known, last, MISSING)[own_slot]

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from io import RawIOBase
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from mstxan.model.table import Ints
 
 Bytes = NDArray[np.uint8]
+Offsets = NDArray[np.uint16]
 
 LONGEST_ROW = 445
 """In the smallest pages that SQLite allows, a longer row continues on another page."""
@@ -27,6 +28,16 @@ _INTERIOR, _LEAF = 5, 13
 _HEADER_BYTES = {_INTERIOR: 12, _LEAF: 8}
 _CELL_COUNT_AT, _LAST_CHILD_AT = 3, 8
 _SMALLEST_CELL = 4
+
+
+class Cells(NamedTuple):
+    """The rows in some pages."""
+
+    data: Bytes
+    starts: Ints
+    """Where each is in the data."""
+    room: Offsets
+    """The bytes from there to its page's end."""
 
 
 class Unusual(Exception):
@@ -49,63 +60,77 @@ class PageFile:
         self._page_size = page_size
         self._page_count = page_count
 
-    def rows(self, root: int) -> Iterator[tuple[Bytes, Ints, Ints]]:
-        """A table's rows in batches: some bytes, where each row starts in them, and where its page ends."""
-        for numbers in self._in_batches(self._leaves(root)):
-            data = self._read(numbers)
-            cells, counts = self._cells(data, _LEAF)
-            yield data, cells, np.repeat(self._page_starts(data) + self._page_size, counts)
+    def rows(self, root: int) -> Iterator[Cells]:
+        """A table's rows, in batches."""
+        leaves = self._leaves(root)
+        size = max(_BATCH_BYTES // self._page_size, 1)
+        for first in range(0, len(leaves), size):
+            yield self._cells(self._read(leaves[first : first + size]))
 
-    def _leaves(self, root: int) -> Ints:
+    def rough_row_count(self, root: int) -> int:
+        """As if all pages of a level were as full as its first."""
+        page, leaves = self._read([root]), 1
+        while page[0] == _INTERIOR:
+            children = self._children(page)
+            page, leaves = self._read(children[:1]), leaves * len(children)
+            require(leaves < self._page_count**2)  # A damaged tree may lead in a circle.
+        return leaves * _cell_count(page)
+
+    def _leaves(self, root: int) -> list[int]:
         """The numbers of the pages that hold the rows, in the rows' order. All are equally deep."""
-        level, seen = np.array([root]), 0
+        level = [root]
         while self._read(level[:1])[0] == _INTERIOR:
-            children = []
-            for numbers in self._in_batches(level):
-                children.append(self._children(self._read(numbers)))
-                seen += len(children[-1])
-                require(seen < self._page_count)  # A damaged tree may lead in a circle.
-            level = np.concatenate(children)
+            children: list[int] = []
+            for number in level:
+                children += self._children(self._read([number]))
+                require(len(children) < self._page_count)  # As above.
+            level = children
         return level
 
-    def _children(self, data: Bytes) -> Ints:
-        """Each cell begins with a child's number, and the last child's is in the page's header."""
-        cells, counts = self._cells(data, _INTERIOR)
-        places = np.insert(cells, np.cumsum(counts), self._page_starts(data) + _LAST_CHILD_AT)
-        return words(data, ">u4")[places].astype(np.int64)
+    def _children(self, page: Bytes) -> list[int]:
+        """At least two. Each cell begins with a child's number, and the last child's is in the header."""
+        count = _cell_count(page)
+        require(page[0] == _INTERIOR and 0 < count * (2 + _SMALLEST_CELL) < self._page_size)
+        offsets = np.frombuffer(page, ">u2", count, _HEADER_BYTES[_INTERIOR])
+        self._require_within_page(offsets, _INTERIOR)
+        numbers = words(page, ">u4")
+        return [*numbers[offsets].tolist(), int(numbers[_LAST_CHILD_AT])]
 
-    def _cells(self, data: Bytes, kind: int) -> tuple[Ints, Ints]:
-        """Where the cells of all these pages start, and how many each page has."""
-        starts = self._page_starts(data)
-        require((data[starts] == kind).all())
+    def _cells(self, data: Bytes) -> Cells:
+        starts = np.arange(0, len(data) - _MARGIN, self._page_size)
+        require((data[starts] == _LEAF).all())
         counts = words(data, ">u2")[starts + _CELL_COUNT_AT].astype(np.int64)
-        require(counts.min() > 0 and counts.max() * (2 + _SMALLEST_CELL) < self._page_size)
+        most = int(counts.max())
+        require(counts.min() > 0 and most * (2 + _SMALLEST_CELL) < self._page_size)
 
         # After its header, a page lists its cells' offsets in two bytes each.
         pages = data[:-_MARGIN].view(">u2").reshape(len(starts), -1)
-        listed = pages[:, _HEADER_BYTES[kind] // 2 :][:, : counts.max()]
-        offsets = listed[np.arange(counts.max()) < counts[:, None]].astype(np.int64)
+        listed = pages[:, _HEADER_BYTES[_LEAF] // 2 :][:, :most].astype(np.uint16)
+        offsets = listed[np.arange(most, dtype=np.uint16) < counts.astype(np.uint16)[:, None]]
+        self._require_within_page(offsets, _LEAF)
+        room = (self._page_size - 1) - offsets + 1  # The largest page's size does not fit in 16 bits.
+        return Cells(data, starts.repeat(counts) + offsets, room)
+
+    def _require_within_page(self, offsets: Offsets, kind: int) -> None:
         require(offsets.min() > _HEADER_BYTES[kind] and offsets.max() <= self._page_size - _SMALLEST_CELL)
-        return np.repeat(starts, counts) + offsets, counts
 
-    def _page_starts(self, data: Bytes) -> Ints:
-        return np.arange(0, len(data) - _MARGIN, self._page_size)
-
-    def _in_batches(self, numbers: Ints) -> Iterator[Ints]:
-        size = max(_BATCH_BYTES // self._page_size, 1)
-        return (numbers[first : first + size] for first in range(0, len(numbers), size))
-
-    def _read(self, numbers: Ints) -> Bytes:
+    def _read(self, numbers: list[int]) -> Bytes:
         """These pages end to end. Neighbours in the file are read in one call."""
         # The first page has the file's header and the schema.
-        require(numbers.min() > 1 and numbers.max() <= self._page_count)
+        require(min(numbers) > 1 and max(numbers) <= self._page_count)
         size = self._page_size
         data = np.empty(len(numbers) * size + _MARGIN, np.uint8)
         data[-_MARGIN:] = 0
         pages = data[:-_MARGIN].data
-        firsts = np.flatnonzero(np.diff(numbers, prepend=-1) != 1).tolist()
+        firsts = [
+            place for place, number in enumerate(numbers) if not place or number != numbers[place - 1] + 1
+        ]
         for first, following in zip(firsts, [*firsts[1:], len(numbers)], strict=True):
-            self._file.seek((int(numbers[first]) - 1) * size)
+            self._file.seek((numbers[first] - 1) * size)
             run = pages[first * size : following * size]
             require(self._file.readinto(run) == len(run))
         return data
+
+
+def _cell_count(page: Bytes) -> int:
+    return int.from_bytes(page[_CELL_COUNT_AT : _CELL_COUNT_AT + 2].tobytes(), "big")

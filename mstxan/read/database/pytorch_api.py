@@ -41,13 +41,11 @@ def read_framework(database: Database, names: StringIds) -> tuple[Framework, Lau
     if not has_types:
         usable &= ~named(names.strings, rows.name, _PYTHON_FRAME.match)
     keys, ids = database.integers("CONNECTION_IDS", ["id", "connectionId"], keys=rows.value)
-    enqueues, dequeues = (
-        _with_real_ids(rows.take(usable & (rows.kind == kind)), keys, ids)
-        for kind in (Kind.ENQUEUE, Kind.DEQUEUE)
-    )
     is_operator = usable & (rows.kind == Kind.OPERATOR)
+    queue = _with_real_ids(rows.take(usable & ~is_operator), keys, ids)
+    enqueues, dequeues = (queue.take(queue.kind == kind) for kind in (Kind.ENQUEUE, Kind.DEQUEUE))
     operators = rows.take(is_operator)
-    del rows, columns  # They are a database's largest table, and are not needed twice.
+    del rows, columns, queue  # They are a database's largest table, and are not needed twice.
 
     operator = lookup(operators.value, keys)
     linked = (operator >= 0) & (ids != MISSING) & (ids < _FIRST_MARKER_ID)

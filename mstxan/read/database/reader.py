@@ -38,7 +38,7 @@ def recognises(head: bytes) -> bool:
 
 def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Recording:
     with open_database(files[0]) as database:
-        recording = _recording(database, Strings(), operators, kernels)
+        recording = _recording(database, StringIds(database, Strings()), operators, kernels)
         if operators:
             recording.peak_allocated, recording.peak_reserved = _peak_memory(database)
         return recording
@@ -51,28 +51,25 @@ def open_long(files: Sequence[Path], kernels: bool, processes: int) -> Iterator[
         if not _has_device_work(whole) or not whole.has("STEP_TIME"):
             yield None
             return
-        database, strings = SpooledDatabase(whole, spool), Strings()
+        database, names = SpooledDatabase(whole, spool), StringIds(whole, Strings())
         peak_memory = _peak_memory(whole)
 
         def between(start: int, end: int) -> Recording:
             database.stretch, database.problems = (start, end), []
-            recording = _recording(database, strings, True, kernels)
+            recording = _recording(database, names, True, kernels)
             recording.peak_allocated, recording.peak_reserved = peak_memory
             return recording
 
         rows = sum(map(whole.last_row, _LONGEST_TABLES))
-        yield LongExport(
-            _steps(whole, StringIds(whole, strings), []), rows, between, whole.problems, spares_parsing=False
-        )
+        yield LongExport(_steps(whole, names, []), rows, between, whole.problems, spares_parsing=False)
 
 
-def _recording(database: Database, strings: Strings, operators: bool, kernels: bool) -> Recording:
+def _recording(database: Database, names: StringIds, operators: bool, kernels: bool) -> Recording:
     if not database.has("STRING_IDS"):
         unfinished = any(map(database.has, _PROFILE_TABLES))
         raise MstxanError(Message("read.no_strings" if unfinished else "read.no_tables"))
-    recording = Recording(strings=strings, has_operators=operators, problems=database.problems)
+    recording = Recording(strings=names.strings, has_operators=operators, problems=database.problems)
     recording.has_device_work = _has_device_work(database)
-    names = StringIds(database, strings)
     markers, ids = read_markers(database, names)
     if operators:
         events = [markers, *_read_work(database, names, recording, ids, kernels)]

@@ -33,16 +33,19 @@ class TableScan:
 
     def batches(self, columns: Sequence[str], only: RowFilter | None) -> Iterator[list[Ints]]:
         width = self._width([*columns, *(only.columns if only else ())])
-        for data, starts, page_ends in self.pages.rows(self.root_page):
-            records = Records.parse(data, starts, page_ends, width)
+        for cells in self.pages.rows(self.root_page):
+            records = Records.parse(cells, width)
+            decoded = {}
             if only:
-                kept = only.keeps(*(self._column(records, name) for name in only.columns))
-                if not kept.all():
-                    records = records.take(np.flatnonzero(kept), self._width(columns))
-            if len(records):
+                decoded = {name: self._column(records, name) for name in only.columns}
+                rows = np.flatnonzero(only.keeps(*decoded.values()))
+                if 0 < len(rows) < len(records):
+                    records = records.take(rows, self._width(columns))
+                    decoded = {name: values[rows] for name, values in decoded.items() if name in columns}
+            if not only or len(rows):
                 records = records.copied()
-                yield [self._column(records, name) for name in columns]
-            self.rows_done += len(starts)
+                yield [decoded[name] if name in decoded else self._column(records, name) for name in columns]
+            self.rows_done += len(cells.starts)
 
     def _width(self, columns: Sequence[str]) -> int:
         return 1 + max(self.places.get(column, 0) for column in columns)

@@ -18,6 +18,7 @@ from adbc_driver_manager import AdbcConnection, AdbcStatement
 from adbc_driver_manager import Error as DriverError
 
 from mstxan.errors import MstxanError
+from mstxan.model.intervals import is_among
 from mstxan.model.table import MISSING, Ints
 from mstxan.read.database.pages import PageFile, Unusual
 from mstxan.read.database.scan import RowFilter, TableScan
@@ -29,7 +30,7 @@ _BATCH_ROWS = 16_384
 _READ_ERRORS = (DriverError, pa.ArrowException, OSError)
 _WORD = re.compile(r"\w+")
 _UTF8 = 1
-FEWEST_SCANNED_ROWS = 5_000
+FEWEST_SCANNED_ROWS = 2_000
 """SQLite is the faster way to a smaller table."""
 SMALLEST_SCANNED_BYTES = 512 << 10
 """In a smaller file, it is not worth asking how large the tables are."""
@@ -134,7 +135,11 @@ class Database:
         """None if the table is small, or its rows are not simply its columns in order."""
         if not self.pages or "WITHOUT" in map(str.upper, self._words[table]):
             return None
-        if self.last_row(table) < FEWEST_SCANNED_ROWS:
+        root_page = int(self._root_pages[table])
+        try:
+            if self.pages.rough_row_count(root_page) < FEWEST_SCANNED_ROWS:
+                return None
+        except Unusual:
             return None
         selected = [f"CAST({field} AS BLOB)" for field in ("name", "upper(type)", "pk", "hidden")]
         (batch,) = self._batches(f"pragma_table_xinfo('{table}')", selected, "1")
@@ -144,7 +149,7 @@ class Database:
         key = [column for column, place in enumerate(key_places) if place != "0"]
         integer_key = names[key[0]] if len(key) == 1 and types[key[0]] == "INTEGER" else None
         places = {name: place for place, name in enumerate(names)}
-        return TableScan(self.pages, int(self._root_pages[table]), places, integer_key)
+        return TableScan(self.pages, root_page, places, integer_key)
 
     def _selected(self, table: str, columns: Sequence[str], where: str) -> Iterator[list[Ints]]:
         for batch in self._batches(table, [self._as_integer(table, column) for column in columns], where):
@@ -172,7 +177,8 @@ class Database:
 def among(column: str, values: Ints | Sequence[int]) -> RowFilter:
     listed = sorted(set(np.asarray(values).tolist()))
     sql = f"{column} IN ({','.join(map(str, listed))})"
-    return RowFilter((column,), lambda found: np.isin(found, listed), sql)
+    members = np.array(listed)
+    return RowFilter((column,), lambda found: is_among(found, members), sql)
 
 
 def between(column: str, lowest: int, highest: int) -> RowFilter:

@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mstxan.model.intervals import changes
 from mstxan.model.table import MISSING, Ints, Strings, encodable
 from mstxan.read.database.sqlite_file import Database, at_least
 
-_SAMPLED_IDS = 4_096
+_MOST_SLOT_BITS = 13
+_SCRAMBLE = np.uint64(0x9E37_79B9_7F4A_7C15)
+"""Multiplied by this, ids that are close together differ in their highest bits."""
 
 
 class StringIds:
@@ -27,13 +28,15 @@ class StringIds:
 
     def converted(self, ids: Ints, convert: Callable[[str], int]) -> Ints:
         """`convert(text)` for each id, worked out once per distinct one."""
-        distinct, place = _distinct(ids)
+        distinct, own_slots, slots = _hashed(ids)
         numbers = distinct.tolist()
         if absent := [number for number in numbers if number not in self._texts and number != MISSING]:
             self._load(at_least("id", np.array(absent)).sql)
-        values = [convert(self._texts[number]) if number in self._texts else MISSING for number in numbers]
-        converted: Ints = np.array(values, np.int64)[place]
-        return converted
+        by_slot = np.empty(own_slots.max(initial=0) + 1, np.int64)
+        by_slot[own_slots] = [
+            convert(self._texts[number]) if number in self._texts else MISSING for number in numbers
+        ]
+        return by_slot.take(slots)
 
     def raw(self, number: int) -> str:
         """A text that was asked for earlier, with any bytes that are no UTF-8 as surrogates."""
@@ -50,17 +53,22 @@ class StringIds:
         return found
 
 
-def _distinct(ids: Ints) -> tuple[Ints, Ints]:
-    """The distinct ids, and each id's place among them."""
-    if not len(ids):
-        return ids, ids
-    # A long column repeats a few hundred ids, so a sample finds most of them without sorting it all.
-    sample = np.sort(ids[:: 1 + len(ids) // _SAMPLED_IDS])
-    common = sample[changes(sample)]
-    place = np.searchsorted(common, ids)
-    unseen = np.flatnonzero(common.take(place, mode="clip") != ids)
-    if not len(unseen):
-        return common, place
-    rare, place_among_rare = np.unique(ids[unseen], return_inverse=True)
-    place[unseen] = len(common) + place_among_rare
-    return np.concatenate([common, rare]), place
+def _hashed(ids: Ints) -> tuple[Ints, Ints, Ints]:
+    """The distinct ids in order, a slot for each of them, and each row's slot."""
+    # A long column repeats a few hundred ids, so a small hash table spares sorting it.
+    bits = min(len(ids).bit_length() + 1, _MOST_SLOT_BITS)
+    slots = (ids.view(np.uint64) * _SCRAMBLE >> np.uint64(64 - bits)).view(np.int64)
+    holders = np.full(1 << bits, MISSING)
+    holders[slots] = ids
+    own_slots = np.flatnonzero(holders != MISSING)
+    distinct = holders[own_slots]
+
+    # An id that lost its slot to another gets one after the table. So does MISSING, which marks a free slot.
+    losers = np.flatnonzero((holders.take(slots) != ids) | (ids == MISSING))
+    if len(losers):
+        lost_ids, place = np.unique(ids[losers], return_inverse=True)
+        slots[losers] = len(holders) + place
+        own_slots = np.append(own_slots, len(holders) + np.arange(len(lost_ids)))
+        distinct = np.append(distinct, lost_ids)
+    order = distinct.argsort()
+    return distinct[order], own_slots[order], slots
