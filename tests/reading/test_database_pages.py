@@ -11,7 +11,7 @@ from mstxan.errors import MstxanError
 from mstxan.read.database import pages, sqlite_file
 from mstxan.read.database.scan import RowFilter
 from mstxan.read.database.sqlite_file import Database, among, between, open_database
-from tests.captures import analyzed
+from tests.captures import analyzed, simple
 
 ROWS = 600
 COLUMNS = ["id", "a", "time", "b"]
@@ -115,6 +115,23 @@ def test_sqlite_goes_on_from_an_unusual_row(tmp_path, change):
 def test_other_forms_of_table(tmp_path, form):
     path = write(tmp_path / "t.db", **form)
     assert read(path) == read(path, where="1")
+
+
+@pytest.mark.parametrize("encoding", ["UTF-16le", "UTF-16be"])
+@pytest.mark.parametrize("name", ["ascend_pytorch_profiler_0.db", "renamed.db"])
+def test_a_database_in_utf_16_reads_as_in_utf_8(tmp_path, encoding, name):
+    original = simple(host="节点0").write(tmp_path / "utf-8", name)
+    (tmp_path / "utf-16").mkdir()
+    with (
+        closing(sqlite3.connect(original)) as source,
+        closing(sqlite3.connect(tmp_path / "utf-16" / name)) as copy,
+    ):
+        copy.executescript(f"PRAGMA encoding = '{encoding}';" + "".join(source.iterdump()))
+    expected, found = (
+        analyzed(tmp_path / f"{folder}-out", tmp_path / folder) for folder in ("utf-8", "utf-16")
+    )
+    assert found.marks.equals(expected.marks)
+    assert set(found.marks["Host"]) == {"节点0"}
 
 
 @pytest.fixture(scope="module")

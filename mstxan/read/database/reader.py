@@ -18,7 +18,7 @@ from mstxan.read.database.mstx_events import marker_stamps, read_markers
 from mstxan.read.database.pytorch_api import marker_calls, read_framework
 from mstxan.read.database.scan import RowFilter
 from mstxan.read.database.spooled import SpooledDatabase
-from mstxan.read.database.sqlite_file import MAGIC, Database, among, open_database
+from mstxan.read.database.sqlite_file import ENCODINGS, MAGIC, Database, among, open_database
 from mstxan.read.database.string_ids import StringIds
 from mstxan.read.host_side import converted
 from mstxan.read.spool import LongExport, open_spool
@@ -33,7 +33,8 @@ _MEMORY_COLUMNS = (("totalAllocated", "totalReserved"), ("total_allocated", "tot
 
 
 def recognises(head: bytes) -> bool:
-    return head.startswith(MAGIC) and any(table.encode() in head for table in _PROFILE_TABLES)
+    names = (table.encode(encoding) for encoding in ENCODINGS.values() for table in _PROFILE_TABLES)
+    return head.startswith(MAGIC) and any(name in head for name in names)
 
 
 def read(files: Sequence[Path], operators: bool, kernels: bool = True) -> Recording:

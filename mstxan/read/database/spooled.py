@@ -16,7 +16,7 @@ class SpooledDatabase(Database):
     """The large tables have no index by time. So each is copied to a spool when it is first asked for."""
 
     def __init__(self, database: Database, spool: Spool) -> None:
-        super().__init__(database.connection, database.pages)
+        super().__init__(database.connection, database.pages, database.encoding)
         self.stretch = (EARLIEST, LATEST)
         self._spool = spool
         self._copied: set[Hashable] = set()

@@ -29,7 +29,8 @@ _HEADER_SIZE = 100
 _BATCH_ROWS = 16_384
 _READ_ERRORS = (DriverError, pa.ArrowException, OSError)
 _WORD = re.compile(r"\w+")
-_UTF8 = 1
+ENCODINGS = {1: "utf-8", 2: "utf-16-le", 3: "utf-16-be"}
+"""By the number in the file's header. A text that is cast to a blob keeps its encoding."""
 FEWEST_SCANNED_ROWS = 2_000
 """SQLite is the faster way to a smaller table."""
 SMALLEST_SCANNED_BYTES = 512 << 10
@@ -42,9 +43,10 @@ Where = str | RowFilter | None
 class Database:
     """Table and column names come from this package; values enter SQL only as whole numbers."""
 
-    def __init__(self, connection: AdbcConnection, pages: PageFile | None) -> None:
+    def __init__(self, connection: AdbcConnection, pages: PageFile | None, encoding: str) -> None:
         self.connection = connection
         self.pages = pages
+        self.encoding = encoding
         self.problems: list[Message] = []
         tables = self.texts("sqlite_master", ["name", "sql", "rootpage"], "type = 'table'")
         self._words = {name: set(_WORD.findall(definition)) for name, definition, _ in tables}
@@ -128,7 +130,7 @@ class Database:
         selected = [f"CAST(ifnull({column}, '') AS BLOB)" for column in columns]
         rows: list[tuple[str, ...]] = []
         for batch in self._batches(table, selected, where):
-            rows += zip(*map(_as_texts, batch.columns), strict=True)
+            rows += zip(*map(self._as_texts, batch.columns), strict=True)
         return rows
 
     def _scan(self, table: str) -> TableScan | None:
@@ -143,7 +145,7 @@ class Database:
             return None
         selected = [f"CAST({field} AS BLOB)" for field in ("name", "upper(type)", "pk", "hidden")]
         (batch,) = self._batches(f"pragma_table_xinfo('{table}')", selected, "1")
-        names, types, key_places, hidden = map(_as_texts, batch.columns)
+        names, types, key_places, hidden = map(self._as_texts, batch.columns)
         if set(hidden) != {"0"}:
             return None
         key = [column for column, place in enumerate(key_places) if place != "0"]
@@ -161,6 +163,10 @@ class Database:
             yield
         except _READ_ERRORS as error:
             self.problems.append(Message("device_rows.damaged", table=table, cause=_cause(error)))
+
+    def _as_texts(self, values: pa.Array) -> list[str]:
+        errors = "surrogateescape" if self.encoding == "utf-8" else "backslashreplace"
+        return [(value or b"").decode(self.encoding, errors) for value in values.to_pylist()]
 
     def _as_integer(self, table: str, column: str) -> str:
         # The driver infers each type from the first rows, so every value must already have it.
@@ -213,7 +219,7 @@ def open_database(path: Path) -> Iterator[Database]:
                 pages = PageFile(file, header.page_size, header.pages)
         try:
             driver = stack.enter_context(adbc_driver_sqlite.connect(uri))
-            database = Database(stack.enter_context(AdbcConnection(driver)), pages)
+            database = Database(stack.enter_context(AdbcConnection(driver)), pages, header.encoding)
             if "-journal" in pending:
                 database.problems.append(Message("read.database_busy"))
             yield database
@@ -232,11 +238,11 @@ def _holds_changes(log: Path) -> bool:
 class _Header(NamedTuple):
     page_size: int
     pages: int
-    encoding: int
+    encoding: str
 
     @property
     def is_worth_scanning(self) -> bool:
-        return self.encoding == _UTF8 and self.page_size * self.pages >= SMALLEST_SCANNED_BYTES
+        return self.encoding == "utf-8" and self.page_size * self.pages >= SMALLEST_SCANNED_BYTES
 
 
 def _checked_header(path: Path, expect_whole: bool) -> _Header:
@@ -254,7 +260,7 @@ def _checked_header(path: Path, expect_whole: bool) -> _Header:
     # SQLite itself would read the missing end of a last page as zeros, without a word.
     if expect_whole and size < pages * page_size:
         raise MstxanError(Message("read.database_cut", size=size))
-    return _Header(page_size, pages, encoding)
+    return _Header(page_size, pages, ENCODINGS.get(encoding, "utf-8"))
 
 
 def _cause(error: Exception) -> str:
@@ -268,7 +274,3 @@ def no_rows(columns: Sequence[str]) -> list[Ints]:
 def _as_numpy(values: pa.Array) -> Ints:
     # Arrow's own to_numpy would import pandas into every worker.
     return np.frombuffer(values.buffers()[1], np.int64, len(values), values.offset * 8)
-
-
-def _as_texts(values: pa.Array) -> list[str]:
-    return [(value or b"").decode("utf-8", "surrogateescape") for value in values.to_pylist()]
