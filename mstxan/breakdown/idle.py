@@ -7,12 +7,12 @@ import re
 import numpy as np
 
 from mstxan.breakdown.evidence import Evidence
-from mstxan.breakdown.track import Track
+from mstxan.breakdown.track import Track, distinct
 from mstxan.model import name_hints
 from mstxan.model.breakdown import HostActivity
 from mstxan.model.events import Kind
-from mstxan.model.intervals import distinct_values, is_among, outermost
-from mstxan.model.table import Ints, Mask
+from mstxan.model.intervals import count_up_to, distinct_values, is_among, outermost
+from mstxan.model.table import Ints
 from mstxan.spans.span_table import per_text
 
 _COMPILES = re.compile(r"compil|ModuleLoad|LibraryLoad", re.IGNORECASE)
@@ -23,6 +23,8 @@ _SYNCHRONISES = re.compile(
 _NO_NAME = 0
 LAUNCH_LATENCY_NS = 1_000_000
 """An idle device starts a kernel within this time of its launch, even if the two clocks differ a little."""
+PYTHON_GAP_NS = 1_000_000
+"""The usual pause between two operators is shorter than this. It is part of the work."""
 
 
 class HostActivities:
@@ -52,14 +54,22 @@ class HostActivities:
         self._kernel_names = kernels.operator.clip(min=_NO_NAME)
         self._copying = Track(kernels.start, kernels.end, np.flatnonzero(kernels.is_copy == 1))
 
-    @property
-    def tracks(self) -> list[Track]:
-        return [self._in_call, self._in_operator, self._saving, self._copying]
+        self._tracks = [self._in_call, self._in_operator, self._saving, self._copying]
+        self.silences = Track.of_gaps(self._tracks, PYTHON_GAP_NS)
+        """The long stretches in which the capture shows nothing at all of the host or a copy."""
 
-    def recorded(self, moments: Ints) -> Mask:
-        """Whether the capture shows anything at all of the host or a copy."""
-        found: Mask = np.any([track.at(moments) >= 0 for track in self.tracks], axis=0)
-        return found
+    def cut(self, start: Ints, end: Ints, next_launch: Ints) -> tuple[Ints, Ints, Ints]:
+        """Idle stretches, cut wherever `at` may change: each part's stretch, start and length."""
+        if not len(start):
+            return start, start, start
+        queued_from = next_launch + LAUNCH_LATENCY_NS
+        queued_from = queued_from[(queued_from > start) & (queued_from < end)]
+        edges = [track.edges_between(start[0], end[-1]) for track in self._tracks]
+        moments = distinct([start, queued_from, *edges])
+        stretch = count_up_to(start, moments) - 1
+        idle = np.flatnonzero(moments < end[stretch])
+        moments, stretch = moments[idle], stretch[idle]
+        return stretch, moments, np.minimum(np.append(moments[1:], end[-1]), end[stretch]) - moments
 
     def at(self, moments: Ints, next_launch: Ints) -> tuple[Ints, Ints]:
         """Each idle moment's HostActivity, and the name of the call behind it.

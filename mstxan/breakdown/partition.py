@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from mstxan.breakdown.evidence import Evidence
-from mstxan.breakdown.idle import LAUNCH_LATENCY_NS, HostActivities
+from mstxan.breakdown.idle import HostActivities
 from mstxan.breakdown.overlap import WorkBeside, evident_ends
 from mstxan.breakdown.owners import Whereabouts, launching_spans
 from mstxan.breakdown.track import Track, distinct
@@ -66,7 +66,7 @@ class Partition:
         self.activities = None
         if self.has_kernels or len(evidence.operators):
             self.activities = HostActivities(evidence, self.collecting)
-            tracks += self.activities.tracks
+            tracks.append(self.activities.silences)
         self._work_beside = None
         if evidence.basis is Basis.COLLECTIVES:
             self._work_beside = WorkBeside(evidence)
@@ -81,8 +81,7 @@ class Partition:
             self._launches_made[self._launches_made == self._calls_made] = MISSING
 
         moments = [self.windows.start, self.windows.end, evidence.calls.ready, work.called, work.end]
-        if self.has_kernels:
-            moments.append(work.launched + LAUNCH_LATENCY_NS)
+        moments.append(np.array([since for since, _ in evidence.recording.frequencies], np.int64))
         self._edges = distinct([*moments, *(track.edges for track in tracks)])
 
     def batches(self) -> Iterator[StepPieces]:

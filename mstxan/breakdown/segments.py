@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from mstxan.breakdown.idle import PYTHON_GAP_NS
 from mstxan.breakdown.partition import Partition, StepPieces
 from mstxan.breakdown.track import Track
 from mstxan.model.breakdown import State, StepPart
@@ -13,8 +14,7 @@ from mstxan.spans.span_table import Spans
 from mstxan.spans.totals import Columns
 
 _KERNEL_GAP_NS = 50_000
-_PYTHON_GAP_NS = 1_000_000
-"""The usual pause between two kernels, or two operators, is shorter than these. It is part of the work."""
+"""The usual pause between two kernels is shorter than this. It is part of the work."""
 _SEAM_SHARE = 0.01
 """The most that a marker's segment may grow by taking in the moment after it."""
 _LATE_STAMP_SHARE = 0.05
@@ -43,7 +43,7 @@ def blocked_lengths(partition: Partition, pieces: StepPieces) -> Ints:
         lengths[rows] = np.maximum(lengths[rows], np.where((run >= 0) & reaches_end, length, 0))
 
     # A hidden call that happens to end between two kernels has held nothing up.
-    usual_gap = _KERNEL_GAP_NS if partition.has_kernels else _PYTHON_GAP_NS
+    usual_gap = _KERNEL_GAP_NS if partition.has_kernels else PYTHON_GAP_NS
     lengths[lengths < np.minimum(usual_gap, (calls.end - calls.start) // 2)] = 0
     return lengths
 
@@ -109,10 +109,9 @@ def _unrecorded(partition: Partition, pieces: StepPieces) -> Mask:
     unrecorded: Mask = (pieces.work_span < 0) & (pieces.call < 0) & (pieces.part != StepPart.COMPUTE)
     if not partition.activities or not unrecorded.any():
         return unrecorded
-    candidates = np.flatnonzero(unrecorded)
-    unrecorded[candidates] = ~partition.activities.recorded(pieces.start[candidates])
+    unrecorded &= partition.activities.silences.at(pieces.start) >= 0
     firsts, lasts = _runs(unrecorded, pieces.window)
-    is_long = pieces.end[lasts] - pieces.start[firsts] >= _PYTHON_GAP_NS
+    is_long = pieces.end[lasts] - pieces.start[firsts] >= PYTHON_GAP_NS
     unrecorded[np.flatnonzero(unrecorded)] = np.repeat(is_long, lasts - firsts + 1)
     return unrecorded
 

@@ -95,9 +95,11 @@ def _self_times(evidence: Evidence, pieces: StepPieces) -> Columns:
 def _idle_calls(partition: Partition, pieces: StepPieces) -> Columns:
     assert partition.activities
     idle = np.flatnonzero(pieces.part == StepPart.IDLE)
-    activity, name = partition.activities.at(pieces.start[idle], pieces.next_launch[idle])
-    keys, group = grouped({"window": pieces.window[idle], "activity": activity, "call": name})
-    return keys | {"time": np.bincount(group, pieces.length[idle])}
+    next_launch = pieces.next_launch[idle]
+    piece, start, length = partition.activities.cut(pieces.start[idle], pieces.end[idle], next_launch)
+    activity, name = partition.activities.at(start, next_launch[piece])
+    keys, group = grouped({"window": pieces.window[idle][piece], "activity": activity, "call": name})
+    return keys | {"time": np.bincount(group, length)}
 
 
 def _with_host_times(partition: Partition, idle: Columns) -> Columns:
@@ -146,7 +148,7 @@ def _launch_waits(partition: Partition) -> Floats:
     known = (window >= 0) & (work.launched >= 0) & (evidence.kernels.is_copy != 1)
     window, waits = window[known], (work.start - work.launched)[known].clip(min=0)
     by_wait = waits.argsort()
-    waits = waits[by_wait[_narrowed(window)[by_wait].argsort(kind="stable")]]
+    waits = waits[by_wait[_narrowed(window)[by_wait].argsort(kind="stable")]]  # Faster than `lexsort`.
     counts = np.bincount(window, minlength=len(windows))
     firsts, seen = np.cumsum(counts) - counts, counts > 0
     lower, upper = (firsts + (counts - 1) // 2)[seen], (firsts + counts // 2)[seen]

@@ -36,6 +36,24 @@ class Track:
         nothing = np.empty(0, np.int64)
         return cls(nothing, nothing)
 
+    @classmethod
+    def of_gaps(cls, tracks: Sequence[Track], shortest: int) -> Track:
+        """The stretches in which nothing runs on any of the tracks, unless they are shorter than this."""
+        start, end = map(np.concatenate, zip(*(track._busy() for track in tracks), strict=True))
+        order = start.argsort(kind="stable")
+        gap_start = np.append(0, np.maximum.accumulate(end[order]))
+        gap_end = np.append(start[order], np.iinfo(np.int64).max)
+        return cls(gap_start, gap_end, np.flatnonzero(gap_end - gap_start >= shortest))
+
+    def _busy(self) -> tuple[Ints, Ints]:
+        """The starts and ends of the stretches in which some interval runs."""
+        rows = np.flatnonzero(self._running[1:] != MISSING)
+        return self.edges[rows], self.edges[rows + 1]
+
+    def edges_between(self, start: int, end: int) -> Ints:
+        first, following = self.edges.searchsorted([start, end])
+        return self.edges[first:following]
+
     def at(self, moments: Ints) -> Ints:
         """The row that runs at each moment, or MISSING."""
         if not len(self.edges):

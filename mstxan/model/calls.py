@@ -55,11 +55,12 @@ _PUNCTUATION = re.compile(r"[^a-z2]+|(?<!all)2")
 def operation_of(name: str) -> Operation:
     """From any spelling: `hcom_allReduce__210_4_1`, `HcclAllreduce`, `gloo:all_reduce` or a kernel's name."""
     without_arguments = name.partition("(")[0].partition("<")[0]
-    return _operation_in(_PUNCTUATION.sub("", without_arguments.lower()))
+    return _operation_in(without_arguments.rstrip("_0123456789"))  # Each call has numbers of its own.
 
 
 @lru_cache(maxsize=1024)
-def _operation_in(letters: str) -> Operation:
+def _operation_in(name: str) -> Operation:
+    letters = _PUNCTUATION.sub("", name.lower())
     return next((found for found, words in _SPELLINGS if re.search(words, letters)), Operation.OTHER)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -44,13 +45,14 @@ class Namer:
     def name_collectives(self, spans: Spans) -> Spans:
         """Exported collectives, named as their markers would have been."""
         texts = self._strings.texts
-        messages = spans.message.tolist()
+        operations = [collective_name(texts[message]) for message in spans.message.tolist()]
         groups = spans.group.clip(min=0).tolist()  # A MISSING group reads as the empty text.
-        # Each call has an exported name of its own, so there is nothing to gain by grouping them.
-        names = [
-            self._name(Meaning(collective_name(texts[message]), is_collective=True, group=texts[group]))
-            for message, group in zip(messages, groups, strict=True)
-        ]
+
+        @cache
+        def name(operation: str, group: int) -> str:
+            return self._name(Meaning(operation, is_collective=True, group=texts[group]))
+
+        names = list(map(name, operations, groups))
         return replace(
             spans,
             name=self._strings.codes(names),

@@ -35,7 +35,9 @@ class StandIns:
             return Spans.of()
         reach = np.maximum.accumulate(work.end)
         events = self._recording.events
-        on_main = np.isin(events.kind, (Kind.OPERATOR, Kind.ANNOTATION)) & (events.thread == self._main)
+        on_main = ((events.kind == Kind.OPERATOR) | (events.kind == Kind.ANNOTATION)) & (
+            events.thread == self._main
+        )
         breaks = np.sort(events.start[on_main])
         interrupted = np.searchsorted(breaks, work.start[1:]) > np.searchsorted(breaks, reach[:-1], "right")
         interrupted |= np.diff(np.searchsorted(steps.start, work.start, "right")) > 0
@@ -81,8 +83,10 @@ class StandIns:
             np.concatenate([rows.start, launches.at]),
             np.concatenate([rows.end, launches.at]),
         )
-        order = np.argsort(starts[size:])
-        moments, launches = starts[size:][order], launches.take(order)
+        moments = starts[size:]
+        if (moments[1:] < moments[:-1]).any():
+            order = np.argsort(moments)
+            moments, launches = moments[order], launches.take(order)
         low, high = np.searchsorted(moments, starts[:size]), np.searchsorted(moments, ends[:size])
         cann_start, cann_end, _ = _extent(low, high, launches, launches.cann_start, launches.cann_end)
         device_start, device_end, lost = _extent(

@@ -91,10 +91,10 @@ def sequence_numbers(strings: Strings, operations: Ints) -> Ints:
 
 def with_pieces(strings: Strings, transfers: Transfers, pieces: CollectivePieces) -> Transfers:
     """The transfers with their `transit`, `late_peer` and `peer`, where their pieces tell."""
-    pieces = pieces.take((pieces.transfer != MISSING) & (pieces.start > 0) & (pieces.end >= pieces.start))
-    if not len(pieces):
+    rows = np.flatnonzero((pieces.transfer != MISSING) & (pieces.start > 0) & (pieces.end >= pieces.start))
+    if not len(rows):
         return transfers
-    pieces = pieces.take(np.lexsort((pieces.start, pieces.plane, pieces.transfer)))
+    pieces = pieces.take(rows[np.lexsort((pieces.start[rows], pieces.plane[rows], pieces.transfer[rows]))])
     opens_lane = np.append(True, (np.diff(pieces.transfer) != 0) | (np.diff(pieces.plane) != 0))
     lane = np.cumsum(opens_lane) - 1  # A lane is one plane of one transfer.
     point_to_point = named(strings, transfers.operation, _POINT_TO_POINT.search)
@@ -105,7 +105,7 @@ def with_pieces(strings: Strings, transfers: Transfers, pieces: CollectivePieces
         transfers,
         transit=transit,
         late_peer=_late_peer(pieces, lane, duration - np.maximum(transit, 0)),
-        peer=np.where(point_to_point, _only_peer(pieces, len(transfers)), MISSING),
+        peer=_only_peer(pieces.take(point_to_point[pieces.transfer]), len(transfers)),
     )
 
 

@@ -32,8 +32,8 @@ class CannCalls(Table):
     connection: Ints
 
     def host_calls(self) -> Events:
-        calls = self.take(notable_calls(self.thread, self.start, self.end))
-        calls = calls.take(calls.name != MISSING)
+        rows = notable_calls(self.thread, self.start, self.end)
+        calls = self.take(rows[self.name[rows] != MISSING])
         return Events.of(
             kind=Kind.HOST_CALL, name=calls.name, thread=calls.thread, start=calls.start, end=calls.end
         )

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from mstxan.model.events import Events, Kind
 from mstxan.model.intervals import lookup, pick
 from mstxan.model.table import MISSING, Ints, Table
@@ -42,13 +44,16 @@ def read_framework(database: Database, names: StringIds) -> tuple[Framework, Lau
         usable &= ~named(names.strings, rows.name, _PYTHON_FRAME.match)
     keys, ids = database.integers("CONNECTION_IDS", ["id", "connectionId"], keys=rows.value)
     is_operator = usable & (rows.kind == Kind.OPERATOR)
-    queue = _with_real_ids(rows.take(usable & ~is_operator), keys, ids)
-    enqueues, dequeues = (queue.take(queue.kind == kind) for kind in (Kind.ENQUEUE, Kind.DEQUEUE))
+    enqueued, dequeued = (
+        np.flatnonzero(usable & (rows.kind == kind)) for kind in (Kind.ENQUEUE, Kind.DEQUEUE)
+    )
+    queue = _with_real_ids(rows.take(np.append(enqueued, dequeued)), keys, ids)
+    enqueues, dequeues = queue.take(slice(len(enqueued))), queue.take(slice(len(enqueued), None))
     operators = rows.take(is_operator)
-    del rows, columns, queue  # They are a database's largest table, and are not needed twice.
+    del rows, columns  # They are a database's largest table, and are not needed twice.
 
     operator = lookup(operators.value, keys)
-    linked = (operator >= 0) & (ids != MISSING) & (ids < _FIRST_MARKER_ID)
+    linked = np.flatnonzero((operator >= 0) & (ids != MISSING) & (ids < _FIRST_MARKER_ID))
     links = LaunchLinks(ids[linked], operators.thread[operator[linked]], operators.start[operator[linked]])
     operators = with_annotations(names.strings, replace(operators, value=sequence[is_operator]))
     return Framework(names.strings, operators, enqueues, dequeues), links

@@ -23,6 +23,7 @@ _CONTINUES = 0x80
 """Set in every byte of a varint but its last."""
 _SEVEN_BITS = 0x7F
 _WORD = 8
+_WORD_BITS = np.uint64(64)
 _LONGEST_PREFIX = 9
 """The bytes of a row's length and rowid together."""
 
@@ -71,9 +72,12 @@ class Records:
         """Some rows, as far as their first so many columns."""
         types = [_taken(types, rows) for types in self.types[:columns]]
         offsets = _offsets(_taken(self.offsets[0], rows), types)
-        return Records(self.data, self.starts[rows], types, offsets)
+        copies = None if self.copies is None else self.copies.take(rows, axis=0)
+        return Records(self.data, self.starts[rows], types, offsets, copies)
 
     def copied(self) -> Records:
+        if self.copies is not None:
+            return self
         return replace(self, copies=_slices(self.data, self.starts, int(self.offsets[-1].max()) + _WORD))
 
     def keys(self, column: int) -> Ints:
@@ -106,12 +110,19 @@ class Records:
     def _words(self, firsts: Offsets, ends: Offsets) -> Ints:
         """A word for each row that begins with these bytes of it."""
         first = int(firsts.min())
-        if self.copies is None or int(ends.max()) - first > _WORD:
+        reach = int(ends.max()) - first
+        if self.copies is None or reach > 2 * _WORD:
             return np.asarray(words(self.data, ">i8")[self.starts + firsts], np.int64)
-        values: Ints = self.copies[:, first : first + _WORD].view(">i8")[:, 0].astype(np.int64)
+        values = _word_at(self.copies, first)
         if len(firsts) > 1:
-            values <<= (8 * (firsts - first)).astype(np.int64)
-        return values
+            skipped_bits = (8 * (firsts - first)).astype(np.uint64)
+            values <<= skipped_bits
+            if reach > _WORD:
+                # A shift by 64 bits or more gives 0, so only one of these two counts in each row.
+                following = _word_at(self.copies, first + _WORD)
+                values |= following >> (_WORD_BITS - skipped_bits)
+                values |= following << (skipped_bits - _WORD_BITS)
+        return values.view(np.int64)
 
     def _from_digits(self, firsts: Offsets, length: int) -> Ints:
         """torch_npu writes its times as text."""
@@ -163,6 +174,10 @@ def _taken(values: NDArray[Number], rows: Ints) -> NDArray[Number]:
 def _slices(data: Bytes, starts: Ints, size: int) -> Bytes:
     """A row of so many bytes from each start."""
     return words(data, f"V{size}")[starts].view(np.uint8).reshape(-1, size)
+
+
+def _word_at(rows: Bytes, first: int) -> NDArray[np.uint64]:
+    return rows[:, first : first + _WORD].view(">u8")[:, 0].astype(np.uint64)
 
 
 def _lengths(heads: _Heads) -> Offsets:

@@ -37,6 +37,8 @@ class TableScan:
             records = Records.parse(cells, width)
             decoded = {}
             if only:
+                if len(only.columns) > 1:
+                    records = records.copied()  # It takes about as long as getting one column without.
                 decoded = {name: self._column(records, name) for name in only.columns}
                 rows = np.flatnonzero(only.keeps(*decoded.values()))
                 if 0 < len(rows) < len(records):
