@@ -77,9 +77,9 @@ def _checked(run: Run, asked: Numbers, numbers: Ints, option: str) -> Run:
     return replace(run, notes=[*run.notes, Message("options.unmatched", given=absent, option=f"--{option}")])
 
 
-def _matches(run: Run, patterns: Sequence[re.Pattern[str]]) -> dict[str, Mask]:
+def _matches(names: MarkerNames, patterns: Sequence[re.Pattern[str]]) -> dict[str, Mask]:
     """For each pattern's text, the markers that it matches."""
-    return {pattern.pattern: MarkerNames(run.markers).matching(pattern)[:-1] for pattern in patterns}
+    return {pattern.pattern: names.matching(pattern)[:-1] for pattern in patterns}
 
 
 def _wanted_markers(run: Run, filters: Filters) -> tuple[Mask, list[Message]]:
@@ -87,10 +87,11 @@ def _wanted_markers(run: Run, filters: Filters) -> tuple[Mask, list[Message]]:
     wanted = np.ones(len(run.markers), bool)
     names, domains = run.markers["name"].to_numpy(object), run.markers["domain"].to_numpy(object)
     listed, notes = listed_markers(run), []
+    marker_names = MarkerNames(run.markers)
     for option, labels, matches in (
         ("--domain", domains, {domain: domains == domain for domain in filters.domains}),
-        ("--include", names, _matches(run, filters.include)),
-        ("--exclude", names, _matches(run, filters.exclude)),
+        ("--include", names, _matches(marker_names, filters.include)),
+        ("--exclude", names, _matches(marker_names, filters.exclude)),
     ):
         if not matches:
             continue

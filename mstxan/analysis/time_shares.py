@@ -13,7 +13,7 @@ import pandas as pd
 from mstxan.analysis.matching.arrays import sums_by_key
 from mstxan.analysis.memo import once_per_run
 from mstxan.analysis.step_times import in_judged_steps, is_partly_known, judged_steps, timed_steps
-from mstxan.model.breakdown import NO_MARKER, PARTS, Basis
+from mstxan.model.breakdown import NO_MARKER, PARTS, Basis, with_plain_texts
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
 from mstxan.model.table import Floats, Mask
@@ -112,8 +112,9 @@ def idle_times(run: Run) -> pd.DataFrame:
         return run.saved["idle"]
     steps = judged_steps(run)
     rows = run.idle_calls[in_judged_steps(run, run.idle_calls)]
-    sums = rows.groupby(["activity", "call"])[["time", "host_time"]].sum(min_count=1) / max(len(steps), 1)
-    table = sums[sums["time"] > 0].reset_index()
+    by_call = rows.groupby(["activity", "call"], observed=True)
+    sums = by_call[["time", "host_time"]].sum(min_count=1) / max(len(steps), 1)
+    table = with_plain_texts(sums[sums["time"] > 0].reset_index())
     table["share"] = table["time"] / mean_parts(steps)["duration"]
     return table.sort_values("time", ascending=False, kind="stable", ignore_index=True)
 
@@ -167,7 +168,7 @@ def _operator_sums(run: Run) -> pd.DataFrame:
     is_judged = in_judged_steps(run, rows)
     rows = rows.assign(judged=rows["time"].where(is_judged, 0), judged_calls=rows["calls"] * is_judged)
     keys = ["member", "marker", "operator", "framework_operator"]
-    sums = rows.groupby(keys, as_index=False)[_OPERATOR_SUMS].sum()
+    sums = with_plain_texts(rows.groupby(keys, observed=True)[_OPERATOR_SUMS].sum().reset_index())
     names = np.append(run.markers["name"].to_numpy(object), "")
     return sums.assign(
         role=run.members["role"].to_numpy(object)[sums["member"].to_numpy(np.int64)],

@@ -10,6 +10,7 @@ import pandas as pd
 
 from mstxan.api import arguments
 from mstxan.api.arguments import PathLike
+from mstxan.model.breakdown import with_plain_texts
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
 from mstxan.text import LANGUAGES, default_language
@@ -109,5 +110,5 @@ class Analysis:
 
 
 def _plain(table: pd.DataFrame) -> pd.DataFrame:
-    """A copy with ordinary text columns, as categories surprise in `groupby` and comparisons."""
-    return table.astype(dict.fromkeys(table.select_dtypes("category").columns, str)).copy()
+    """A copy with ordinary text columns."""
+    return with_plain_texts(table).copy()

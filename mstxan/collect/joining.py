@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from mstxan.collect.blank_columns import is_blank, without_memory
 from mstxan.collect.configuration import merge_settings
 from mstxan.collect.machine import return_freed_memory
 from mstxan.collect.members import describe_members
 from mstxan.collect.placed import Placed
-from mstxan.model.breakdown import NO_MARKER, completed, empty_table
+from mstxan.model.breakdown import CATEGORIES, NO_MARKER, completed, empty_table
 from mstxan.model.intervals import pick
 from mstxan.model.run import NO_STEP, Run
 from mstxan.model.table import MISSING, Floats, Ints, Strings
@@ -105,7 +107,8 @@ class _Tables:
                 if is_blank(columns[key]):
                     columns[key] = without_memory(columns[key])
                 return_freed_memory()
-        return pd.DataFrame(columns, copy=False)
+        categories = {key: _as_categories(columns[key]) for key in columns if key in CATEGORIES.get(name, ())}
+        return pd.DataFrame(columns | categories, copy=False)
 
     def detail(self, name: str) -> pd.DataFrame:
         return completed(name, self.stacked(name)) if name in self._pieces else empty_table(name)
@@ -149,6 +152,11 @@ class _Markers:
 
     def table(self) -> pd.DataFrame:
         return pd.DataFrame(list(self.rows), columns=["name", "parent", "domain", "role", "listed"])
+
+
+def _as_categories(texts: NDArray[Any]) -> pd.Categorical:
+    codes, distinct = pd.factorize(texts, sort=True)
+    return pd.Categorical.from_codes(codes, pd.Index(distinct, dtype=object))
 
 
 def _peak_memory(parts: Sequence[Placed]) -> Floats:

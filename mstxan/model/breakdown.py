@@ -150,6 +150,13 @@ COLUMNS: dict[str, dict[str, str]] = {
         "host_time": "float64",
     },
 }
+CATEGORIES = {"operators": ("operator", "framework_operator"), "idle_calls": ("call",)}
+"""These columns repeat a few texts in every step, so a run holds them as sorted categories."""
+
+
+def with_plain_texts(table: pd.DataFrame) -> pd.DataFrame:
+    """Without categories, which surprise in `groupby` and in comparisons."""
+    return table.astype(dict.fromkeys(table.select_dtypes("category").columns, str))
 
 
 def empty_table(name: str) -> pd.DataFrame:

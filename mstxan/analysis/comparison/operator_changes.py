@@ -12,6 +12,7 @@ from mstxan.analysis.comparison.inference import FEWEST_STEPS, Contrast, judge
 from mstxan.analysis.comparison.marker_changes import largest_change_first
 from mstxan.analysis.step_times import in_judged_steps, judged_steps
 from mstxan.analysis.time_shares import operator_times
+from mstxan.model.breakdown import with_plain_texts
 from mstxan.model.comparison import NOT_COMPARABLE, SIDES, UNTESTED, other_side, side_name
 from mstxan.model.run import Run
 from mstxan.model.table import Floats
@@ -60,6 +61,7 @@ def _keyed(run: Run, by_launcher: bool, same_role: bool) -> Run:
 
     def rekeyed(rows: pd.DataFrame) -> pd.DataFrame:
         if by_launcher:
+            rows = with_plain_texts(rows)
             launcher = rows["framework_operator"]
             rows = rows.assign(operator=launcher.where(launcher != "", rows["operator"]))
         return rows.assign(role="") if same_role and "role" in rows else rows
@@ -97,7 +99,7 @@ def _kernel_names(run: Run, same_role: bool) -> pd.Series:
         rows = run.saved["operators"].rename(columns={"total": "time"})
     else:
         roles = run.members["role"].to_numpy(object)
-        rows = run.operators.assign(role=roles[run.operators["member"].to_numpy(np.int64)])
+        rows = with_plain_texts(run.operators).assign(role=roles[run.operators["member"].to_numpy(np.int64)])
     if same_role:
         rows = rows.assign(role="")
     times = rows.groupby(["role", "framework_operator", "operator"], as_index=False)[["time"]].sum()

@@ -8,7 +8,7 @@ import pandas as pd
 from mstxan.analysis.marker_times import marker_times
 from mstxan.analysis.step_times import in_judged_steps, judged_steps
 from mstxan.analysis.time_shares import mean_step, operator_times
-from mstxan.model.breakdown import NO_MARKER
+from mstxan.model.breakdown import NO_MARKER, with_plain_texts
 from mstxan.model.diagnosis import Diagnosis
 from mstxan.model.run import Run
 from mstxan.model.table import Ints
@@ -67,7 +67,8 @@ def operators_section(run: Run, diagnosis: Diagnosis) -> Section | None:
 def _by_member(run: Run, nodes: pd.DataFrame) -> pd.DataFrame:
     """Calls and time over the judged steps. A `node` is a row of `marker_times`."""
     rows = run.operators[in_judged_steps(run, run.operators)]
-    sums = rows.groupby(["marker", "operator", "member"], as_index=False)[["calls", "time"]].sum()
+    by_launch = rows.groupby(["marker", "operator", "member"], observed=True)
+    sums = with_plain_texts(by_launch[["calls", "time"]].sum().reset_index())
     marker = sums["marker"].to_numpy(np.int64)
     role = pd.factorize(run.members["role"])[0][sums["member"].to_numpy(np.int64)]
     sums["node"] = _shown_node(nodes, np.where(marker == NO_MARKER, len(run.markers) + role, marker))
