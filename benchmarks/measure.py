@@ -27,9 +27,9 @@ def load_into_page_cache(folder):
 
 
 def measure(command, runs):
-    """The median time of several runs. Sampling memory takes a little time, so that gets one more."""
-    sampled = _sampled_run(command)
-    return sampled if runs == 1 else sampled._replace(seconds=median_seconds(command, runs))
+    """The median time of several runs. Memory gets one more, as sampling it would slow a parallel command."""
+    megabytes = _peak_megabytes(command)
+    return Cost(median_seconds(command, runs), megabytes)
 
 
 def median_seconds(command, runs):
@@ -42,18 +42,16 @@ def median_seconds(command, runs):
     return statistics.median(seconds)
 
 
-def _sampled_run(command):
+def _peak_megabytes(command):
     with tempfile.TemporaryFile("w+") as errors:
-        start = time.perf_counter()
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
         peak = 0
         while process.poll() is None:
             peak = max(peak, _resident_bytes(process.pid))
             time.sleep(SECONDS_BETWEEN_SAMPLES)
-        seconds = time.perf_counter() - start
         errors.seek(0)
         assert process.returncode == 0, errors.read()
-    return Cost(seconds, peak / 1e6)
+    return peak / 1e6
 
 
 def _resident_bytes(pid):
