@@ -51,8 +51,10 @@ def batches(captures: Sequence[Capture], workers: int) -> list[Batch]:
     """Largest first, so that no core is left alone with a big one. Small captures share a round trip."""
     most = min(_LARGEST_BATCH, len(captures) // (_FEWEST_BATCHES_PER_WORKER * workers))
     grouped: list[Batch] = []
-    for capture in sorted(captures, key=lambda capture: -capture.size):
+    for done, capture in enumerate(sorted(captures, key=lambda capture: -capture.size)):
         last = grouped[-1] if grouped else []
+        # The last batches are smaller, so that the workers finish together.
+        most = min(most, (len(captures) - done) // (_BATCHES_IN_HAND * workers))
         if last and len(last) < most and last[0].size * len(last) < _BATCH_BYTES:
             last.append(capture)
         else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 
 from mstxan.collect import advice
 from mstxan.collect.configuration import capture_entries, entries
@@ -25,7 +26,12 @@ from mstxan.text import Message
 
 
 def summarise_all(captures: Sequence[Capture], request: Request) -> list[Outcome]:
-    return [summarise(capture, request) for capture in captures]
+    outcomes = [summarise(capture, request) for capture in captures]
+    # Most ranks have the same tree of markers. As one object, it is pickled only once.
+    for earlier, outcome in pairwise(outcomes):
+        if outcome.nodes == earlier.nodes:
+            outcome.nodes = earlier.nodes
+    return outcomes
 
 
 def summarise(capture: Capture, request: Request) -> Outcome:
@@ -96,7 +102,7 @@ def _describe(outcome: Outcome, side: SideFiles, reading: Reading) -> None:
     outcome.iteration_name = assembly.iterations.name if assembly.iterations else ""
     outcome.has_own_markers, outcome.lone_marks = assembly.has_own_markers, assembly.lone_marks
     telling = assembly.spans.origin != Origin.HOST_ONLY
-    durations = (assembly.spans.take(telling) if telling.any() else assembly.spans).durations()
+    durations = [times[telling] if telling.any() else times for times in assembly.spans.durations()]
     outcome.layers = tuple(
         layer for layer, times in zip(LAYERS, durations, strict=True) if (times >= 0).any()
     )

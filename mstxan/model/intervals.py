@@ -136,7 +136,7 @@ def _lookup_by_slot(keys: Ints, wanted: Ints) -> Ints | None:
     wanted = np.asarray(wanted, np.int64)
     if wanted.min() < MISSING:
         return None
-    # As an unsigned number, MISSING is the largest: it is never the lowest key, nor the first row.
+    # Seen as unsigned, negative numbers are the largest, so a minimum passes over them.
     lowest, highest = int(wanted.view(np.uint64).min()), int(wanted.max())
     if highest == MISSING:
         return np.full(len(wanted), MISSING)
@@ -144,7 +144,8 @@ def _lookup_by_slot(keys: Ints, wanted: Ints) -> Ints | None:
     size, most_slots = highest - lowest + 3, _MOST_SLOTS_PER_KEY * len(keys)
     if size >> _BLOCK_BITS > most_slots:
         return None
-    key_slots = np.subtract(keys, lowest - 1, dtype=np.int64).clip(0, size - 1)
+    key_slots = np.subtract(keys, lowest - 1, dtype=np.int64)
+    np.minimum(key_slots.view(np.uint64), np.uint64(size - 1), out=key_slots.view(np.uint64))
     wanted_slots = wanted - (lowest - 1)
     if size > most_slots:
         size = _close_gaps(key_slots, wanted_slots, size)

@@ -8,6 +8,7 @@ import struct
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +40,11 @@ SMALLEST_SCANNED_BYTES = 512 << 10
 Where = str | RowFilter | None
 """SQL is left to SQLite. Otherwise a large table is read through its pages."""
 
+_Layout = tuple[dict[str, int], str | None]
+"""Each column's place in a row, and the column that is the rowid."""
+_LAYOUTS: dict[str, _Layout | None] = {}
+"""By a table's definition, which all ranks share."""
+
 
 class Database:
     """Table and column names come from this package; values enter SQL only as whole numbers."""
@@ -49,7 +55,8 @@ class Database:
         self.encoding = encoding
         self.problems: list[Message] = []
         tables = self.texts("sqlite_master", ["name", "sql", "rootpage"], "type = 'table'")
-        self._words = {name: set(_WORD.findall(definition)) for name, definition, _ in tables}
+        self._definitions = {name: definition for name, definition, _ in tables}
+        self._words = {name: _words_in(definition) for name, definition, _ in tables}
         self._root_pages = {name: root_page for name, _, root_page in tables}
 
     def has(self, table: str, column: str = "") -> bool:
@@ -143,6 +150,13 @@ class Database:
                 return None
         except Unusual:
             return None
+        definition = self._definitions[table]
+        if definition not in _LAYOUTS:
+            _LAYOUTS[definition] = self._layout(table)
+        layout = _LAYOUTS[definition]
+        return TableScan(self.pages, root_page, *layout) if layout else None
+
+    def _layout(self, table: str) -> _Layout | None:
         selected = [f"CAST({field} AS BLOB)" for field in ("name", "upper(type)", "pk", "hidden")]
         (batch,) = self._batches(f"pragma_table_xinfo('{table}')", selected, "1")
         names, types, key_places, hidden = map(self._as_texts, batch.columns)
@@ -150,8 +164,7 @@ class Database:
             return None
         key = [column for column, place in enumerate(key_places) if place != "0"]
         integer_key = names[key[0]] if len(key) == 1 and types[key[0]] == "INTEGER" else None
-        places = {name: place for place, name in enumerate(names)}
-        return TableScan(self.pages, root_page, places, integer_key)
+        return {name: place for place, name in enumerate(names)}, integer_key
 
     def _selected(self, table: str, columns: Sequence[str], where: str) -> Iterator[list[Ints]]:
         for batch in self._batches(table, [self._as_integer(table, column) for column in columns], where):
@@ -178,6 +191,11 @@ class Database:
             statement.set_sql_query(f"SELECT {', '.join(selected)} FROM {table} WHERE {where}")
             with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as reader:
                 yield from (batch for batch in reader if batch.num_rows)
+
+
+@lru_cache(maxsize=1024)
+def _words_in(definition: str) -> frozenset[str]:
+    return frozenset(_WORD.findall(definition))
 
 
 def among(column: str, values: Ints | Sequence[int]) -> RowFilter:
