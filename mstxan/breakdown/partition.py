@@ -81,8 +81,8 @@ class Partition:
             self._launches_made[self._launches_made == self._calls_made] = MISSING
 
         moments = [self.windows.start, self.windows.end, evidence.calls.ready, work.called, work.end]
-        moments.append(np.array([since for since, _ in evidence.recording.frequencies], np.int64))
-        self._edges = distinct([*moments, *(track.edges for track in tracks)])
+        clock_changes = np.array([since for since, _ in evidence.recording.frequencies], np.int64)
+        self._edges = distinct([*moments, clock_changes, *(track.edges for track in tracks)])
 
     def batches(self) -> Iterator[StepPieces]:
         """The pieces of all steps, some whole steps at a time."""

@@ -119,7 +119,10 @@ class Run:
     stated_groups: dict[tuple[str, int], list[StatedGroup]] = field(default_factory=dict)
     """By role and rank, the communication groups that its capture describes."""
     operators: pd.DataFrame = field(default_factory=lambda: empty_table("operators"))
-    """Kernels' calls and summed durations, by the marker and the framework operator that launched them."""
+    """Kernels' calls and summed durations, by the marker and the framework operator that launched them.
+
+    Its names, like those of `idle_calls`, are categories.
+    """
     kernels: pd.DataFrame = field(default_factory=lambda: empty_table("kernels"))
     """Every single kernel and copy, kept only for timeline.json."""
     idle_calls: pd.DataFrame = field(default_factory=lambda: empty_table("idle_calls"))

@@ -16,25 +16,22 @@ def decimal_numbers(characters: NDArray[np.uint8]) -> NDArray[np.uint64] | None:
     count, length = characters.shape
     if length < _WORD:
         return decimal_numbers(np.hstack([np.full((count, _WORD - length), ord("0"), np.uint8), characters]))
-    numbers = np.zeros(count, np.uint64)
-    for end in range(length % _WORD or _WORD, length + 1, _WORD):
-        digits = characters[:, max(end - _WORD, 0) :][:, :_WORD].view("<u8")[:, 0].copy()
-        digits ^= _ZEROS
-        if end < _WORD:
-            digits <<= np.uint64(8 * (_WORD - end))  # The first digits are fewer than a word holds.
-        if digits.view(np.uint8).max(initial=0) > 9:
-            return None
-        numbers *= np.uint64(10**_WORD)
-        numbers += _joined(digits)
-    return numbers
+    ends = range(length % _WORD or _WORD, length + 1, _WORD)
+    words = np.empty((len(ends), count), "<u8")
+    for word, end in zip(words, ends, strict=True):
+        word[:] = characters[:, max(end - _WORD, 0) :][:, :_WORD].view("<u8")[:, 0]
+    words ^= _ZEROS
+    words[0] <<= np.uint64(8 * (_WORD - ends[0]))  # The first digits may be fewer than a word holds.
+    if words.view(np.uint8).max(initial=0) > 9:
+        return None
 
-
-def _joined(digits: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """The number that the eight digits of each word make, in place."""
     # Each pass joins neighbours: into numbers of two digits, then of four, then of eight.
     for size in (1, 2, 4):
-        pairs = digits.view(f"<u{2 * size}")
+        pairs = words.view(f"<u{2 * size}")
         # The product's upper half is the first number times a power of ten, plus the second.
         pairs *= (10**size << 8 * size) + 1
         pairs >>= 8 * size
-    return digits
+    numbers: NDArray[np.uint64] = words[0]
+    for word in words[1:]:
+        numbers = numbers * np.uint64(10**_WORD) + word
+    return numbers

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ from mstxan.text import Message
 
 EARLIEST, LATEST = int(np.iinfo(np.int64).min), int(np.iinfo(np.int64).max)
 """Between these lies every row, even one whose time is absurd."""
+_FEWEST_BLOCK_ROWS = 4_096
+"""Fewer rows wait for more, since each block costs a write and a read for each column."""
 
 
 @dataclass(frozen=True)
@@ -53,40 +55,56 @@ class Spool:
         self._blocks: dict[Hashable, list[_Block]] = defaultdict(list)
         self._names: dict[Hashable, list[str]] = {}
         """Each table's columns, the key first."""
+        self._waiting: dict[Hashable, list[list[Ints]]] = defaultdict(list)
+        self._waiting_rows: Counter[Hashable] = Counter()
 
     def add(self, table: Hashable, key: str, columns: Mapping[str, Ints]) -> None:
         names = self._names.setdefault(table, [key, *(name for name in columns if name != key)])
-        keys = columns[key]
-        if not len(keys):
+        count = len(columns[key])
+        if not count:
             return
-        self._file.seek(self._size)
-        self._file.writelines(np.ascontiguousarray(columns[name]).data for name in names)
-        self._blocks[table].append(_Block(self._size, len(keys), int(keys.min()), int(keys.max())))
-        self._size = self._file.tell()
-        self.rows += len(keys)
+        self.rows += count
+        self._waiting[table].append([columns[name] for name in names])
+        self._waiting_rows[table] += count
+        if self._waiting_rows[table] >= _FEWEST_BLOCK_ROWS:
+            self._write_waiting(table)
 
     def clear(self, table: Hashable) -> None:
-        self._blocks.pop(table, None)
+        for by_table in (self._blocks, self._waiting, self._waiting_rows):
+            by_table.pop(table, None)
 
     def tables(self) -> list[Hashable]:
         return list(self._names)
 
     def between(self, table: Hashable, lowest: int, highest: int) -> dict[str, Ints]:
         """The rows whose keys lie in this range, in the order in which they were added."""
-        blocks = [
-            block for block in self._blocks[table] if block.lowest <= highest and block.highest >= lowest
-        ]
-        return self._rows(table, blocks, lowest, highest)
+        return self._rows(table, self._overlapping(table, lowest, highest), lowest, highest)
 
     def among(self, table: Hashable, wanted: Ints) -> dict[str, Ints]:
         """At least the rows that have one of these keys. A MISSING key is not wanted."""
-        wanted = np.sort(wanted[wanted != MISSING], kind="stable")  # They are mostly in order already.
+        wanted = wanted[wanted != MISSING]
+        lowest, highest = int(wanted.min(initial=LATEST)), int(wanted.max(initial=EARLIEST))
         blocks = [
             block
-            for block in self._blocks[table]
-            if wanted.searchsorted(block.lowest) < wanted.searchsorted(block.highest, "right")
+            for block in self._overlapping(table, lowest, highest)
+            if ((wanted >= block.lowest) & (wanted <= block.highest)).any()
         ]
-        return self._rows(table, blocks, wanted.min(initial=LATEST), wanted.max(initial=EARLIEST))
+        return self._rows(table, blocks, lowest, highest)
+
+    def _overlapping(self, table: Hashable, lowest: int, highest: int) -> list[_Block]:
+        self._write_waiting(table)
+        return [block for block in self._blocks[table] if block.lowest <= highest and block.highest >= lowest]
+
+    def _write_waiting(self, table: Hashable) -> None:
+        if not self._waiting_rows.pop(table, 0):
+            return
+        pieces = zip(*self._waiting.pop(table), strict=True)
+        columns = [np.concatenate(own) if len(own) > 1 else np.ascontiguousarray(own[0]) for own in pieces]
+        self._file.seek(self._size)
+        self._file.writelines(column.data for column in columns)
+        keys = columns[0]
+        self._blocks[table].append(_Block(self._size, len(keys), int(keys.min()), int(keys.max())))
+        self._size = self._file.tell()
 
     def _rows(self, table: Hashable, blocks: list[_Block], lowest: int, highest: int) -> dict[str, Ints]:
         names = self._names.get(table, [])

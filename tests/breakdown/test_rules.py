@@ -240,6 +240,14 @@ def test_a_clock_drop_is_noted_and_rest_is_not(prof):
     assert any("rank 1 fell from 1800 to as low as 1200 MHz" in note for note in summary["notes"])
 
 
+def test_a_clock_drop_within_one_piece_of_work_counts(prof):
+    capture = simple()
+    readings = [(0, capture.epoch + at, mhz) for at, mhz in ((-5, 1800), (3000, 1200), (3500, 1800))]
+    add_table(capture.write(prof), "AICORE_FREQ(deviceId, timestampNs, freq)", *readings)
+    (device,) = mstxan.analyze(prof, jobs=1).summary["devices"]
+    assert device["lowest_mhz"] == 1200
+
+
 def steps_of(lengths):
     capture, at = Capture(), 0
     for number, length in enumerate(lengths):
