@@ -79,7 +79,8 @@ def visit(browser, report):
 
 def compare(small, large):
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        chromium = shutil.which("chromium") or shutil.which("chromium-headless-shell")
+        browser = playwright.chromium.launch(executable_path=chromium)
         print(f"Chromium {browser.version}, median of {REPEATS} visits, in ms")
         visits = [[visit(browser, report) for report in (small, large)] for _ in range(REPEATS)]
     medians = {

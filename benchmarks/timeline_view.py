@@ -80,7 +80,8 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         reports = [make_report(name, options.keep or Path(scratch)) for name in JOBS]
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        chromium = shutil.which("chromium") or shutil.which("chromium-headless-shell")
+        browser = playwright.chromium.launch(executable_path=chromium)
         print(f"Chromium {browser.version}, median of {REPEATS} visits, in ms of CPU time")
         visits = [[visit(browser, report) for report in reports] for _ in range(REPEATS)]
 
