@@ -30,8 +30,6 @@ from mstxan.spans.steps import CONTEXT_STEP
 LONG_EXPORT_BYTES = 100 << 20
 STRETCH_ROWS = 400_000
 """Reading and reducing this many rows takes about 50 MB."""
-_MANY_STRETCHES = 16
-"""The results of fewer are small, and the next capture can use the memory that reading took."""
 _GZIP_RATIO = 10
 _ROUNDING_NS = 2_000
 _MARGIN_LAGS = 2
@@ -95,8 +93,7 @@ class _Stretches:
                 return None
             outcomes.append(without_context(outcome))
         joined = joined_stretches(outcomes)
-        if count >= _MANY_STRETCHES:
-            return_freed_memory()  # Sending the results takes another copy of them.
+        return_freed_memory()  # Sending the results takes another copy of them.
         if joined is None or self._another_export_may_have_markers(joined):
             return None
         for problem in self._export.problems:

@@ -26,7 +26,6 @@ _BYTES_PER_WORKER = 2**20
 # glibc's options for the size from which it returns an array, or the top of its heap, to the system.
 _M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD = -3, -1
 _KEPT_BYTES = 32 * 2**20
-_WORKER_SPARE_BYTES = 128 * 2**20
 _LARGE_ARRAY_BYTES = 4 * 2**20
 _LARGE_PROCESS_BYTES = 400 * 2**20
 
@@ -76,18 +75,18 @@ def _text(file: Path) -> str:
 
 def keep_freed_memory() -> None:
     """For a worker. Each capture needs the same arrays again, and fresh pages are slow to get."""
-    _set_heap_limits(largest_array=_KEPT_BYTES, spare=_WORKER_SPARE_BYTES)
+    _set_heap_limits(largest_array=_KEPT_BYTES)
 
 
 def return_large_arrays() -> None:
     """For the command's own process. Its arrays differ in size, and would leave holes in the heap."""
-    _set_heap_limits(largest_array=_LARGE_ARRAY_BYTES, spare=_KEPT_BYTES)
+    _set_heap_limits(largest_array=_LARGE_ARRAY_BYTES)
 
 
-def _set_heap_limits(largest_array: int, spare: int) -> None:
+def _set_heap_limits(largest_array: int) -> None:
     if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
         set_option(_M_MMAP_THRESHOLD, largest_array)
-        set_option(_M_TRIM_THRESHOLD, spare)
+        set_option(_M_TRIM_THRESHOLD, _KEPT_BYTES)
 
 
 def return_freed_memory() -> None:
