@@ -31,6 +31,15 @@ class Meet:
     transfer: object = 2
     inside: str = ""
     """A marker around it."""
+    floats: int = 0
+    """The size of its tensor, if that is recorded."""
+
+
+@dataclass
+class Since:
+    """A marker from the step's opening to here."""
+
+    name: str
 
 
 def cells(base, value=None, ranks=slice(None), steps=slice(None), shape=(RANKS, STEPS)):
@@ -52,16 +61,21 @@ def write_job(folder, phases, shape=(RANKS, STEPS), noise=0.005, absent=(), seed
     now = np.full(shape[0], 1000.0)
     events = [[] for _ in now]
 
-    def record(name, start, end, category="user_annotation", thread=0):
+    def record(name, start, end, category="user_annotation", thread=0, **more):
         for rank, own in enumerate(events if name else ()):
             if end[rank] > start[rank]:
                 times = {"ts": round(1000 * start[rank], 3), "dur": round(1000 * (end - start)[rank], 3)}
-                own.append({"ph": "X", "cat": category, "name": name, "pid": rank, "tid": thread, **times})
+                own.append(
+                    {"ph": "X", "cat": category, "name": name, "pid": rank, "tid": thread, **times, **more}
+                )
 
     for step in range(shape[1]):
         opened = now
         for phase in phases:
             start = now + 0.01
+            if isinstance(phase, Since):
+                record(phase.name, opened + 0.002, now + 0.005)
+                continue
             if isinstance(phase, Work):
                 now = start + np.broadcast_to(phase.time, shape)[:, step] * random.lognormal(
                     0, noise, len(now)
@@ -73,7 +87,8 @@ def write_job(folder, phases, shape=(RANKS, STEPS), noise=0.005, absent=(), seed
             record(phase.inside, start - 0.005, now + 0.004)
             if phase.operation:
                 record(f"c10d::{phase.operation.replace('_', '')}_", start, start + 0.02, "cpu_op")
-                record(f"gloo:{phase.operation}", start + 0.03, now, thread=1)
+                shapes = {"Input Dims": [[phase.floats]], "Input type": ["float"]} if phase.floats else {}
+                record(f"gloo:{phase.operation}", start + 0.03, now, thread=1, args=shapes)
         now = now + 0.01
         record(f"ProfilerStep#{step}", opened, now)
 

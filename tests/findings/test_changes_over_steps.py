@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mstxan.simulate import Fault, Job
+from mstxan.simulate import Fault, Job, Names
 from tests.findings.lockstep import (
     RANKS,
     STEPS,
@@ -143,7 +143,16 @@ def test_pauses_show_through_uneven_data(judge):
 @pytest.mark.parametrize(("recorded", "kind"), [(True, "stall"), (False, "gc_pause")])
 def test_spikes_that_the_collectors_records_lack_are_stalls(judge_simulated, recorded, kind):
     faults = tuple(Fault("stall", (rank,), 0.05, step=1 + 2 * rank) for rank in range(3))
-    assert kinds(judge_simulated(Job(ranks=4, steps=8, gc_records=recorded, faults=faults))) == [kind]
+    job = Job(ranks=4, steps=8, gc_records=recorded, faults=faults, names=Names(checkpoint=""))
+    assert kinds(judge_simulated(job)) == [kind]
+
+
+def test_a_checkpoint_among_unrecorded_pauses_is_a_stall(judge):
+    forward = cells(100)
+    forward[np.arange(STEPS) % RANKS, np.arange(STEPS)] += 80
+    summary = judge([*training(forward=forward), Work("checkpoint", cells(0, 150, [2], [4])), Meet()])
+    assert kinds(summary) == ["gc_pause", "stall"]
+    assert summary["findings"][1]["ranks"] == [2]
 
 
 def test_slow_input_may_differ_a_little_between_ranks(judge):
@@ -183,3 +192,20 @@ def test_a_checkpoint_in_the_last_step_is_no_change_of_the_job(judge):
 def test_a_servers_steps_follow_their_batches(judge, work, transfer):
     summary = judge([Work("step[DECODE bs=8]", work), Work("sample", 100), Meet(transfer=transfer)])
     assert ([row["phase"] for row in summary["phases"]], found(summary)) == (["decode"], [])
+
+
+def test_a_named_task_that_opens_the_step_is_no_input(judge):
+    assert found(judge([Work("logging", cells(10, 24, [4])), *training()[1:]])) == [("slow_rank", [4])]
+
+
+def test_two_steps_do_not_say_which_transfer_is_the_usual_one(judge):
+    shape = (RANKS, 2)
+    assert (
+        found(judge(training(meet=Meet(transfer=cells(2, 900, steps=[1], shape=shape))), shape=shape)) == []
+    )
+
+
+def test_a_network_that_stalls_in_many_calls_of_one_step(judge):
+    layer = [Work("forward", 50), Meet(transfer=cells(2, 80, steps=[4]))]
+    (finding,) = judge(6 * layer)["findings"]
+    assert (finding["kind"], finding["steps"]) == ("stall", [4])

@@ -14,11 +14,11 @@ ALL_REDUCE = json.dumps(
 )
 
 
-def layer_by_layer(launch, kernel, queue=np.inf, overlap=0):
+def layer_by_layer(launch, kernel, queue=np.inf, overlap=0, waits=False):
     """A job whose layers each end in two blocking all-reduces. `launch` and `kernel` are times by rank.
 
-    A host is at most `queue` ahead of its device. Yields each step's span, kernels and calls, as (when the
-    host issued it, start, end), each by rank.
+    A host is at most `queue` ahead of its device, and `waits` for it at the span's end.
+    Yields each step's span, kernels and calls, as (when the host issued it, start, end), each by rank.
     """
     host = device = np.full(RANKS, 1000.0)
     for _ in range(STEPS):
@@ -34,6 +34,7 @@ def layer_by_layer(launch, kernel, queue=np.inf, overlap=0):
                 start = np.maximum(device - early, host + 5)
                 device = np.full(RANKS, start.max() + 300)
                 calls.append((host, start, device))
+        host = device + 2 if waits else host
         span = (opened + 1, host + 1, opened + 3, device + 1)
         host = device = device + 10
         yield (opened, host), span, kernels, calls
@@ -116,6 +117,11 @@ def test_a_host_behind_a_full_queue_is_not_slow(tmp_path, write):
     assert found(analyzed(tmp_path)) == [("slow_device", [2])]
 
 
+def test_a_host_that_waits_for_its_device_is_not_launching(tmp_path):
+    write_markers(tmp_path, layer_by_layer(50, paced(500, 1.3), waits=True))
+    assert [finding["ranks"] for finding in analyzed(tmp_path)["findings"]] == [[2]]
+
+
 def test_calls_of_a_data_parallel_group_may_block_too(tmp_path):
     write_markers(tmp_path, layer_by_layer(50, paced(500, 1.3)), group="dp")
     (finding,) = analyzed(tmp_path)["findings"]
@@ -129,7 +135,7 @@ def test_calls_that_overlap_by_a_stamp_still_follow_each_other(tmp_path):
     assert summary["replay_error_percent"] < 3
 
 
-def test_a_gloo_sender_that_waits_for_a_stalled_receiver_is_not_stalled_itself(tmp_path):
+def write_stalled_receiver(tmp_path):
     events = [[], []]
     now = 1000
     for step in range(6):
@@ -165,6 +171,22 @@ def test_a_gloo_sender_that_waits_for_a_stalled_receiver_is_not_stalled_itself(t
             "traceEvents": own,
         }
         (tmp_path / f"rank{rank}.pt.trace.json").write_text(json.dumps(trace))
+
+
+def test_a_gloo_sender_that_waits_for_a_stalled_receiver_is_not_stalled_itself(tmp_path):
+    write_stalled_receiver(tmp_path)
     (finding,) = analyzed(tmp_path)["findings"]
     assert (finding["kind"], finding["ranks"]) == ("stall", [1])
     assert finding["cost_percent"] == pytest.approx(100 * 400 / 1600, abs=1)
+
+
+def test_nor_is_it_if_that_receiver_is_absent(tmp_path):
+    write_stalled_receiver(tmp_path)
+    (tmp_path / "rank1.pt.trace.json").write_text("damaged")
+    assert ("stall", [0]) not in found(analyzed(tmp_path))
+
+
+def test_a_quicker_transfer_gains_nothing_where_hosts_bound_the_job(tmp_path):
+    write_kernels(tmp_path, layer_by_layer(paced(600, 1), 100))
+    (what_if,) = analyzed(tmp_path, what_if="nccl|[Aa]ll_?[Rr]educe=0.1")["what_if"]
+    assert what_if["saving_percent"] == pytest.approx(0, abs=3)

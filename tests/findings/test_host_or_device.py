@@ -83,3 +83,32 @@ def test_all_cards_of_one_machine_are_slowed_by_their_host(tmp_path):
 def test_a_host_that_waits_for_its_healthy_device_is_not_slow(tmp_path):
     write_spans(tmp_path, on(30, 122), on(100, 102), 20)
     assert found(analyzed(tmp_path)) == []
+
+
+def test_a_neighbour_that_keeps_ahead_without_a_queue_does_not_speak_for_the_machine(tmp_path):
+    write_spans(tmp_path, on(30, 122), on(100, 102), on(20, 0.1, (3,)))
+    assert found(analyzed(tmp_path)) == []
+
+
+def test_device_work_that_opens_the_step_is_no_input(tmp_path):
+    for rank in range(RANKS):
+        lines = []
+        for step in range(STEPS):
+            opened, lookup = 1 + 200 * step, 12 if rank == 2 else 5
+            spans = {"lookup": (0.1, 1, lookup), "forward": (1, 30, 100 + lookup), "sync": (30, 31, 120)}
+            lines.append(line(f"step {step}", opened * 10**6, (opened + 121) * 10**6, thread=4077))
+            started = 0.2
+            for name, (begun, issued, done) in spans.items():
+                host, device = (
+                    [round(1e6 * (opened + ms)) for ms in span] for span in ((begun, issued), (started, done))
+                )
+                lines.append(line(name, *host, device))
+                started = done
+        write_capture(tmp_path, tx_table(lines), rank=rank)
+    ((kind, ranks),) = found(analyzed(tmp_path))
+    assert (kind != "dataloader_stall", ranks) == (True, [2])
+
+
+def test_a_host_that_only_just_keeps_ahead_is_not_slow(tmp_path):
+    write_spans(tmp_path, on(30, 90), on(100, 103), on(20, 1))
+    assert found(analyzed(tmp_path)) == []

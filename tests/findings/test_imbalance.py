@@ -8,6 +8,7 @@ from tests.findings.lockstep import (
     RANKS,
     STEPS,
     Meet,
+    Since,
     Work,
     analyzed,
     cells,
@@ -253,3 +254,61 @@ def test_short_markers_that_follow_the_data_are_evened_too(judge):
 def test_one_spike_a_step_is_a_pause_even_before_an_all_to_all(judge_simulated):
     job = Job(ranks=8, steps=8, microbatches=2, layers=0, experts=True, gc_records=False)
     assert kinds(judge_simulated(job.with_fault("gc_pause", size=0.6))) == ["gc_pause"]
+
+
+def routed(attention, experts, name="experts"):
+    return [
+        Work("forward", 60 * attention),
+        Work("backward", 120 * attention),
+        *2 * [Meet("all_to_all"), Work(name, 50 * experts)],
+        Meet("all_to_all"),
+    ]
+
+
+def test_a_hot_expert_shows_through_uneven_data(judge):
+    summary = judge(routed(DATA, DATA * hot_on(4, 1.3)))
+    assert kinds(summary) == ["data_imbalance", "load_imbalance"]
+    assert summary["findings"][1]["ranks"] == [4]
+    truth = 100 * (1 - judge(routed(1, 1))["step"] / judge(routed(1, hot_on(4, 1.3)))["step"])
+    assert summary["findings"][1]["cost_percent"] == pytest.approx(truth, abs=1.5)
+
+
+def test_a_rank_with_less_other_work_has_no_hot_expert(judge):
+    assert kinds(judge(routed(DATA * cells(1, 0.75, [4]), DATA))) == ["data_imbalance"]
+
+
+def test_under_uneven_data_a_slow_pass_is_no_hot_expert(judge):
+    assert "load_imbalance" not in kinds(judge(routed(DATA, DATA * hot_on(4, 1.3), "update")))
+
+
+def test_micro_batches_that_are_uneven_within_equal_totals(judge):
+    def job(data):
+        return [
+            phase
+            for share in (data, 2 - data)
+            for phase in (Work("forward", 50 * share), Work("backward", 100 * share), Meet())
+        ]
+
+    summary, healthy = judge(job(DATA)), judge(job(1))
+    truth = 100 * (1 - healthy["step"] / summary["step"])
+    assert [each["cost_percent"] for each in summary["findings"]] == [pytest.approx(truth, abs=1.5)]
+
+
+@pytest.mark.parametrize(
+    ("steps", "size", "is_found"), [(1, 0.5, True), (1, 0.15, False), (2, 0.5, True), (2, 0.15, False)]
+)
+def test_in_a_step_or_two_a_stage_must_be_plainly_heavy(judge_simulated, steps, size, is_found):
+    job = Job(ranks=4, steps=steps, pp=2, microbatches=8, noise=0.03).with_fault("stage_imbalance", 3, size)
+    assert found(judge_simulated(job)) == [("stage_imbalance", [2, 3])] * is_found
+
+
+def test_a_spike_in_two_of_many_layers_is_a_pause(judge):
+    spikes = 1 + 4 * np.eye(RANKS)[:, np.arange(STEPS) % RANKS]
+    assert kinds(judge(layers(lambda layer: spikes if layer < 2 else 1, "mlp", "all_reduce"))) == ["gc_pause"]
+
+
+def test_all_to_alls_part_the_experts_from_the_rest_of_their_marker(judge):
+    phases = []
+    for layer in range(RANKS):
+        phases += [Work("", 30), Meet("all_to_all"), Work("", 20 * hot_on(layer)), Meet("all_to_all")]
+    assert kinds(judge([*phases, Since("forward")])) == ["load_imbalance"]

@@ -55,3 +55,43 @@ def test_one_that_barely_falls_behind_is_found(judge_simulated):
 def test_it_does_not_hide_a_slightly_slow_card(judge_simulated):
     job = replace(JOB, noise=0.002).with_fault("slow_host", 4, 0.4).with_fault("slow_device", 1, 0.065)
     assert found(judge_simulated(job)) == [("slow_host", [4, 5]), ("slow_device", [1])]
+
+
+def test_one_that_fills_a_stage_is_found_beside_a_heavier_stage(judge_simulated):
+    job = replace(JOB, tp=1, pp=4, microbatches=8)
+    summary = judge_simulated(job.with_fault("slow_host", 4, 0.12).with_fault("stage_imbalance", 6, 0.5))
+    assert found(summary) == [("stage_imbalance", [6, 7]), ("slow_host", [4, 5])]
+
+
+def test_one_that_fills_a_stage_does_not_hide_the_other_stages_hot_experts(judge_simulated):
+    faults = (Fault("slow_host", (0, 1, 2, 3), 0.32), Fault("load_imbalance", (), 0.16))
+    job = replace(JOB, ranks=12, ranks_per_host=4, tp=1, pp=3, experts=True, faults=faults)
+    assert "load_imbalance" in costs(judge_simulated(job))
+
+
+def test_a_quicker_link_gains_nothing_where_a_slow_host_launches_under_it(judge_simulated):
+    faults = (Fault("slow_collective", (0, 1, 2, 3), 0.45), Fault("slow_host", (2, 3), 0.5))
+    summary = judge_simulated(replace(JOB, tp=4, microbatches=8, faults=faults), what_if="Hccl=0.5")
+    assert sorted(found(summary)) == [("slow_collective", [0, 1, 2, 3]), ("slow_host", [2, 3])]
+    assert costs(summary)["slow_host"] == pytest.approx(summary["truth"][1], abs=1.5)
+    rerun = summary["simulation"].what_if("Hccl", 0.5).step_times.mean() / 1000
+    assert summary["what_if"][0]["step_time_us"] == pytest.approx(rerun, rel=0.02)
+
+
+def test_where_all_hosts_are_slow_a_heavy_stage_is_still_a_heavy_stage(judge_simulated):
+    faults = (Fault("slow_host", tuple(range(8)), 0.3), Fault("stage_imbalance", (6, 7), 0.4))
+    job = replace(JOB, tp=1, pp=4, faults=faults)
+    assert found(judge_simulated(job, 200)) == [("stage_imbalance", [6, 7])]
+
+
+@pytest.mark.parametrize(
+    "layout", [{"steps": 1, "tp": 1, "pp": 4}, {"steps": 2}], ids=["a stage", "among peers"]
+)
+def test_a_step_or_two_do_not_show_a_slightly_slow_one(judge_simulated, layout):
+    size = 0.15 if "pp" in layout else 0.04
+    assert found(judge_simulated(replace(JOB, **layout).with_fault("slow_host", 4, size))) == []
+
+
+def test_it_is_no_slow_card_although_its_device_waits_long_for_one(judge_simulated):
+    job = replace(JOB, experts=True).with_fault("slow_device", 0, 0.9).with_fault("slow_host", 4, 0.2)
+    assert found(judge_simulated(job)) == [("slow_device", [0]), ("slow_host", [4, 5])]

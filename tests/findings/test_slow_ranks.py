@@ -146,7 +146,7 @@ def test_a_plain_difference_in_each_of_three_noisy_steps(judge):
     [
         (2, (1.07, 1.038, 1, 1, 1, 1), [0]),
         (6, (1.07, 1.07, 1.038, 1, 1, 1), [0, 1]),
-        (3, (1.07, 1.07, 1, 1, 1, 1), [0, 1]),
+        (3, (1.07, 1.07, 1.02, 1, 1, 1), [0, 1]),
     ],
     ids=["one card", "under half of the cards", "beside a healthy card"],
 )
@@ -170,3 +170,18 @@ def test_a_slow_card_and_a_slow_host_are_two_findings(judge_simulated):
 
 def test_two_noisy_steps_of_two_ranks_prove_nothing(judge):
     assert found(judge(at_pace(np.array([[1, 1], [1.35, 1.6]])), shape=(2, 2))) == []
+
+
+def test_a_card_that_throttles_in_most_steps_is_named_for_those(judge):
+    (finding,) = judge(at_pace(cells(1, 1.6, [1], slice(4, None))))["findings"]
+    assert sorted(finding["steps"]) == list(range(4, STEPS))
+
+
+def test_a_card_whose_slowness_varies_without_a_break_is_slow_throughout(judge):
+    pace = cells(1, [1.16, 1.01, 1.25, 1.08, 1.19, 1.04, 1.22, 1.12, 1.28, 1.06], [1])
+    assert found(judge(at_pace(pace), noise=0.02)) == [("slow_rank", [1])]
+
+
+def test_one_slow_step_of_two_makes_no_slow_card(judge):
+    shape = (16, 2)
+    assert found(judge(at_pace(cells(1, 1.2, [1], [1], shape=shape)), shape=shape, noise=0.02)) == []

@@ -151,3 +151,9 @@ def test_a_call_is_waiting_whatever_its_name(judge):
 def test_a_single_rank_is_replayed_without_calls(judge):
     summary = judge(training(meet=Meet("")), shape=(1, STEPS))
     assert summary["replay_error_percent"] == pytest.approx(0, abs=0.1)
+
+
+def test_a_pass_that_hardly_differs_is_no_side_of_a_wait(judge_simulated):
+    job = replace(JOB, steps=20, tp=2, pp=2, microbatches=8, layers=2, noise=0.0046, spread=0.04)
+    job = replace(job, names=MEANINGLESS, host_only=True, collectives="named", seed=467705048)
+    assert found(judge_simulated(job)) == []

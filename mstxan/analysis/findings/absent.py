@@ -7,9 +7,10 @@ import pandas as pd
 
 from mstxan.analysis.findings import robust
 from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE
-from mstxan.analysis.findings.thresholds import BEYOND_UNKNOWN_SIZES, LEAST_COST
+from mstxan.analysis.findings.thresholds import BEYOND_UNKNOWN_SIZES, LEAST_COST, PLAIN_EXCESS
 from mstxan.analysis.findings.workload import Workload
-from mstxan.analysis.replay.schedule import Edit
+from mstxan.analysis.replay.measured import STAMP_TOLERANCE
+from mstxan.analysis.replay.schedule import CallSites, Edit
 from mstxan.model.calls import Operation
 from mstxan.model.intervals import run_starts
 from mstxan.model.run import Run
@@ -33,29 +34,46 @@ def absent_ranks(run: Run) -> list[int]:
 def waits_for_absent(workload: Workload) -> Floats:
     """By call: how much of its transfer in the schedule is really a wait for an absent member."""
     calls = workload.schedule.calls
-    has_absent = np.array([*map(bool, workload.run.call_groups["absent"]), False])[calls.group]
+    has_absent = _has_absent(workload)
     if not has_absent.any():
         return np.zeros(len(calls.row))
     wait = np.nan_to_num(calls.transfer - _true_transfers(workload, has_absent)).clip(min=0)
     return np.where(has_absent, wait, 0)
 
 
+def _has_absent(workload: Workload) -> Mask:
+    """By call: its group has an absent member."""
+    return np.array([*map(bool, workload.run.call_groups["absent"]), False])[workload.schedule.calls.group]
+
+
+def exposed_part(calls: CallSites, wait: Floats) -> Floats:
+    """By call: how much of `wait` can have held its rank up, in that call or in those queued behind it."""
+    ahead = calls.queued_behind
+    is_queued = (ahead >= 0) & (calls.start - calls.end[ahead] < STAMP_TOLERANCE)
+    first = np.where(is_queued, ahead, np.arange(len(ahead)))
+    while (first != first[first]).any():
+        first = first[first]
+    return np.minimum(wait, np.bincount(first, calls.blocked, len(first))[first])
+
+
 def passed_on(measured: Workload, cured: Workload, wait: Floats) -> Floats:
     """By call: the part of `wait` in which the absent member was itself held up by what has been cured."""
     calls, groups = measured.schedule.calls, measured.run.call_groups
+    has_absent = _has_absent(measured)
+    if not has_absent.any():
+        return np.zeros(len(wait))
     delays = _cured_delays(measured, cured)
     own_delay = np.array(
         [max((delays.get(rank, 0) for rank in ranks), default=0) for ranks in groups["ranks"]]
     )
 
-    has_group = calls.group >= 0
-    waited = np.bincount(calls.group[has_group], np.minimum(wait, calls.blocked)[has_group], len(groups))
+    waited = np.bincount(calls.group[has_absent], exposed_part(calls, wait)[has_absent], len(groups))
     waited_per_step = robust.ratio(waited, groups["captured"].to_numpy() * measured.steps)
     share = np.nan_to_num(robust.ratio(_delay_from_elsewhere(groups, own_delay), waited_per_step)).clip(max=1)
     # A delay travels along its pipeline, through the absent stages too.
     is_pipeline = np.isin(calls.group, calls.group[calls.operation >= Operation.SEND])
     is_delayed_pipeline = is_pipeline & (own_delay[calls.group] > 0)
-    return wait * np.where(is_delayed_pipeline, 1, share[calls.group])
+    return wait * has_absent * np.where(is_delayed_pipeline, 1, share[calls.group])
 
 
 def _cured_delays(measured: Workload, cured: Workload) -> dict[int, float]:
@@ -162,10 +180,12 @@ def _from_quickest_calls(workload: Workload) -> Floats:
     """A group's calls of one size have one transfer, which is at most what the quick ones take."""
     calls = workload.schedule.calls
     size = workload.call_bytes
-    time = pd.Series(np.where(size > 0, calls.transfer, np.nan))
-    return (
-        time.groupby([calls.group, calls.operation, size]).transform("quantile", _QUICK).to_numpy(np.float64)
-    )
+    times = pd.DataFrame({"own": calls.transfer, "usual": calls.usual_transfer})
+    like = times.groupby([calls.group, calls.operation, size])
+    quick = like["own"].transform("quantile", _QUICK)
+    # Transfers jitter, so a call that is not plainly longer is held only against the quickest place's median.
+    transfer = quick.where(times["own"] > np.exp(PLAIN_EXCESS) * quick, like["usual"].transform("min"))
+    return np.where(size > 0, transfer, np.nan)
 
 
 def _work_since_meeting(workload: Workload) -> Floats:

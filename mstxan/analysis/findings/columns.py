@@ -85,7 +85,7 @@ def _opening(schedule: Schedule, markers: MarkerNames, streamed: Mask) -> Mask:
     lead = np.arange(len(cell)) < np.repeat(first_marked, sizes)
 
     opener = int(np.bincount(segments.marker[first_marked] % len(markers)).argmax())
-    is_other = streamed | markers.is_call | markers.matching(hints.WHOLE_PHASE)
+    is_other = streamed | markers.matching(hints.WHOLE_PHASE)
     candidates = [lead] if is_other[opener] else [lead | (segments.marker == opener), lead]
     work = np.add.reduceat(segments.work, firsts)
     for opening in candidates:

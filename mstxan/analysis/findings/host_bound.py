@@ -16,9 +16,8 @@ import pandas as pd
 from mstxan.analysis.findings import robust
 from mstxan.analysis.findings.host_or_device import AHEAD, layer_total
 from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE
-from mstxan.analysis.findings.thresholds import FEWEST_STEPS, HEALTHY_SPREAD, WIDE_SPREAD
+from mstxan.analysis.findings.thresholds import FEWEST_STEPS, HEALTHY_SPREAD, PLAIN_EXCESS, WIDE_SPREAD
 from mstxan.analysis.findings.workload import Workload
-from mstxan.model.breakdown import NO_MARKER
 from mstxan.model.table import Floats, Mask
 
 _STARVED_LAUNCH_WAIT_NS = 1_000_000
@@ -43,12 +42,13 @@ def with_slow_hosts(workload: Workload) -> Workload:
     if not falls_behind.any():
         return workload
 
-    # A host also takes long behind a full queue. Then its device has spans waiting, and finishes after it.
-    lag = robust.median(layer_total(workload, "lag", streamed), axis=1)
-    has_no_queue = lag < peers.quantile(lag, 1 - HEALTHY_QUANTILE) / 2
+    # A host also takes long behind a full queue. Then its spans wait at least as long as its peers' do.
+    # A short span behind a collective lags far even when its host is slow, so each counts by its work.
+    lag = robust.median(layer_total(workload, "lag", _marker_work(workload) * streamed), axis=1)
+    has_short_queue = lag * np.exp(PLAIN_EXCESS) < peers.quantile(lag, 1 - HEALTHY_QUANTILE)
     is_held_back = work > usual_work * (1 + WIDE_SPREAD)
     sets_the_pace = is_held_back & (host > work * (1 - HEALTHY_SPREAD))
-    is_starved = falls_behind & (has_no_queue | sets_the_pace)
+    is_starved = falls_behind & (has_short_queue | sets_the_pace)
 
     # Ranks share their machine's CPUs, so one starved device speaks for those that wait for other reasons.
     # Saved CSVs name no hosts, so there any rank may be on that machine.
@@ -57,22 +57,30 @@ def with_slow_hosts(workload: Workload) -> Workload:
 
 
 def with_hidden_launching(workload: Workload) -> Workload:
-    """Sets the launch factor, where enough launching hides under calls to matter."""
+    """Sets `launching`, and the launch factor where enough of it hides under waits to matter."""
     has_kernels = not np.isnan(workload.schedule.segments.compute).all()
     hidden = _hidden_with_kernels(workload) if has_kernels else _hidden_in_markers(workload)
     slow = workload.has_slow_host
     if slow.any():
         hidden[slow] = np.fmax(hidden, _caught_up(workload))[slow]
+    if np.isnan(hidden).all():
+        return workload
+    launching = workload.own_time + hidden + np.where(slow[:, None], 0, workload.exposed_transfer)
     factor = 1 + np.nan_to_num(robust.ratio(hidden, workload.work)).clip(min=0)
-    matters = slow.any() or factor.max() > 1 + HEALTHY_SPREAD
-    return replace(workload, launch_factor=factor) if matters else workload
+    matters = factor.max() > 1 + HEALTHY_SPREAD
+    return replace(workload, launching=launching, launch_factor=factor if matters else None)
 
 
 def _caught_up(workload: Workload) -> Floats:
     """How much of a slow host's launching was done while its device waited for others."""
     streamed = _outermost_streamed(workload)
-    shown = _work_within(workload, streamed) + workload.exposed_transfer
-    return layer_total(workload, "host", streamed) - shown
+    return layer_total(workload, "host", streamed) - _work_within(workload, streamed)
+
+
+def _marker_work(workload: Workload) -> Floats:
+    """By marker, with the work of those nested in it."""
+    markers, segments = workload.markers, workload.schedule.segments
+    return markers.inclusive(markers.add_up(segments.marker, segments.work))
 
 
 def _outermost_streamed(workload: Workload) -> Mask:
@@ -86,22 +94,22 @@ def _work_within(workload: Workload, markers: Mask) -> Floats:
 
 
 def _hidden_with_kernels(workload: Workload) -> Floats:
+    """By member and step: the launching beyond its work and its transfers. NaN unless hosts set the pace."""
     launching = workload.judged.spread(workload.run.breakdown, "launching")
     launch_wait = robust.median(workload.judged.spread(workload.run.breakdown, "launch_wait"), axis=1)
     # Behind a full queue, a host launches at the device's pace, which says nothing of its own.
     is_host_bound = workload.peers.smallest(launch_wait) < _STARVED_LAUNCH_WAIT_NS
     own = workload.own_time + workload.exposed_transfer
-    return np.where(is_host_bound[:, None], launching - own, 0)
+    return np.where(is_host_bound[:, None], launching - own, np.nan)
 
 
 def _hidden_in_markers(workload: Workload) -> Floats:
-    markers, calls = workload.markers, workload.schedule.calls
-    is_nested = (calls.blocked > 0) & (markers.parent[calls.marker] != NO_MARKER)
-    roots = np.unique(markers.root[calls.marker[is_nested]])
+    """The same without kernels."""
+    roots = np.unique(workload.markers.root[workload.schedule.calls.marker])
     hidden = np.zeros(workload.present.shape)
-    for root in roots[workload.streamed[roots]].tolist():
+    for root in roots[_outermost_streamed(workload)[roots]].tolist():
         hidden += _hidden_in_marker(workload, root)
-    return hidden
+    return np.where((hidden > 0).any(axis=1, keepdims=True), hidden, np.nan)
 
 
 def _hidden_in_marker(workload: Workload, root: int) -> Floats:
@@ -113,7 +121,7 @@ def _hidden_in_marker(workload: Workload, root: int) -> Floats:
     if calls_per_span < _FEWEST_CALLS_PER_SPAN:
         return np.zeros(workload.present.shape)
 
-    host, device, lag = (layer_total(workload, layer, is_root) for layer in ("host", "device", "lag"))
+    host, device, lag = (layer_total(workload, layer, is_root) for layer in ("host", "device", "queued"))
     host_ends_earlier_by = lag + device - host
     # Even a host that bounds the job ends ahead of its device, but by less than the time between two calls.
     least_lead = workload.peers.smallest(host_ends_earlier_by).clip(min=0)

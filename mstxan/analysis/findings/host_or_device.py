@@ -56,7 +56,9 @@ def find_sides(workload: Workload, hit: Mask, *, among_peers: bool = True) -> Si
     """By the kernels if there are any, else by the markers' two clocks."""
     comparison = _Comparison(workload, hit, among_peers)
     host, device = _by_kernels(comparison) or _by_markers(comparison)
-    return Sides(host, device, robust.ratio(*comparison.streamed_means("host")))
+    # Its device may wait in calls for so long that the host seems to keep ahead.
+    is_known = comparison.slow & workload.has_slow_host
+    return Sides(host | is_known, device & ~is_known, robust.ratio(*comparison.streamed_means("host")))
 
 
 def _by_kernels(comparison: _Comparison) -> tuple[Mask, Mask] | None:
@@ -65,9 +67,9 @@ def _by_kernels(comparison: _Comparison) -> tuple[Mask, Mask] | None:
     work, usual_work = comparison.means(workload.work)
     compute, usual_compute = comparison.means(workload.add_up(workload.schedule.segments.compute))
     share_in_kernels = robust.ratio(compute - usual_compute, work - usual_work)
-    if np.isnan(share_in_kernels[slow & ~workload.has_slow_host]).any():
+    if np.isnan(share_in_kernels[slow]).any():
         return None
-    mostly_in_kernels = (share_in_kernels > 0.5) & ~workload.has_slow_host
+    mostly_in_kernels = share_in_kernels > 0.5
     return slow & ~mostly_in_kernels, slow & mostly_in_kernels
 
 
@@ -76,12 +78,12 @@ def _by_markers(comparison: _Comparison) -> tuple[Mask, Mask]:
     workload, slow = comparison.workload, comparison.slow
     host, usual_host = comparison.streamed_means("host")
     device, usual_device = comparison.streamed_means("device")
-    lag, usual_lag = comparison.streamed_means("lag")
-    has_two_clocks = (device > 0) & (host > 0) & (host != device)
+    lag, usual_lag = comparison.streamed_means("queued")
+    has_two_clocks = (host > 0) & (host != device)
 
     # A full queue blocks the host too, but leaves the device's spans waiting as long as on other ranks.
     has_queue = lag > np.maximum(_QUEUED * device, usual_lag / 2)
-    keeps_ahead = ((host < AHEAD * device) | has_queue) & ~workload.has_slow_host
+    keeps_ahead = (host < AHEAD * device) | has_queue
     others_keep_ahead = (usual_host < AHEAD * usual_device) | (usual_lag > _QUEUED * usual_device)
 
     # Where every host waits for its device in each span, only work that never touches the device can tell.
@@ -97,17 +99,17 @@ def _by_markers(comparison: _Comparison) -> tuple[Mask, Mask]:
     return placed & on_host & ~on_device, placed & on_device
 
 
-def layer_total(workload: Workload, layer: str, markers: Mask) -> Floats:
-    """By member and step. `host` is Framework time, else CANN time."""
+def layer_total(workload: Workload, layer: str, markers: Mask | Floats) -> Floats:
+    """By member and step, over the markers or weighted by them. `host` is Framework time, else CANN time."""
     totals = workload.run.totals
     rows, member, step = workload.judged.locate(totals)
     if layer == "host":
         values = totals["framework"].fillna(totals["cann"]).to_numpy(float)[rows]
-    elif layer == "lag":
+    elif layer == "queued":
         # A short span behind a collective lags far even when its host is slow, so it counts by its length.
         values = np.minimum(totals["lag"].to_numpy(float), totals["device"].to_numpy(float))[rows]
     else:
         values = totals[layer].to_numpy(float)[rows]
-    values = np.where(markers[totals["marker"].to_numpy()[rows]], np.nan_to_num(values), 0)
+    values = np.nan_to_num(values) * markers[totals["marker"].to_numpy()[rows]]
     sums = np.bincount(member.astype(np.int64) * workload.steps + step, values, workload.present.size)
     return np.where(workload.present, sums.reshape(workload.present.shape), np.nan)

@@ -74,7 +74,7 @@ def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
     def step_time_with_launching(edits: list[Edit]) -> float:
         """Replay knows only the devices' work. No step is shorter than a host needs to launch it."""
         # The launching is partly an estimate, but it did fit into the measured step.
-        host_floor = min(_busiest_rank_step(workload, edits), unedited)
+        host_floor = min(_longest_launching(workload, edits), unedited)
         return max(step_time(edits), host_floor)
 
     cured = step_time_with_launching(cures)
@@ -91,7 +91,7 @@ def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
         cured_step_time=cured,
         unevenness=max(unedited - step_time(even), 0),
         bubble=max(step_time(even_pipeline) - busy_time, 0) if even_pipeline else None,
-        what_if_savings=[unedited - step_time(edits) for edits in changes],
+        what_if_savings=[unedited - step_time_with_launching(edits) for edits in changes],
     )
 
 
@@ -113,12 +113,12 @@ def _even_pipeline(
     return [*(cause.cure for cause in causes), even_job(cured, workload.call_bytes, workload.launch_factor)]
 
 
-def _busiest_rank_step(workload: Workload, edits: list[Edit]) -> float:
-    """The mean step of the busiest rank, with the launching that hid under its calls; 0 if none did."""
-    if workload.launch_factor is None:
+def _longest_launching(workload: Workload, edits: list[Edit]) -> float:
+    """In a mean step of the busiest host, or 0. Less work shortens it, but a quicker transfer does not."""
+    if workload.launching is None:
         return 0.0
-    workload = reduce(Workload.after, edits, workload)
-    busy = (workload.own_time + workload.exposed_transfer) * workload.judged.relative_weights
+    saved = workload.own_time - reduce(Workload.after, edits, workload).own_time
+    busy = (workload.launching - saved) * workload.judged.relative_weights
     # In a step that a rank lacks, the others set the pace.
     busy = np.where(workload.present, busy, robust.largest(busy))
     return float(robust.largest(robust.mean(busy, axis=1)))

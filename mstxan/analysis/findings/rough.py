@@ -87,8 +87,7 @@ def _against_the_passes(workload: Workload, pool: list[int]) -> list[int]:
     ranges = {column: np.ptp(robust.log(means[column][means[column] > 0])) for column in pool}
     uneven = [column for column in pool if ranges[column] > WIDE_SPREAD]
     for first, second in combinations(uneven, 2):
-        is_alike = max(ranges[first], ranges[second]) < _WIDER * min(ranges[first], ranges[second])
-        if is_alike and robust.correlation(means[first], means[second]) > _TOGETHER:
+        if robust.correlation(means[first], means[second]) > _TOGETHER:
             return [column for column in uneven if robust.correlation(means[column], means[first]) < _FOLLOWS]
     return []
 
@@ -143,5 +142,5 @@ def _between_stages(workload: Workload, pool: list[int]) -> list[int]:
     if even_work < sum(time.min() for time in by_stage.values()) / 2:
         return []
     # A marker that some stage lacks, such as the loss, is that stage's own work.
-    everywhere = [column for column in uneven if by_stage[column].min() > 0 and column > columns.POOLED]
+    everywhere = [column for column in uneven if by_stage[column].min() > 0]
     return [column for column in everywhere if not hints.PASS.search(workload.columns.names[column])]

@@ -61,9 +61,8 @@ def _is_lone(workload: Workload, column: int) -> Mask:
     time = workload.time[column]
     other = workload.work if column == columns.INPUT else workload.work - time
     usual, usual_other = (robust.quantile(values, 0.5, axis=1)[:, None] for values in (time, other))
-    is_shared = (other - usual_other) * usual > (time - usual) * usual_other / 2
-    lone: Mask = ~is_shared | (usual_other < _STEADYING * workload.typical_work)
-    return lone
+    is_shared: Mask = (other - usual_other) * usual > (time - usual) * usual_other / 2
+    return ~is_shared
 
 
 def stands_apart(score: Floats) -> Mask:

@@ -36,6 +36,8 @@ class Workload:
     """By member: its host cannot keep up, although its peers' hosts do. See `host_bound`."""
     launch_factor: Floats | None = None
     """By member and step: how many times longer work is than the schedule shows. See `host_bound`."""
+    launching: Floats | None = None
+    """By member and step: how long a host that sets its rank's pace needs. NaN for the other members."""
     why_rough: str | None = None
     """Why the schedule is made from totals; None if it holds matched calls."""
     unedited: Workload | None = None

@@ -26,6 +26,8 @@ _QUEUED = 0.05
 """A call that starts within this share of the previous call's length after its end was waiting behind it."""
 WIDER_IF_OVERLAPPED = 2.0
 """Chains overlap if ranks differ so many times more between their calls than in the work before them."""
+_MOSTLY = 0.75
+"""Of the chains. Uneven micro-batches leave work missing by chance in up to half of them."""
 _PRIOR_WEIGHT = 0.1
 """A rank's pace is that of the pass before its first call, steadied by this much of its earlier work."""
 
@@ -42,6 +44,8 @@ class _Chains:
     """Equal for chains of one marker whose groups have one label and size, and so run the same code."""
     pass_start: Ints
     """The position at which the outermost marker begins."""
+    missing_work: Floats
+    """How much less work the pass shows than the step's other such passes; NaN if all have chains."""
 
     @property
     def firsts(self) -> Ints:
@@ -54,7 +58,14 @@ class _Chains:
 
     def take(self, rows: Mask) -> _Chains:
         chain = np.unique(self.chain[rows], return_inverse=True)[1]
-        return _Chains(self.call[rows], chain, self.kind[rows], self.family[rows], self.pass_start[rows])
+        return _Chains(
+            call=self.call[rows],
+            chain=chain,
+            kind=self.kind[rows],
+            family=self.family[rows],
+            pass_start=self.pass_start[rows],
+            missing_work=self.missing_work[rows],
+        )
 
 
 def with_overlapped_buckets(schedule: Schedule, markers: MarkerNames, groups: pd.DataFrame) -> Schedule:
@@ -73,7 +84,7 @@ def _find_chains(schedule: Schedule, markers: MarkerNames, may_overlap: Mask, pu
     is_nested = markers.parent[calls.marker] != NO_MARKER
     call = np.flatnonzero(may_overlap & is_nested & np.isin(calls.operation, _BUCKETED) & (calls.blocked > 0))
     if not len(call):
-        return _Chains(call, call, call, call, call)
+        return _Chains(call, call, call, call, call, np.zeros(0))
     # A call of another group, such as a send, does not end the pass.
     root = markers.root[segments.marker[_latest_work(segments)]]
     pass_starts = np.flatnonzero(
@@ -87,12 +98,23 @@ def _find_chains(schedule: Schedule, markers: MarkerNames, may_overlap: Mask, pu
     chain = np.cumsum((np.diff(pass_start, prepend=-1) != 0) | (np.diff(group, prepend=-2) != 0)) - 1
     kind = np.unique(group * len(markers) + root[pass_start], return_inverse=True)[1]
     family = purpose[group] * len(markers) + root[pass_start]
-    return _Chains(call, chain, kind, family, pass_start).take(np.bincount(chain)[chain] > 1)
+    missing_work = _missing_work(schedule, pass_starts, root[pass_starts], pass_start)
+    return _Chains(call, chain, kind, family, pass_start, missing_work).take(np.bincount(chain)[chain] > 1)
+
+
+def _missing_work(schedule: Schedule, pass_starts: Ints, root: Ints, with_calls: Ints) -> Floats:
+    """For the passes that start at `with_calls`. Often only the last micro-batch reduces gradients."""
+    work = pd.Series(np.add.reduceat(schedule.segments.work, pass_starts), index=pass_starts)
+    without_calls = work.mask(work.index.isin(with_calls))
+    usual = without_calls.groupby([schedule.cell[pass_starts], root]).transform("median")
+    return (usual - work).reindex(with_calls).to_numpy(np.float64)
 
 
 def _work_before(schedule: Schedule, chains: _Chains) -> tuple[Floats, Floats]:
     """By chain: the work before its first call, within its pass and within its step."""
-    done = np.append(0, np.cumsum(schedule.segments.work))
+    # A late batch or a pause says nothing of a rank's pace.
+    is_pause = np.isin(schedule.segments.state, (State.INPUT, State.GARBAGE_COLLECTION))
+    done = np.append(0, np.cumsum(np.where(is_pause, 0, schedule.segments.work)))
     first_call = schedule.calls.issued_at[chains.call[chains.firsts]]
     pass_start = chains.pass_start[chains.firsts]
     step_start = np.searchsorted(schedule.cell, schedule.cell[pass_start])
@@ -100,7 +122,7 @@ def _work_before(schedule: Schedule, chains: _Chains) -> tuple[Floats, Floats]:
 
 
 def _overlaps(schedule: Schedule, chains: _Chains) -> Mask:
-    """By call. If the calls blocked, ranks would differ between them as they do elsewhere."""
+    """By call. If the calls blocked, ranks would differ between them as elsewhere, and no work be missing."""
     calls, firsts = schedule.calls, chains.firsts
     done = np.append(0, np.cumsum(schedule.segments.work))[calls.issued_at[chains.call]]
     in_pass, in_step = _work_before(schedule, chains)
@@ -112,6 +134,10 @@ def _overlaps(schedule: Schedule, chains: _Chains) -> Mask:
     )
     spread = (by_step.max() - by_step.min()).groupby(level=0).median()
     overlaps = spread["between"] > WIDER_IF_OVERLAPPED * spread[["in_pass", "in_step"]].max(axis=1)
+    blocked = calls.blocked[chains.call]
+    blocked_between = np.add.reduceat(blocked, firsts) - blocked[chains.lasts]
+    hides_work = pd.Series(chains.missing_work[firsts] > blocked_between / 2)
+    overlaps |= hides_work.groupby(chains.kind[firsts]).mean() > _MOSTLY
     # A hot expert or an absent rank hides the sign in its own group, so a family's groups vote.
     family = chains.family[np.unique(chains.kind, return_index=True)[1]]
     votes = overlaps.groupby(family).transform("mean")
@@ -209,10 +235,15 @@ def _work_between(schedule: Schedule, chains: _Chains, available: Floats) -> Flo
         seen.groupby([like, bucket]).transform("median") for like in (chains.kind, chains.family)
     )
     # All of a group are queued behind a slow link or an absent rank.
-    usual = in_group.fillna(in_family).fillna(0).to_numpy()
+    expected_work = in_group.fillna(in_family).to_numpy() * pace
+    # If every rank is, what the pass lacks is shared among the calls that are left.
+    is_unknown = np.isnan(expected_work)
+    unknown_count = np.bincount(chains.chain, is_unknown)[chains.chain]
+    lacking = np.nan_to_num(chains.missing_work).clip(min=0)
+    expected_work[is_unknown] = lacking[is_unknown] / unknown_count[is_unknown]
 
     latest_known = np.maximum.accumulate(np.where(is_queued, 0, np.arange(len(start))))
-    elapsed, expected = np.cumsum(available), np.cumsum(usual * pace)
+    elapsed, expected = np.cumsum(available), np.cumsum(expected_work)
     issued = np.minimum(elapsed, elapsed[latest_known] + expected - expected[latest_known])
     between: Floats = np.diff(issued, prepend=0)
     return between

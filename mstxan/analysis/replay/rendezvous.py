@@ -28,10 +28,12 @@ def with_waiting_sends(schedule: Schedule, stage: Ints) -> Schedule:
     calls, segments, memberships = schedule.calls, schedule.segments, schedule.memberships
     receiver_ready = np.zeros(memberships.match.max(initial=0) + 1, np.int64)
     np.maximum.at(receiver_ready, memberships.match, calls.start[memberships.call])
-    ready = receiver_ready[memberships.match]
-    is_send = ~memberships.waits & (calls.operation[memberships.call] == Operation.SEND)
-    is_send &= ready <= calls.end[memberships.call]
-    send, ready = memberships.call[is_send], ready[is_send]
+    # Nothing shows when an absent receiver was ready, so a send to it may have waited until its own end.
+    ready = calls.end.copy()
+    ready[memberships.call] = receiver_ready[memberships.match]
+    is_send = (calls.operation == Operation.SEND) & (ready <= calls.end)
+    is_send[memberships.call[memberships.waits]] = False
+    send, ready = np.flatnonzero(is_send), ready[is_send]
     if not len(send):
         return schedule
 
@@ -46,8 +48,7 @@ def with_waiting_sends(schedule: Schedule, stage: Ints) -> Schedule:
     awaited_at, awaited = calls.awaited_at.copy(), calls.awaited.copy()
     awaited_at[send[was_held]] = held_in[was_held] + 1
     awaited[send[was_held]] = segments.end[held_in[was_held]]
-    waits = memberships.waits.copy()
-    waits[np.flatnonzero(is_send)[was_held]] = True
+    waits = memberships.waits | np.isin(memberships.call, send[was_held])
     return replace(
         schedule,
         segments=replace(segments, work=work),
@@ -59,8 +60,7 @@ def with_waiting_sends(schedule: Schedule, stage: Ints) -> Schedule:
 def _usual_gap(schedule: Schedule, send: Ints, stage: Ints, gap: Floats) -> Floats:
     """Over the sends at the same place in the step, on all ranks of the stage."""
     calls = schedule.calls
-    sends = pd.DataFrame({"member": calls.member[send], "step": calls.step[send], "gap": gap}, index=send)
-    sends = sends.sort_index()
+    sends = pd.DataFrame({"member": calls.member[send], "step": calls.step[send], "gap": gap})
     place = sends.groupby(["member", "step"]).cumcount()
     usual = sends["gap"].groupby([stage[sends["member"]], place]).transform("quantile", _UNDELAYED)
-    return usual.reindex(send).to_numpy(np.float64)
+    return usual.to_numpy(np.float64)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from mstxan.model.calls import Operation
@@ -73,6 +74,13 @@ class CallSites:
     @property
     def exposed_transfer(self) -> Floats:
         return np.minimum(self.transfer, self.blocked)
+
+    @property
+    def usual_transfer(self) -> Floats:
+        """The median over the member's calls of this marker at the same place in their steps."""
+        transfer = pd.Series(self.transfer)
+        place = transfer.groupby([self.member, self.step, self.marker]).cumcount()
+        return transfer.groupby([self.member, self.marker, place]).transform("median").to_numpy(np.float64)
 
 
 @dataclass(frozen=True)

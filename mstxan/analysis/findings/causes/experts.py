@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mstxan.analysis.findings import charts, hints, robust
 from mstxan.analysis.findings.cause import Cause, in_role, locate, members_of, who
+from mstxan.analysis.findings.outliers import fit_peers, steadily_slow
 from mstxan.analysis.findings.pieces import Pieces, reshaped, split_column
 from mstxan.analysis.findings.thresholds import (
     FEWEST_PEERS_FOR_ONE_STEP,
@@ -40,7 +41,7 @@ class _Spread:
     excess: Floats
     """Like `pieces.time`: the logarithm of each over its peers' median."""
     imbalance: Floats
-    """By place: the largest excess, in a typical step."""
+    """By stage and place: the largest excess, in a typical step."""
     work: Floats
     """By place: its mean time."""
     even: Floats
@@ -58,14 +59,41 @@ def uneven_load(workload: Workload) -> Iterator[Cause]:
     # Without a sign of routing, a layer must differ by more to be told from its own jitter.
     has_experts = has_all_to_all or workload.markers.matching(hints.EXPERTS).any()
     least = (HEALTHY_SPREAD if has_experts else PLAIN_EXCESS) + _STEADY_MARGIN * _steady_imbalance(spreads)
-    uneven = [(spread, spread.imbalance > least) for spread in spreads]
+    uneven = [(spread, robust.largest(spread.imbalance) > least) for spread in spreads]
     uneven = [
         (spread, hot)
         for spread, hot in uneven
         if spread.work[hot].sum() > SIZEABLE_SHARE * workload.typical_work
     ]
     if any(_is_routed(workload, spread, hot) for spread, hot in uneven):
-        yield _cause(workload, uneven, least)
+        excess = _hot_excess(uneven)
+        fixed = _fixed_ranks(excess)
+        hit = workload.present & fixed[:, None] if fixed.any() else robust.largest(excess, axis=2) > least
+        yield _cause(workload, uneven, hit, is_fixed=bool(fixed.any()))
+    elif has_experts:
+        yield from _steadily_hot(workload, spreads)
+
+
+def _steadily_hot(workload: Workload, spreads: list[_Spread]) -> Iterator[Cause]:
+    """Noise or uneven data can hide a hot expert in each call, but not in its share of the rank's work."""
+    peers = workload.peers
+    for spread in spreads:
+        column, every_place = spread.pieces.column, np.ones(spread.pieces.count, bool)
+        if not _is_layer(workload, column) or not _is_routed(workload, spread, every_place):
+            continue
+        time = workload.time[column]
+        rest = workload.work - time
+        share = fit_peers(robust.ratio(time, rest), peers)
+        hot = steadily_slow(share, peers) & ~steadily_slow(fit_peers(rest, peers), peers)
+        # The share also rises where the rest is short, as on the ranks whose experts got less.
+        hot &= fit_peers(time, peers).level > share.level / 2
+        if hot.any():
+            pace = np.exp(share.level)
+            factor = peers.mean(pace) / pace
+            even = spread.pieces.time * factor[:, None, None]
+            uneven = [(replace(spread, even=even), every_place)]
+            yield _cause(workload, uneven, workload.present & hot[:, None], is_fixed=True)
+            return
 
 
 def _is_layer(workload: Workload, column: int) -> bool:
@@ -87,8 +115,7 @@ def _spreads(workload: Workload) -> list[_Spread]:
         excess = np.where(pace > HEALTHY_SPREAD, np.nan, excess - pace)
         even = workload.peers.mean(pieces.time / np.exp(pace)) * np.exp(pace)
         largest = workload.peers.by_group(excess, robust.largest)
-        imbalance = robust.largest(robust.quantile(largest, 0.5, axis=1))
-        spreads.append(_Spread(pieces, excess, np.nan_to_num(imbalance), work, even))
+        spreads.append(_Spread(pieces, excess, robust.quantile(largest, 0.5, axis=1), work, even))
     return spreads
 
 
@@ -102,8 +129,8 @@ def _of_steady_work(values: Floats, work: Floats) -> Floats:
 
 
 def _steady_imbalance(spreads: list[_Spread]) -> float:
-    """Noise and uneven data reach the steadiest work too."""
-    imbalance = np.concatenate([spread.imbalance for spread in spreads])
+    """Noise and uneven data reach the steadiest work too. One stage's own trouble does not count."""
+    imbalance = np.nan_to_num(np.concatenate([robust.median(spread.imbalance) for spread in spreads]))
     work = np.concatenate([spread.work for spread in spreads])
     return max(float(_of_steady_work(imbalance[None], work)[0]), 0)
 
@@ -151,19 +178,19 @@ def _fixed_ranks(excess: Floats) -> Mask:
     return fixed
 
 
-def _cause(workload: Workload, uneven: list[tuple[_Spread, Mask]], least: float) -> Cause:
+def _hot_excess(uneven: list[tuple[_Spread, Mask]]) -> Floats:
+    return np.concatenate([spread.excess[:, :, hot] for spread, hot in uneven], axis=2)
+
+
+def _cause(workload: Workload, uneven: list[tuple[_Spread, Mask]], hit: Mask, is_fixed: bool) -> Cause:
     cure = reshaped(workload, [(spread.pieces, np.where(hot, spread.even, np.nan)) for spread, hot in uneven])
     location = locate(workload, cure)
     time = np.concatenate([spread.pieces.time[:, :, hot] for spread, hot in uneven], axis=2)
-    excess = np.concatenate([spread.excess[:, :, hot] for spread, hot in uneven], axis=2)
-    fixed = _fixed_ranks(excess)
-    hit = workload.present & fixed[:, None] if fixed.any() else robust.largest(excess, axis=2) > least
-
     busiest, mean = (
         np.nansum(values, axis=2) for values in (workload.peers.largest(time), workload.peers.mean(time))
     )
-    if fixed.any():
-        title = Message("findings.load_imbalance.title.fixed", who=who(workload, fixed))
+    if is_fixed:
+        title = Message("findings.load_imbalance.title.fixed", who=who(workload, members_of(hit)))
         chart = charts.by_rank(
             workload, np.where(workload.present, np.nansum(time, axis=2), np.nan), hit, "uneven"
         )

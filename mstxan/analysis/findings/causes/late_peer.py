@@ -8,15 +8,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from mstxan.analysis.findings import charts, robust
-from mstxan.analysis.findings.absent import (
-    absent_ranks,
-    passed_on,
-    waits_for_absent,
-    without_waits,
-)
+from mstxan.analysis.findings.absent import exposed_part, passed_on, waits_for_absent, without_waits
 from mstxan.analysis.findings.cause import Cause, in_role, ranks_text, which_ranks, which_steps
+from mstxan.analysis.findings.outliers import fit_peers, steadily_slow
 from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
+from mstxan.analysis.replay.schedule import take
 from mstxan.model.calls import Operation
 from mstxan.model.table import Floats
 from mstxan.text import Message, duration_text, paragraph
@@ -30,8 +27,7 @@ def late_peer(workload: Workload) -> Iterator[Cause]:
     wait = waits_for_absent(workload)
     if not wait.any():
         return
-    # A receive waits in a healthy pipeline too.
-    exposed = np.minimum(wait, calls.blocked) * (calls.operation < Operation.SEND)
+    exposed = _beyond_the_bubble(workload, exposed_part(calls, wait))
     exposed -= passed_on(workload.unedited or workload, workload, exposed)
     waited = workload.add_up_calls(exposed)
 
@@ -63,22 +59,39 @@ def late_peer(workload: Workload) -> Iterator[Cause]:
     )
 
 
+def _beyond_the_bubble(workload: Workload, wait: Floats) -> Floats:
+    """By call. A healthy pipeline waits for messages too, so they count only where it ends late."""
+    calls = workload.schedule.calls
+    is_message = calls.operation >= Operation.SEND
+    in_messages = np.nansum(workload.add_up_calls(wait * is_message), axis=1)
+    if not in_messages.any():
+        return wait
+    fit = fit_peers(_until_last_message(workload), workload.peers)
+    lateness = np.nansum(fit.usual * np.expm1(fit.rise), axis=1) * steadily_slow(fit, workload.peers)
+    share = np.nan_to_num(robust.ratio(lateness, in_messages)).clip(0, 1)
+    return np.where(is_message, wait * share[calls.member], wait)
+
+
+def _until_last_message(workload: Workload) -> Floats:
+    """By member and step: from the step's opening to the end of its last send or receive, as measured."""
+    schedule = workload.schedule
+    messages = take(schedule.calls, schedule.calls.operation >= Operation.SEND)
+    opens = schedule.segments.start[np.searchsorted(schedule.cell, schedule.cell[messages.issued_at])]
+    elapsed = np.full(workload.present.shape, np.nan)
+    np.fmax.at(elapsed, (messages.member, messages.step), messages.end - opens)
+    return elapsed
+
+
 def _healthy_lead(workload: Workload) -> float:
-    """Some healthy rank always comes last, by up to the cards' spread and their noise."""
-    absent = len(absent_ranks(workload.run))
-    return HEALTHY_SPREAD + critical_score(absent) * workload.fit.noise + _lead_from_uneven_data(workload)
-
-
-def _lead_from_uneven_data(workload: Workload) -> float:
-    """Uneven data is cured only on the captured ranks. Absent ones still get the longest batch in turn."""
-    measured = workload.unedited or workload
-    scatter = max(measured.fit.member_noise.max() - workload.fit.noise, 0)
+    """Some healthy rank always comes last: by the cards' spread, and in turn by noise or a longer batch."""
+    # Uneven data is cured only on the captured ranks.
+    scatter = (workload.unedited or workload).fit.member_noise.max()
     groups = workload.run.call_groups
     absent = groups["absent"].map(len)
     turns = float((absent / (absent + groups["captured"])).max())
     by_chance = critical_score(1) * math.sqrt(turns / workload.steps)
     # The last rank leads by no more than two ranks usually differ.
-    return (turns + by_chance) * math.sqrt(2) * scatter
+    return HEALTHY_SPREAD + (turns + by_chance) * math.sqrt(2) * float(scatter)
 
 
 def _late_ranks(workload: Workload, exposed: Floats) -> tuple[tuple[int, ...], bool]:

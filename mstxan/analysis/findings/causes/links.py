@@ -43,6 +43,8 @@ def slow_links(workload: Workload) -> Iterator[Cause]:
 
     fit = fit_peers(transfer, peers)
     slow = steadily_slow(fit, peers, least=PLAIN_EXCESS)
+    # The time of a call with an absent member may be a wait. It can only show that others could be quicker.
+    slow &= matches["is_complete"].groupby(route).all().to_numpy()
     slow &= ~_may_be_larger(workload, routes, peers) | (fit.level > math.log(BEYOND_UNKNOWN_SIZES))
     # Short messages differ by many times their own length at no cost, so each route must matter by itself.
     excess = np.bincount(route, matches["transfer"]) * (1 - np.exp(-fit.level)) / workload.steps
@@ -67,9 +69,12 @@ def _may_be_larger(workload: Workload, routes: pd.DataFrame, peers: Peers) -> Ma
 
 
 def _matches(workload: Workload) -> pd.DataFrame:
-    """A row for each call whose members were all captured."""
-    calls = workload.schedule.calls
-    call, match = _complete_memberships(workload)
+    """A row for each call that was matched."""
+    run, calls, memberships = workload.run, workload.schedule.calls, workload.schedule.memberships
+    is_recorded = calls.row[memberships.call] >= 0
+    call, match = memberships.call[is_recorded], memberships.match[is_recorded]
+    is_complete = np.zeros(len(run.calls), bool)
+    is_complete[run.matches["call"].to_numpy()] = run.matches["complete"].to_numpy()
     members = np.bincount(match)
     is_shared = members > 1
 
@@ -86,7 +91,8 @@ def _matches(workload: Workload) -> pd.DataFrame:
     any_call = largest(call).astype(np.int64)
     is_pair = calls.operation[any_call] >= Operation.SEND
     group = np.where(is_pair, MISSING, calls.group[any_call])
-    labels = np.append(pd.factorize(workload.run.call_groups["label"])[0], MISSING)
+    labels = np.append(pd.factorize(run.call_groups["label"])[0], MISSING)
+    absent = np.array([*map(len, run.call_groups["absent"]), 0])
     size = workload.call_bytes[any_call]
     size_class = np.round(np.log2(size.clip(min=1)) * _SIZES_PER_DOUBLING)
     table = pd.DataFrame(
@@ -96,7 +102,8 @@ def _matches(workload: Workload) -> pd.DataFrame:
             "transfer": largest(calls.transfer[call]),
             "operation": np.where(is_pair, Operation.SEND_RECEIVE, calls.operation[any_call]),
             "label": labels[group],
-            "members": members[is_shared],
+            "members": members[is_shared] + absent[group],
+            "is_complete": is_complete[calls.row[any_call]],
             # Links between hosts are slower than those within one, and are meant to be.
             "crosses_hosts": largest(host) > smallest(host),
             "size": np.where(size > 0, size_class, MISSING),
@@ -109,15 +116,6 @@ def _matches(workload: Workload) -> pd.DataFrame:
     made = table.groupby(["operation", *_ROUTE], sort=False)["step"].transform("size")
     needs_count = ~is_pair & (size <= 0)
     return table.assign(calls_per_step=np.where(needs_count, (made / workload.steps).round(), 0))
-
-
-def _complete_memberships(workload: Workload) -> tuple[Ints, Ints]:
-    """The calls of complete groups, and the match of each."""
-    run, memberships = workload.run, workload.schedule.memberships
-    is_complete = np.zeros(len(run.calls) + 1, bool)
-    is_complete[run.matches["call"].to_numpy()] = run.matches["complete"].to_numpy()
-    kept = is_complete[workload.schedule.calls.row[memberships.call]]
-    return memberships.call[kept], memberships.match[kept]
 
 
 def _cause(

@@ -51,7 +51,11 @@ def lone_spikes(workload: Workload) -> Iterator[Cause]:
     spikes[:, :, is_common & (robust.median(length) < LEAST_COMMON_SPIKE * workload.typical_work)] = 0
 
     hit = spikes.sum(axis=0) > 0
-    wandering = hit & ~is_common & (spikes[columns.INPUT] == 0)
+    # A marker that is not run in every step, such as a checkpoint, explains its own time.
+    is_routine = robust.median(workload.time, axis=2)[:, :, None] > 0
+    is_routine[columns.INPUT] = False
+    is_routine[columns.UNMARKED] = True
+    wandering = ((spikes > 0) & is_routine).any(axis=0) & ~is_common
     if _looks_like_collection(workload, wandering):
         yield _pauses(workload, wandering, spikes * wandering, recorded=False)
         hit &= ~wandering

@@ -124,8 +124,6 @@ def _slow_steps(workload: Workload) -> Mask:
 def _level_in_steady_marker(workload: Workload) -> Floats:
     """By member, 0 unless slow. Uneven data blurs a rank's pace, but not in the optimizer and the like."""
     total = workload.fit
-    if total.noise < HEALTHY_SPREAD:
-        return np.zeros(len(total.level))
     fits = [
         fit_peers(workload.time[column], workload.peers)
         for column in workload.sizeable_columns[:_MOST_EXAMINED]

@@ -11,6 +11,7 @@ from mstxan.analysis.findings import charts, columns, robust
 from mstxan.analysis.findings.cause import Cause, in_role, locate, which_ranks
 from mstxan.analysis.findings.causes.slow_ranks import slow_cause
 from mstxan.analysis.findings.host_or_device import find_sides
+from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE
 from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, PLAIN_EXCESS, critical_score
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.table import Floats, Mask
@@ -20,41 +21,48 @@ _BEYOND_LAYERS = 2
 """More layers stretch the host's time as they do the work. A slow host's grows this many times as much."""
 
 
-def heavy_stages(workload: Workload) -> Iterator[Cause]:
+def stages_on_slow_hosts(workload: Workload) -> Iterator[Cause]:
+    """A stage that fills its hosts has no peer on a healthy one, so it is set against the lighter stages."""
     peers = workload.peers
-    work = peers.by_group(workload.work, lambda rows: robust.mean(rows, axis=0))
+    work = _stage_work(workload)
     means = robust.mean(work, axis=1)
-    if (means > 0).sum() < 2:
+    is_light = ~(means > robust.quantile(means, HEALTHY_QUANTILE) * (1 + HEALTHY_SPREAD))
+    if is_light.all():
         return
-    mean = float(robust.mean(means))
-    # Those at least half as far above the mean as the heaviest.
-    heavy = means - mean >= np.nanmax(means - mean) / 2
-    if not _is_significant(work, heavy):
-        return
-    hit = workload.present & heavy[peers.label][:, None]
-    others = float(robust.mean(means[~heavy]))
-
-    sides = find_sides(workload, hit, among_peers=False)
-    is_on_host = (sides.host == heavy[peers.label]).all()
-    excess = means[heavy].max() / others - 1
-    if is_on_host and (sides.host_slowdown[sides.host] - 1 > _BEYOND_LAYERS * excess).all():
+    slowdown = (means / robust.mean(means[is_light]))[peers.label]
+    sides = find_sides(workload, workload.present & ~is_light[peers.label][:, None], among_peers=False)
+    is_on_host = sides.host & (sides.host_slowdown - 1 > _BEYOND_LAYERS * (slowdown - 1))
+    slow = np.bincount(peers.label, ~is_on_host) == 0
+    if slow.any() and _leads(work[slow], work[is_light]):
         target = workload.time.copy()
-        target[columns.WORK] *= (others / means)[peers.label][:, None]
-        slow_host = slow_cause(workload, "slow_host", hit, target, sides)
-        yield slow_host
-        yield from heavy_stages(workload.after(slow_host.cure))
-        return
-    yield _cause(workload, hit, means, heavy)
+        target[columns.WORK] /= slowdown[:, None]
+        yield slow_cause(workload, "slow_host", workload.present & slow[peers.label][:, None], target, sides)
 
 
-def _is_significant(work: Floats, heavy: Mask) -> bool:
-    """`work` is by stage and step."""
-    lead = robust.log(robust.mean(work[heavy], axis=0) / robust.mean(work[~heavy], axis=0))
+def heavy_stages(workload: Workload) -> Iterator[Cause]:
+    work = _stage_work(workload)
+    means = robust.mean(work, axis=1)
+    excess = means - robust.mean(means)
+    heavy = excess > robust.largest(excess) / 2
+    if heavy.any() and _leads(work[heavy], work[~heavy]):
+        yield _cause(workload, workload.present & heavy[workload.peers.label][:, None], means, heavy)
+
+
+def _stage_work(workload: Workload) -> Floats:
+    """By stage and step."""
+    return workload.peers.by_group(workload.work, lambda rows: robust.mean(rows, axis=0))
+
+
+def _leads(heavy: Floats, light: Floats) -> bool:
+    """Whether some stages work longer than others by more than cards differ. Both are by stage and step."""
+    lead = robust.log(robust.mean(heavy, axis=0) / robust.mean(light, axis=0))
     lead = lead[~np.isnan(lead)]
     if len(lead) < 2:
         return bool((lead > PLAIN_EXCESS).any())
     error = lead.std(ddof=1) / math.sqrt(len(lead))
-    beyond_noise = lead.mean() > HEALTHY_SPREAD + critical_score(len(work), len(lead) - 1) * error
+    beyond_noise = (
+        lead.mean() > HEALTHY_SPREAD + critical_score(len(heavy) + len(light), len(lead) - 1) * error
+    )
     return bool(beyond_noise or lead.min() > PLAIN_EXCESS)
 
 

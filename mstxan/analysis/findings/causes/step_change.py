@@ -41,6 +41,11 @@ class _Ramp:
         """From 0 to 1."""
         return ((np.arange(steps) - self.since) / (self.until - self.since)).clip(0, 1)
 
+    def likeness(self, changes: Floats) -> float:
+        """Its correlation with a series of mean 0, but for a factor that all ramps share."""
+        shape = self.shape(len(changes))
+        return float(shape @ changes / math.sqrt(shape @ shape - shape.sum() ** 2 / len(shape)))
+
 
 def slower_from_some_step(workload: Workload) -> Iterator[Cause]:
     if workload.steps <= 2 * _FEWEST_ON_EACH_SIDE or workload.follows_batches:
@@ -125,7 +130,8 @@ def _best_ramp(series: Floats) -> _Ramp | None:
         for ramp in ramps
         if ramp.since < steps - _FEWEST_ON_EACH_SIDE and ramp.until >= _FEWEST_ON_EACH_SIDE
     ]
-    best = max(ramps, key=lambda ramp: robust.correlation(series, ramp.shape(steps)))
+    changes = series - series.mean()
+    best = max(ramps, key=lambda ramp: ramp.likeness(changes))
     shape = best.shape(steps)
     before, rise = _fit(series, shape)
     freedom = steps - 2

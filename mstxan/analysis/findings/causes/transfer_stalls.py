@@ -1,20 +1,18 @@
-"""stall and late_peer: a call that is far longer in a few steps than in the others, with every rank there."""
+"""stall and late_peer: calls that are far longer in a few steps than in the others, with every rank there."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
 from mstxan.analysis.findings import charts, robust
+from mstxan.analysis.findings.absent import passed_on
 from mstxan.analysis.findings.cause import Cause, in_role, members_of, ranks_text, which_ranks, which_steps
 from mstxan.analysis.findings.spikes import LEAST_COMMON_SPIKE, stands_apart
 from mstxan.analysis.findings.thresholds import FEWEST_STEPS
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.schedule import Edit
-from mstxan.model.calls import Operation
-from mstxan.model.table import Floats
 from mstxan.text import Message, duration_text
 
 
@@ -24,11 +22,10 @@ def stalled_transfers(workload: Workload) -> Iterator[Cause]:
         return
     calls = workload.schedule.calls
     least = LEAST_COMMON_SPIKE * workload.typical_work
-    # A receive from an absent rank waits for whatever delays the pipeline, so only collectives count.
-    is_long = (calls.exposed_transfer > least) & (calls.operation < Operation.SEND) & (calls.row >= 0)
-    if not is_long.any():
+    if not (workload.exposed_transfer > least).any():
         return
-    excess = np.where(is_long, np.minimum(_excess(workload), calls.blocked), 0)
+    excess = (calls.transfer - calls.usual_transfer).clip(0, calls.blocked) * (calls.row >= 0)
+    excess -= passed_on(workload.unedited or workload, workload, excess)
     delay = np.nan_to_num(workload.add_up_calls(excess))
     hit = stands_apart(delay / least)
     excess *= hit[calls.member, calls.step]
@@ -59,17 +56,3 @@ def stalled_transfers(workload: Workload) -> Iterator[Cause]:
         advice=Message(f"findings.stall.{form}.advice", **values),
         chart=charts.slowest_by_step(workload, workload.exposed_transfer, "transfers"),
     )
-
-
-def _excess(workload: Workload) -> Floats:
-    """By call: over the median of the calls at its place in the step. A call of a few steps only has none."""
-    calls = workload.schedule.calls
-    table = pd.DataFrame({"member": calls.member, "step": calls.step, "marker": calls.marker})
-    table["place"] = table.groupby(["member", "step", "marker"]).cumcount()
-    usual = (
-        pd.Series(calls.transfer)
-        .groupby([table["member"], table["marker"], table["place"]])
-        .transform("median")
-    )
-    excess: Floats = (calls.transfer - usual.to_numpy()).clip(min=0)
-    return excess

@@ -1,0 +1,208 @@
+"""Ranks that gave no capture: named if the others wait for them, and not blamed otherwise."""
+
+from dataclasses import replace
+
+import pytest
+
+from mstxan.simulate import Fault, Job, simulate
+from tests.findings.lockstep import Meet, Work, analyzed, cells, found, kinds, training
+from tests.findings.test_communication import JOB, edit_names, without_sizes
+
+SLOW = cells(1, 1.3, [2])
+
+
+def slow_rank(**others):
+    return training(forward=100 * SLOW, backward=200 * SLOW, **others)
+
+
+def test_a_damaged_slow_rank_is_named_and_the_verdict_says_that_it_is_missing(tmp_path):
+    job = JOB.with_fault("slow_device", 5)
+    simulation = simulate(job)
+    simulation.write(tmp_path)[5].write_bytes(b"damaged")
+    summary = analyzed(tmp_path)
+    assert found(summary) == [("late_peer", [5])]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(
+        simulation.cost_percent(job.faults[0]), abs=2
+    )
+    assert "rank 5, of which there is no capture" in summary["verdict"]
+    assert summary["slowdown"] > 1.1
+
+
+def test_a_healthy_absent_rank_is_not_blamed(judge_simulated):
+    summary = judge_simulated(
+        replace(JOB, pp=1, tp=2, noise=0.002, faults=(Fault("late_peer", (5,), 0.035),))
+    )
+    assert found(summary) == []
+    assert "No straggler found among the ranks that were read" in summary["verdict"]
+
+
+def test_a_groups_quickest_calls_bound_its_transfer(judge_simulated):
+    job = Job(ranks=4, steps=6, buckets=4).with_fault("late_peer", 1)
+    summary = judge_simulated(job)
+    assert found(summary) == [("late_peer", [1])]
+    assert "the cost may be higher" in summary["findings"][0]["evidence"]
+
+
+def three_calls(pace, transfers):
+    works = [Work(f"layer{number}", time * pace) for number, time in enumerate((30, 100, 170))]
+    return [
+        phase
+        for work, transfer in zip(works, transfers, strict=True)
+        for phase in (work, Meet(transfer=transfer))
+    ]
+
+
+def test_a_wait_that_grows_with_the_work_before_it_is_for_an_absent_peer(judge):
+    assert found(judge(three_calls(SLOW, (2, 2, 2)), absent=[2])) == [("late_peer", [2])]
+    assert found(judge(three_calls(1, (30, 30, 30)), absent=[2])) == []
+    gradients_and_loss = [Work("backward", 300), Meet(transfer=90), Work("optimizer", 20), Meet(transfer=1)]
+    assert found(judge(gradients_and_loss, absent=[2])) == []
+
+
+def test_one_call_a_step_cannot_tell_an_absent_peer_from_transfer(judge):
+    summary = judge(slow_rank(), absent=[2])
+    assert found(summary) == []
+    assert "no data from rank 2" in summary["verdict"]
+
+
+def test_buckets_queued_behind_an_absent_rank_make_no_slow_cards_elsewhere(judge_simulated):
+    summary = judge_simulated(Job(ranks=8, steps=6, tp=2, buckets=4).with_fault("late_peer", 2, 0.4))
+    assert found(summary) == [("late_peer", [2])]
+
+
+@pytest.mark.parametrize(("pace", "expected"), [(SLOW, [("late_peer", [2])]), (1, [])])
+def test_calls_of_two_operations_show_together_that_the_wait_grows_with_the_work(judge, pace, expected):
+    calls = [("all_gather", 5), ("all_gather", 60), ("all_reduce", 30), ("all_reduce", 110)]
+    phases = [phase for operation, time in calls for phase in (Work("layer", time * pace), Meet(operation))]
+    assert found(judge(phases, absent=[2])) == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("ranks", [4, 8])
+def test_uneven_data_blames_neither_an_absent_rank_nor_its_partner(judge_simulated, ranks, seed):
+    faults = (Fault("data_imbalance", size=0.3), Fault("late_peer", (1,), 0))
+    summary = judge_simulated(Job(ranks=ranks, steps=12, tp=2, faults=faults, seed=seed))
+    assert kinds(summary) == ["data_imbalance"]
+
+
+def test_calls_that_only_loosely_follow_the_work_blame_no_absent_peer(judge):
+    assert found(judge(three_calls(1, (2, 90, 60)), absent=[2])) == []
+
+
+@pytest.mark.parametrize(
+    ("layout", "fault", "absent", "expected"),
+    [
+        ({"pp": 4}, ("slow_link", 5, 0.3), 1, ("slow_collective", [5, 7])),
+        ({"pp": 4}, ("slow_device", 5, 0.5), 3, ("slow_device", [5])),
+        ({"pp": 1, "tp": 2}, ("slow_device", 4), 5, ("slow_device", [4])),
+    ],
+    ids=["a link of its pipeline", "a card of its pipeline", "its tensor-parallel partner"],
+)
+def test_an_absent_rank_is_not_blamed_for_what_holds_it_up(judge_simulated, layout, fault, absent, expected):
+    summary = judge_simulated(replace(JOB, **layout).with_fault(*fault).with_fault("late_peer", absent, 0))
+    assert found(summary) == [expected]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(summary["truth"][0], abs=2)
+
+
+def test_a_stage_with_more_to_reduce_does_not_blame_its_healthy_absent_rank(tmp_path):
+    job = JOB.with_fault("slow_collective", 1, 0.08).with_fault("late_peer", 1, 0)
+    assert found(without_sizes(job, tmp_path)) == []
+
+
+@pytest.mark.parametrize(
+    ("slow", "healthy"), [((5,), (1,)), ((0, 1, 2, 3), ())], ids=["the one in all groups", "some in each"]
+)
+def test_of_several_absent_ranks_those_of_the_waiting_groups_are_named(judge_simulated, slow, healthy):
+    faults = (Fault("late_peer", slow, 0.4), Fault("late_peer", healthy, 0))
+    job = replace(JOB, pp=1, tp=2, buckets=4 * (not healthy), faults=faults)
+    assert found(judge_simulated(job)) == [("late_peer", list(slow))]
+
+
+def test_a_slow_data_parallel_peer_does_not_excuse_an_absent_rank(judge_simulated):
+    job = replace(JOB, pp=1, tp=2).with_fault("slow_device", 1).with_fault("late_peer", 5, 0.2)
+    assert found(judge_simulated(job)) == [("slow_device", [1]), ("late_peer", [5])]
+
+
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize(("size", "expected"), [(0.2, [("late_peer", [5])]), (0.03, [])])
+def test_behind_a_slower_pipeline_its_neighbours_messages_give_it_away(
+    judge_simulated, batched, size, expected
+):
+    job = replace(JOB, microbatches=8, batched_sends=batched, noise=0.003)
+    summary = judge_simulated(job.with_fault("slow_device", 4, 0.6).with_fault("late_peer", 5, size))
+    assert found(summary) == [("slow_device", [4]), *expected]
+    costs = [finding["cost_percent"] for finding in summary["findings"]]
+    assert costs == pytest.approx(summary["truth"][: len(costs)], abs=2)
+
+
+def test_in_a_noisy_job_the_many_steps_show_it(judge_simulated):
+    job = Job(ranks=16, steps=12, tp=2, noise=0.06).with_fault("late_peer", 5, 0.14)
+    assert found(judge_simulated(job)) == [("late_peer", [5])]
+
+
+def test_a_wait_in_the_first_bucket_counts_although_only_the_last_is_awaited(judge_simulated):
+    job = Job(ranks=4, steps=6, microbatches=2, buckets=4).with_fault("late_peer", 1, 0.25)
+    assert found(judge_simulated(job, 200)) == [("late_peer", [1])]
+
+
+@pytest.mark.parametrize(("longest", "expected"), [(350, []), (450, [("late_peer", [2])])])
+def test_transfers_of_one_size_may_vary_a_little(judge, longest, expected):
+    transfer = cells(300, longest, steps=[0, 1, 3, 4, 6, 7, 9])
+    assert found(judge(training(meet=Meet(transfer=transfer, floats=10**6)), absent=[2])) == expected
+
+
+def test_it_is_not_blamed_for_passing_on_a_stall(judge_simulated):
+    faults = (Fault("stall", (1,), 0.3, step=2), Fault("late_peer", (5,), 0))
+    assert found(judge_simulated(replace(JOB, faults=faults))) == [("stall", [1])]
+
+
+def test_a_group_with_a_healthy_absent_rank_shows_that_another_is_slow(judge_simulated):
+    summary = judge_simulated(JOB.with_fault("slow_collective", 1).with_fault("late_peer", 5, 0))
+    assert found(summary) == [("slow_collective", [0, 1, 2, 3])]
+
+
+def test_its_lead_over_healthy_cards_does_not_add_up_over_buckets(judge_simulated):
+    job = Job(ranks=8, steps=6, tp=2, buckets=4, noise=0.002).with_fault("late_peer", 5, 0.035)
+    assert found(judge_simulated(job, 200)) == []
+
+
+@pytest.mark.parametrize(
+    ("tp", "slow_card", "healthy"), [(4, 4, ()), (2, 0, (1,))], ids=["its partner", "another's partner"]
+)
+def test_a_slow_card_excuses_only_the_delay_that_it_passes_on(judge_simulated, tp, slow_card, healthy):
+    faults = (
+        Fault("late_peer", (5,), 0.5 if tp == 4 else 0.2),
+        Fault("slow_device", (slow_card,), 0.1 if tp == 4 else 0.3),
+        Fault("late_peer", healthy, 0),
+    )
+    summary = judge_simulated(replace(JOB, pp=1, tp=tp, faults=faults))
+    assert sorted(found(summary)) == [("late_peer", [5]), ("slow_device", [slow_card])]
+
+
+def test_calls_of_two_kinds_always_lie_on_a_line(judge):
+    calls = [(10, 2), (10, 2), (140, 60), (140, 60)]
+    phases = [phase for work, time in calls for phase in (Work("layer", work), Meet(transfer=time))]
+    assert found(judge(phases, absent=[2])) == []
+
+
+def test_a_stage_whose_messages_are_known_to_be_larger_blames_no_absent_rank(tmp_path):
+    job = JOB.with_fault("slow_collective", 1, 0.3).with_fault("late_peer", 1, 0)
+    for file in simulate(job).write(tmp_path)[:3]:
+        edit_names(file, r'(count\\?": ?\\?"?\d+)', r"\g<1>0")
+    assert found(analyzed(tmp_path)) == []
+
+
+def test_groups_of_unknown_use_say_nothing_of_each_other(tmp_path):
+    faults = (Fault("slow_collective", (0, 1, 2), 0.2), Fault("late_peer", (1,), 0))
+    job = replace(JOB, pp=1, tp=2, microbatches=4, group_info=False, faults=faults)
+    assert found(without_sizes(job, tmp_path)) == []
+
+
+def test_without_replicas_its_stall_shows_in_its_neighbours_messages(judge_simulated):
+    faults = (Fault("stall", (0,), 0.3, step=2), Fault("late_peer", (0,), 0))
+    assert found(judge_simulated(replace(JOB, ranks=4, pp=4, faults=faults))) == [("late_peer", [0])]
+
+
+def test_a_partners_slow_link_does_not_excuse_what_that_partner_waits_for(judge_simulated):
+    job = replace(JOB, pp=1, tp=4).with_fault("slow_collective", 2, 0.25).with_fault("late_peer", 5, 0.2)
+    assert sorted(found(judge_simulated(job))) == [("late_peer", [5]), ("slow_collective", [2, 6])]
