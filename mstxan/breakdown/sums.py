@@ -107,7 +107,8 @@ def _with_host_times(partition: Partition, idle: Columns) -> Columns:
     assert partition.activities
     calls = partition.activities.calls
     window = row_holding(partition.evidence.steps, calls.start)
-    counts = (window >= 0) & np.isin(calls.name, idle["call"])
+    # Also of calls that leave the device busy here, as they may not in other steps of a long capture.
+    counts = window >= 0
     on_host = {"window": window, "activity": partition.activities.call_activity, "call": calls.name}
     keys, group = grouped({key: np.append(idle[key], column[counts]) for key, column in on_host.items()})
     size, idle_rows = len(keys["call"]), len(idle["call"])

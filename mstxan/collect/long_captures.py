@@ -28,8 +28,8 @@ from mstxan.read.spool import EARLIEST, LATEST, LongExport
 from mstxan.spans.steps import CONTEXT_STEP
 
 LONG_EXPORT_BYTES = 100 << 20
-STRETCH_ROWS = 400_000
-"""Reading and reducing this many rows takes about 50 MB."""
+STRETCH_ROWS = 700_000
+"""Reading and reducing this many rows takes about 90 MB."""
 _GZIP_RATIO = 10
 _ROUNDING_NS = 2_000
 _MARGIN_LAGS = 2

@@ -23,7 +23,7 @@ from mstxan.text import Message, numbers_text
 
 T = TypeVar("T")
 
-_BLOCK = 1 << 20
+_BLOCK = 2 << 20
 _LONGEST_LINE = 256 << 20
 # UTF-32 comes first, as its little-endian mark begins with UTF-16's.
 _BYTE_ORDER_MARKS = (

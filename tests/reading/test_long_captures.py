@@ -53,6 +53,23 @@ def test_real_steps_repeated(repeat, compare, prof, kind, repeats, rows):
     assert compare(prof, rows, "--spans") == [3]
 
 
+def test_a_calls_host_time_counts_in_stretches_where_it_leaves_the_device_busy(repeat, compare, prof):
+    """It is every call of the first step, and later only those that a collective covers."""
+    with closing(sqlite3.connect(repeat("db", prof, 9))) as database, database:
+        database.executescript(
+            """
+            INSERT INTO STRING_IDS VALUES (-5, 'aclrtRare');
+            UPDATE CANN_API SET name = -5
+                WHERE endNs < (SELECT min(startNs) + (max(endNs) - min(startNs)) / 9 FROM CANN_API)
+                OR name IN (SELECT id FROM STRING_IDS WHERE value LIKE 'aclrt%') AND EXISTS (
+                    SELECT 1 FROM COMMUNICATION_OP AS op
+                    WHERE op.startNs < CANN_API.startNs AND CANN_API.endNs < op.endNs
+                );
+            """
+        )
+    assert compare(prof, 9000) == [3]
+
+
 def test_a_real_job_on_cpus(shared, compare):
     assert compare(shared / "cases/cpu-jobs/ddp-marked-uneven", 1500) == [2] * 4
 

@@ -97,11 +97,11 @@ class EventStream(Generic[ArgsT]):
             self.problems.append(self._message("damaged_events", count=self.damaged))
 
     def _batches(self, find: Finder | None) -> Iterator[list[Event[ArgsT]]]:
-        blocks = self._utf8_blocks()
-        data = self._open_array(blocks)
         # Once glibc has freed a block this large, it reuses smaller ones and stops mapping fresh pages for
         # each, which took a third of the time.
         np.empty(16 << 20, np.uint8)
+        blocks = self._utf8_blocks()
+        data = self._open_array(blocks)
         bytes_done = bytes_needed = 0
         for block in blocks:
             # A crash can leave long runs of NULs. One is enough to mark the hole.
