@@ -93,9 +93,12 @@ def _agreement(workload: Workload, first: Floats, second: Floats) -> float | Non
     agreement = robust.rank_correlation(first, second)
     # A step's micro-batches may share their noise, so they do not count as further samples.
     compared = len(first) - (len(workload.peers.groups) if first.shape[2] == 1 else 0)
-    if not _is_significant(agreement, compared * (workload.steps - 1)):
+    freedom = compared * (workload.steps - 1)
+    if not _is_significant(agreement, freedom):
         return None
-    shared_variance = agreement * robust.deviation(first) * robust.deviation(second)
+    # Taking out each member's and each step's mean also took that share of the variance.
+    variance = robust.deviation(first) * robust.deviation(second) * len(first) * workload.steps / freedom
+    shared_variance = agreement * variance
     return agreement if shared_variance > HEALTHY_SPREAD**2 or agreement > _IN_LOCKSTEP else None
 
 
