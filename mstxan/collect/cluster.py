@@ -28,14 +28,14 @@ from mstxan.text import Message
 
 
 @dataclass(eq=False)
-class _Node:
+class _WorkerGroup:
     """Workers that see the same files."""
 
     workers: list[str]
     listing: NodeListing
 
 
-_Copies = dict[_Node, Capture]
+_Copies = dict[_WorkerGroup, Capture]
 """One capture, as each node that has it sees it."""
 
 
@@ -98,7 +98,7 @@ class _Cluster:
     def __init__(self, client: Any) -> None:
         self._client = client
         self._runner = JobRunner(client)
-        self._nodes: list[_Node] = []
+        self._nodes: list[_WorkerGroup] = []
         self.found = Discovery()
 
     def list_captures(self, paths: Sequence[Path]) -> None:
@@ -110,7 +110,7 @@ class _Cluster:
                 key = "cluster.blind_paused" if is_paused else "cluster.blind"
                 self.found.problems.append(Problem(Message(key, worker=groups[number][0])))
             else:
-                self._nodes.append(_Node(groups[number], listing))
+                self._nodes.append(_WorkerGroup(groups[number], listing))
         self._nodes.sort(key=lambda node: node.workers)
         problems = [problem for node in self._nodes for problem in node.listing.found.problems]
         self.found.problems += dict.fromkeys(problems)  # Nodes that share a folder meet the same problems.
@@ -138,7 +138,7 @@ class _Cluster:
         """Training logs are small, and are read together, so they are copied here."""
         # One node is enough for a log that several have.
         holders = {log.shown: (node, log) for node in self._nodes for log in node.listing.found.logs}
-        wanted: dict[_Node, list[Place]] = defaultdict(list)
+        wanted: dict[_WorkerGroup, list[Place]] = defaultdict(list)
         for node, log in holders.values():
             wanted[node].append(log)
         jobs = [
@@ -216,10 +216,10 @@ def _what_is(answer: object) -> str:
     return str(answer[0]) if isinstance(answer, tuple) else type(answer).__name__
 
 
-def _assign(captures: Sequence[_Copies]) -> list[tuple[_Node, list[_Copies]]]:
+def _assign(captures: Sequence[_Copies]) -> list[tuple[_WorkerGroup, list[_Copies]]]:
     """Batches, each for one node. A capture goes to its least busy node; those with the fewest go first."""
-    load: dict[_Node, float] = defaultdict(float)
-    chosen: dict[_Node, dict[Capture, _Copies]] = defaultdict(dict)
+    load: dict[_WorkerGroup, float] = defaultdict(float)
+    chosen: dict[_WorkerGroup, dict[Capture, _Copies]] = defaultdict(dict)
     for copies in sorted(captures, key=len):
         node = min(copies, key=load.__getitem__)
         capture = copies[node]

@@ -70,7 +70,7 @@ class _Tables:
     """The parts' tables, with each capture's own codes replaced by the run's."""
 
     def __init__(self) -> None:
-        self.markers = _Markers()
+        self.markers = _MarkerNumbers()
         self._groups, self._messages = Strings(), Strings()
         self._pieces: dict[str, list[tuple[int, Columns]]] = defaultdict(list)
         self._span_counts: Counter[int] = Counter()
@@ -128,7 +128,7 @@ class _Tables:
         return np.where(spans >= 0, spans + earlier, spans) if earlier else spans
 
 
-class _Markers:
+class _MarkerNumbers:
     def __init__(self) -> None:
         self.rows: dict[tuple[str, int, str, str, bool], int] = {}
         self._trees: dict[tuple[str, tuple[Node, ...]], Ints] = {}

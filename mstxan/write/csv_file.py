@@ -30,7 +30,7 @@ def write_csv(table: pd.DataFrame, path: Path, *, plain: bool = False) -> None:
 
     A `plain` file, for scripts, has no byte-order mark and unrounded floats.
     """
-    _Sheet(table, plain).write(path)
+    _CsvTable(table, plain).write(path)
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def writing_csvs(tables: Iterable[tuple[Path, pd.DataFrame]]) -> Iterator[None]:
     thread = ThreadPoolExecutor(max_workers=1)
     try:
         # pandas is not safe across threads, so the other thread gets only Arrow's arrays.
-        writes = [thread.submit(_Sheet(table, plain=False).write, path) for path, table in tables]
+        writes = [thread.submit(_CsvTable(table, plain=False).write, path) for path, table in tables]
         yield
         for write in writes:
             write.result()
@@ -47,7 +47,7 @@ def writing_csvs(tables: Iterable[tuple[Path, pd.DataFrame]]) -> Iterator[None]:
         thread.shutdown(cancel_futures=True)
 
 
-class _Sheet:
+class _CsvTable:
     def __init__(self, table: pd.DataFrame, plain: bool) -> None:
         self._columns = [_Column(table[name], rounded=not plain) for name in table]
         self._length = len(table)

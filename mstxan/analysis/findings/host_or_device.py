@@ -28,7 +28,7 @@ class Sides:
 
 
 @dataclass(frozen=True)
-class _Comparison:
+class _Suspects:
     """Sets the cells that were hit against those of healthy peers, or of all healthy members."""
 
     workload: Workload
@@ -54,18 +54,18 @@ class _Comparison:
 
 def find_sides(workload: Workload, hit: Mask, *, among_peers: bool = True) -> Sides:
     """By the kernels if there are any, else by the markers' two clocks."""
-    comparison = _Comparison(workload, hit, among_peers)
-    host, device = _by_kernels(comparison) or _by_markers(comparison)
+    suspects = _Suspects(workload, hit, among_peers)
+    host, device = _by_kernels(suspects) or _by_markers(suspects)
     # Its device may wait in calls for so long that the host seems to keep ahead.
-    is_known = comparison.slow & workload.has_slow_host
-    return Sides(host | is_known, device & ~is_known, robust.ratio(*comparison.streamed_means("host")))
+    is_known = suspects.slow & workload.has_slow_host
+    return Sides(host | is_known, device & ~is_known, robust.ratio(*suspects.streamed_means("host")))
 
 
-def _by_kernels(comparison: _Comparison) -> tuple[Mask, Mask] | None:
+def _by_kernels(suspects: _Suspects) -> tuple[Mask, Mask] | None:
     """The members that are slow on the host, and on the device. None if some slow member has no kernels."""
-    workload, slow = comparison.workload, comparison.slow
-    work, usual_work = comparison.means(workload.work)
-    compute, usual_compute = comparison.means(workload.add_up(workload.schedule.segments.compute))
+    workload, slow = suspects.workload, suspects.slow
+    work, usual_work = suspects.means(workload.work)
+    compute, usual_compute = suspects.means(workload.add_up(workload.schedule.segments.compute))
     share_in_kernels = robust.ratio(compute - usual_compute, work - usual_work)
     if np.isnan(share_in_kernels[slow]).any():
         return None
@@ -73,12 +73,12 @@ def _by_kernels(comparison: _Comparison) -> tuple[Mask, Mask] | None:
     return slow & ~mostly_in_kernels, slow & mostly_in_kernels
 
 
-def _by_markers(comparison: _Comparison) -> tuple[Mask, Mask]:
+def _by_markers(suspects: _Suspects) -> tuple[Mask, Mask]:
     """The same. A member with one clock, or with no sign either way, is in neither."""
-    workload, slow = comparison.workload, comparison.slow
-    host, usual_host = comparison.streamed_means("host")
-    device, usual_device = comparison.streamed_means("device")
-    lag, usual_lag = comparison.streamed_means("queued")
+    workload, slow = suspects.workload, suspects.slow
+    host, usual_host = suspects.streamed_means("host")
+    device, usual_device = suspects.streamed_means("device")
+    lag, usual_lag = suspects.streamed_means("queued")
     has_two_clocks = (host > 0) & (host != device)
 
     # A full queue blocks the host too, but leaves the device's spans waiting as long as on other ranks.
@@ -88,8 +88,8 @@ def _by_markers(comparison: _Comparison) -> tuple[Mask, Mask]:
 
     # Where every host waits for its device in each span, only work that never touches the device can tell.
     is_host_only = ~workload.streamed | workload.markers.is_call
-    host_only, usual_host_only = comparison.means(layer_total(workload, "host", is_host_only))
-    work, usual_work = comparison.means(workload.work)
+    host_only, usual_host_only = suspects.means(layer_total(workload, "host", is_host_only))
+    work, usual_work = suspects.means(workload.work)
     host_only_excess = host_only / np.maximum(usual_host_only, 1) - 1
     host_only_is_slow = host_only_excess > (work / usual_work - 1) / 2
 

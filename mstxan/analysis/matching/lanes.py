@@ -29,7 +29,7 @@ Rows = NDArray[np.int32]
 """Rows of `Run.calls`."""
 
 
-def is_among(operation: NDArray[Any], wanted: Sequence[Operation]) -> Mask:
+def is_operation(operation: NDArray[Any], wanted: Sequence[Operation]) -> Mask:
     is_wanted = np.zeros(len(Operation), bool)
     is_wanted[list(wanted)] = True
     found: Mask = is_wanted[operation]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mstxan.analysis.matching.arrays import numbered
 from mstxan.analysis.matching.clocks import Clocks, Edge, LaneLinks, estimate_clocks
 from mstxan.analysis.matching.exchanges import Exchanges
-from mstxan.analysis.matching.lanes import POINT_TO_POINT, ROOTED, CallArrays, Lanes, Rows, is_among
+from mstxan.analysis.matching.lanes import POINT_TO_POINT, ROOTED, CallArrays, Lanes, Rows, is_operation
 from mstxan.analysis.matching.membership import Membership
 from mstxan.analysis.matching.pairing import match_channels
 from mstxan.analysis.matching.routing import Routing, route
@@ -45,7 +45,7 @@ class Matching:
 def find_matches(run: Run) -> Matching:
     calls, membership = CallArrays.of(run), Membership(run)
     group = membership.of_call
-    is_message = is_among(calls.operation, POINT_TO_POINT)
+    is_message = is_operation(calls.operation, POINT_TO_POINT)
     trial = Trial(calls, calls.rows_where(~is_message & (group == MISSING)), membership)
     group[trial.certain_rows] = trial.certain_groups
     collectives = _collective_lanes(calls, calls.rows_where(~is_message & (group != MISSING)), group)
@@ -156,5 +156,5 @@ def _links_of_waiting_receives(calls: CallArrays, lanes: Lanes) -> LaneLinks:
 
 def _links(calls: CallArrays, lanes: Lanes, needs_proof: bool = False) -> LaneLinks:
     own, other = lanes.with_references()
-    end_together = ~is_among(calls.operation[lanes.rows[lanes.first[own]]], ROOTED)
+    end_together = ~is_operation(calls.operation[lanes.rows[lanes.first[own]]], ROOTED)
     return LaneLinks(lanes, own[end_together], other[end_together], needs_proof=needs_proof)

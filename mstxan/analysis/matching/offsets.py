@@ -51,7 +51,7 @@ class Offsets:
 
 
 @dataclass(frozen=True)
-class _Samples:
+class _NearbyCalls:
     """Calls of each link's first lane, against the calls that end nearest to them. A row for each link."""
 
     elapsed: Floats
@@ -207,7 +207,7 @@ class OffsetSearch:
         is_proven &= samples.counted.sum(axis=1) >= _LEAST_SAMPLES_AS_PROOF
         return Offsets(moment, offset, drift, scatter, _share(fits, samples.counted), is_proven)
 
-    def _sampled(self, low: Ints, high: Ints, moment: Ints, offset: Ints, drift: Floats) -> _Samples:
+    def _sampled(self, low: Ints, high: Ints, moment: Ints, offset: Ints, drift: Floats) -> _NearbyCalls:
         calls = self._calls
         places = low[:, None] + np.round((high - low)[:, None] * np.linspace(0, 1, _SAMPLES)).astype(np.int64)
         rows = self._rows[places]
@@ -220,7 +220,7 @@ class OffsetSearch:
         began = calls.start[self._others.rows[self._others.first[lane]]]
         stopped = self._other_ends[self._others.last[lane]]
         is_new = np.diff(places, axis=1, prepend=-1) > 0
-        return _Samples(
+        return _NearbyCalls(
             elapsed=elapsed.astype(float),
             late_end=(end - calls.end[others]).astype(float),
             late_start=(start - calls.start[others]).astype(float),
@@ -231,7 +231,7 @@ class OffsetSearch:
         )
 
 
-def _line_through(samples: _Samples) -> tuple[Floats, Floats, Floats]:
+def _line_through(samples: _NearbyCalls) -> tuple[Floats, Floats, Floats]:
     """The offset and the drift that remain in the samples, and the scatter around that line."""
     late, elapsed = samples.late_end, samples.elapsed
     # A call whose counterpart is missing lies far off, and half of a batch's lane may be such calls.

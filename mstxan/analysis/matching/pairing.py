@@ -22,7 +22,7 @@ from mstxan.analysis.matching.lanes import (
     LaneIndex,
     Lanes,
     Rows,
-    is_among,
+    is_operation,
 )
 from mstxan.model.calls import Operation
 from mstxan.model.intervals import changes
@@ -119,7 +119,7 @@ class LaneComparison:
         if not on_trial:
             partner[(paired < _LEAST_PAIRED_SHARE * possible)[self.link]] = MISSING
 
-        may_be_buffered = is_among(self._operation, ROOTED + POINT_TO_POINT)
+        may_be_buffered = is_operation(self._operation, ROOTED + POINT_TO_POINT)
         if not may_be_buffered.any():
             return partner
         in_order = self.by_order_in_steps()
@@ -147,7 +147,7 @@ class LaneComparison:
     def _fit(self, partner: Ints) -> PartnerFit:
         calls, rows, others = self._calls, self.own.rows, self.others.rows[partner]
         size, other_size = calls.bytes[rows], calls.bytes[others]
-        may_differ = (size < 0) | (other_size < 0) | ~is_among(calls.operation[rows], _SAME_SIZE)
+        may_differ = (size < 0) | (other_size < 0) | ~is_operation(calls.operation[rows], _SAME_SIZE)
         gap = np.abs(calls.end[rows] - calls.end[others])
         return PartnerFit(gap, calls.overlap(rows, others), may_differ | (size == other_size))
 
@@ -210,7 +210,7 @@ class LaneComparison:
             falls = (np.diff(sequence, prepend=0) <= 0) & ~changes(lane)
             has_numbers &= count_by(lane, (sequence < 0) | falls, len(lanes)) == 0
         # In a group of three, a sender and its receiver count different calls.
-        has_numbers &= ~is_among(self._operation, POINT_TO_POINT)
+        has_numbers &= ~is_operation(self._operation, POINT_TO_POINT)
         positions = []
         for lanes in sides:
             lane = lanes.lane_of_places()

@@ -52,7 +52,7 @@ class Routing:
 
 
 @dataclass(frozen=True)
-class _Stage:
+class _StageMessages:
     position: int
     sends: Rows
     receives: Rows
@@ -115,7 +115,7 @@ class _Router:
                 routings.append(best)
         return routings
 
-    def _stages(self, group: CallGroup) -> list[_Stage]:
+    def _stages(self, group: CallGroup) -> list[_StageMessages]:
         stages = []
         for position, rank in enumerate(group.ranks):
             if (member := group.job.members.get(rank)) is not None:
@@ -123,21 +123,23 @@ class _Router:
                 receives = self._rows.get((member, Operation.RECEIVE), _NO_ROWS)
                 # Receives may be posted ahead, but each ends when its pass needs it.
                 receives = receives[np.argsort(self._calls.end[receives], kind="stable")]
-                stages.append(_Stage(position, sends, receives))
+                stages.append(_StageMessages(position, sends, receives))
         return stages
 
-    def _schedules(self, stage: _Stage, depth: int) -> Iterable[PipelineSchedule]:
+    def _schedules(self, stage: _StageMessages, depth: int) -> Iterable[PipelineSchedule]:
         _, lengths = _step_runs(self._calls, max(stage.sends, stage.receives, key=len))
         counts, frequency = np.unique(lengths, return_counts=True)
         return schedules_for(depth, stage.position, int(counts[frequency == frequency.max()].max()))
 
     def _best(
-        self, group: int, stages: Sequence[_Stage], schedules: Iterable[PipelineSchedule]
+        self, group: int, stages: Sequence[_StageMessages], schedules: Iterable[PipelineSchedule]
     ) -> Routing | None:
         tried = (self._routed(group, stages, schedule) for schedule in schedules)
         return min(filter(None, tried), key=lambda found: (-found.fit.paired, found.fit.delay), default=None)
 
-    def _routed(self, group: int, stages: Sequence[_Stage], schedule: PipelineSchedule) -> Routing | None:
+    def _routed(
+        self, group: int, stages: Sequence[_StageMessages], schedule: PipelineSchedule
+    ) -> Routing | None:
         rows, peers, places = [], [], []
         for stage in stages:
             for own, pattern in zip(

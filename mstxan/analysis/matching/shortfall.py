@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from mstxan.analysis.matching.lanes import POINT_TO_POINT, is_among
+from mstxan.analysis.matching.lanes import POINT_TO_POINT, is_operation
 from mstxan.analysis.matching.matcher import Matching
 from mstxan.analysis.matching.waiting import Waits
 from mstxan.model.table import MISSING, Ints, Mask
@@ -34,7 +34,7 @@ def _reasons(matching: Matching, rows: Ints) -> dict[str, Mask]:
     """Exactly one holds for each unmatched call."""
     calls, membership = matching.calls, matching.membership
     group, peer = matching.group[rows], matching.peer[rows]
-    is_message = is_among(calls.operation[rows], POINT_TO_POINT)
+    is_message = is_operation(calls.operation[rows], POINT_TO_POINT)
     captured = np.array([*(len(each.members) for each in membership.groups), 0])[group]
     is_only_rank = np.array([len(job.members) == 1 for job in membership.job_of])[calls.member[rows]]
     ranks = membership.first_rank[calls.member[rows]] + peer

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mstxan.analysis.matching.arrays import expanded, numbered, ordinals
-from mstxan.analysis.matching.lanes import ROOTED, CallArrays, Lanes, Rows, is_among
+from mstxan.analysis.matching.lanes import ROOTED, CallArrays, Lanes, Rows, is_operation
 from mstxan.analysis.matching.membership import PIPELINE, Membership
 from mstxan.analysis.matching.pairing import RESOLUTION_NS, match_channels
 from mstxan.model.table import MISSING, Ints, Mask
@@ -81,7 +81,7 @@ class Trial:
         leader[followers] = leaders
         matches = pd.DataFrame({"start": placed.start, "end": placed.end}).groupby(leader)
         first, last = matches.transform("min"), matches.transform("max")
-        together = (last["start"] <= first["end"]) | is_among(placed.operation, ROOTED)
+        together = (last["start"] <= first["end"]) | is_operation(placed.operation, ROOTED)
 
         captured = np.array([len(each.members) for each in self._membership.groups])[self._group]
         present = np.bincount(leader)[leader]

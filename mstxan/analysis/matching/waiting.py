@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mstxan.analysis.matching.arrays import ROWS_PER_BATCH, is_least, numbered
-from mstxan.analysis.matching.lanes import POINT_TO_POINT, ROOTED, is_among
+from mstxan.analysis.matching.lanes import POINT_TO_POINT, ROOTED, is_operation
 from mstxan.analysis.matching.matcher import Matching
 from mstxan.model.calls import Operation
 from mstxan.model.intervals import changes
@@ -48,13 +48,13 @@ def measure_waits(run: Run, matching: Matching) -> Waits:
         is_complete=np.zeros(size, bool),
         is_free=np.zeros(size, bool),
     )
-    is_message = is_among(matching.calls.operation, POINT_TO_POINT)
-    _Collectives(run, matching, ~is_message).fill(waits)
+    is_message = is_operation(matching.calls.operation, POINT_TO_POINT)
+    _CollectiveMatches(run, matching, ~is_message).fill(waits)
     _fill_messages(run, matching, is_message, waits)
     return waits
 
 
-class _Collectives:
+class _CollectiveMatches:
     """Arrays have a row for each match, counting a call without a counterpart as a match of one."""
 
     def __init__(self, run: Run, matching: Matching, is_collective: Mask) -> None:
@@ -66,7 +66,7 @@ class _Collectives:
         self._match_of_leader = np.cumsum(is_leader, dtype=np.int32) - 1
         self.group = matching.group[self.leader]
         self.size = matching.membership.sizes()[self.group]
-        self._is_rooted = is_among(self._calls.operation[self.leader], ROOTED)
+        self._is_rooted = is_operation(self._calls.operation[self.leader], ROOTED)
 
         count = len(self.leader)
         self.present = np.zeros(count, np.int64)

@@ -27,16 +27,16 @@ def measured_schedule(run: Run, judged: JudgedSteps) -> Schedule:
     segments = _segments(run, judged)
     calls_per_step = len(run.calls) / max(len(run.breakdown), 1)
     window = _windows(judged, calls_per_step)
-    lines = _Lines.of(segments, window)
+    axis = _MemberAxis.of(segments, window)
 
-    calls = _call_sites(run, judged, segments, lines)
+    calls = _call_sites(run, judged, segments, axis)
     memberships, transfer = _matches(run, calls, window)
     is_matched = np.bincount(memberships.call, minlength=len(calls.row)) > 0
     # Nothing is known to wait for a call that ran beside work and has no partner.
     is_free = ~is_matched & (calls.blocked == 0)
     calls = replace(calls, transfer=transfer, awaited_at=np.where(is_free, MISSING, calls.awaited_at))
     segments = replace(segments, work=_own_time(segments, calls))
-    calls = _with_latency(calls, segments, lines, window)
+    calls = _with_latency(calls, segments, axis, window)
     return Schedule(segments, calls, memberships, len(judged.members), window)
 
 
@@ -78,7 +78,7 @@ def _windows(judged: JudgedSteps, calls_per_step: float) -> Ints:
 
 
 @dataclass(frozen=True)
-class _Lines:
+class _MemberAxis:
     """All members' segments on one axis, member after member, so that one sorted search serves them all."""
 
     first_moment: Ints
@@ -89,7 +89,7 @@ class _Lines:
     """By segment: it is its member's first in its window."""
 
     @classmethod
-    def of(cls, segments: Segments, window: Ints) -> _Lines:
+    def of(cls, segments: Segments, window: Ints) -> _MemberAxis:
         firsts = run_starts(segments.member)
         lasts = np.append(firsts[1:], len(segments.member)) - 1
         first_moment, length = np.zeros((2, segments.member[-1] + 1), np.int64)
@@ -107,29 +107,29 @@ class _Lines:
         return key
 
 
-def _call_sites(run: Run, judged: JudgedSteps, segments: Segments, lines: _Lines) -> CallSites:
+def _call_sites(run: Run, judged: JudgedSteps, segments: Segments, axis: _MemberAxis) -> CallSites:
     """The calls that lie within one window of their member."""
     local: NDArray[Any] = np.full(len(run.members), MISSING, np.int32)
-    timed = np.flatnonzero(lines.length > 0)
+    timed = np.flatnonzero(axis.length > 0)
     local[judged.members.index.to_numpy()[timed]] = timed
     rows = np.flatnonzero(local[run.calls["member"].to_numpy()] >= 0)
     member = local[run.calls["member"].to_numpy()[rows]]
     offset = judged.members["clock_offset"].to_numpy(np.int64)[member]
     ready, start, end = (run.calls[name].to_numpy()[rows] - offset for name in ("ready", "start", "end"))
 
-    starts = lines.key(segments.member, segments.start)
-    first = np.searchsorted(starts, lines.key(member, ready), "right") - 1
-    last = np.maximum(np.searchsorted(starts, lines.key(member, end)) - 1, first)
+    starts = axis.key(segments.member, segments.start)
+    first = np.searchsorted(starts, axis.key(member, ready), "right") - 1
+    last = np.maximum(np.searchsorted(starts, axis.key(member, end)) - 1, first)
     del starts
-    line = np.cumsum(lines.opens_line, dtype=np.int32)
+    line = np.cumsum(axis.opens_line, dtype=np.int32)
     inside = (first >= 0) & (segments.member[first] == member) & (ready <= segments.end[first])
     inside &= (line[first] == line[last]) & (end <= segments.end[last] + STAMP_TOLERANCE)
 
     # A call that ends beside work is awaited later, at the latest when its step closes.
     is_blocking = segments.state[last] == State.BLOCKED
-    closes_step = np.flatnonzero(np.append(lines.opens_line[1:] | (np.diff(segments.step) != 0), True))
+    closes_step = np.flatnonzero(np.append(axis.opens_line[1:] | (np.diff(segments.step) != 0), True))
     closing = closes_step[np.searchsorted(closes_step, last)]
-    blocked_since = np.maximum(_work_stopped(segments, lines)[last], start)
+    blocked_since = np.maximum(_work_stopped(segments, axis)[last], start)
     unknown = np.full(len(rows), np.nan)
     awaited_at: NDArray[Any] = np.where(is_blocking, last, closing).astype(np.int32) + 1
     calls = CallSites(
@@ -153,9 +153,9 @@ def _call_sites(run: Run, judged: JudgedSteps, segments: Segments, lines: _Lines
     return calls if inside.all() else take(calls, inside)
 
 
-def _work_stopped(segments: Segments, lines: _Lines) -> Ints:
+def _work_stopped(segments: Segments, axis: _MemberAxis) -> Ints:
     """By segment: its start, or the start of the run of blocked segments that leads up to it."""
-    follows_blocked = np.append(False, segments.state[:-1] == State.BLOCKED) & ~lines.opens_line
+    follows_blocked = np.append(False, segments.state[:-1] == State.BLOCKED) & ~axis.opens_line
     rows = np.where(follows_blocked, 0, np.arange(len(follows_blocked), dtype=np.int32))
     return segments.start[np.maximum.accumulate(rows)]
 
@@ -198,17 +198,17 @@ def _own_time(segments: Segments, calls: CallSites) -> Floats:
     return np.where(in_call & (segments.state == State.BLOCKED), 0, segments.work)
 
 
-def _with_latency(calls: CallSites, segments: Segments, lines: _Lines, window: Ints) -> CallSites:
+def _with_latency(calls: CallSites, segments: Segments, axis: _MemberAxis, window: Ints) -> CallSites:
     """Finds what each call had to wait for on its own rank, and how long after that it started."""
     blocking = np.flatnonzero(calls.blocked > 0)
-    ends = lines.key(calls.member[blocking], calls.awaited[blocking])
+    ends = axis.key(calls.member[blocking], calls.awaited[blocking])
     order = np.argsort(ends, kind="stable")
     blocking, ends = np.append(blocking[order], MISSING), ends[order]
 
-    latest = blocking[np.searchsorted(ends, lines.key(calls.member, calls.issued), "right") - 1]
+    latest = blocking[np.searchsorted(ends, axis.key(calls.member, calls.issued), "right") - 1]
     is_own = (latest >= 0) & (calls.member[latest] == calls.member)
     position = np.minimum(calls.issued_at, len(segments.work) - 1)
-    free = np.maximum(_work_stopped(segments, lines)[position], np.where(is_own, calls.awaited[latest], 0))
+    free = np.maximum(_work_stopped(segments, axis)[position], np.where(is_own, calls.awaited[latest], 0))
 
     ahead = _ahead_in_queue(calls, window)
     free = np.maximum(free, np.where(ahead >= 0, calls.end[ahead], 0))

@@ -253,7 +253,7 @@ def _holds_changes(log: Path) -> bool:
         return False
 
 
-class _Header(NamedTuple):
+class _FileHeader(NamedTuple):
     page_size: int
     pages: int
     encoding: str
@@ -263,7 +263,7 @@ class _Header(NamedTuple):
         return self.encoding == "utf-8" and self.page_size * self.pages >= SMALLEST_SCANNED_BYTES
 
 
-def _checked_header(path: Path, expect_whole: bool) -> _Header:
+def _checked_header(path: Path, expect_whole: bool) -> _FileHeader:
     with path.open("rb") as file:
         header = file.read(_HEADER_SIZE)
     size = path.stat().st_size
@@ -278,7 +278,7 @@ def _checked_header(path: Path, expect_whole: bool) -> _Header:
     # SQLite itself would read the missing end of a last page as zeros, without a word.
     if expect_whole and size < pages * page_size:
         raise MstxanError(Message("read.database_cut", size=size))
-    return _Header(page_size, pages, ENCODINGS.get(encoding, "utf-8"))
+    return _FileHeader(page_size, pages, ENCODINGS.get(encoding, "utf-8"))
 
 
 def _cause(error: Exception) -> str:

@@ -48,7 +48,7 @@ class _Idle(msgspec.Struct):
     host_time_us: float | None = None
 
 
-class _Device(msgspec.Struct):
+class _DeviceMemory(msgspec.Struct):
     rank: int
     role: str = ""
     peak_allocated_bytes: float | None = None
@@ -58,7 +58,7 @@ class _Device(msgspec.Struct):
     lowest_mhz: float | None = None
 
 
-class _Phase(msgspec.Struct):
+class _SavedPhase(msgspec.Struct):
     role: str
     phase: str
 
@@ -74,8 +74,8 @@ class Summary(msgspec.Struct):
     problems: list[msgspec.Raw] = []
     launch_wait_us: float | None = None
     idle: list[_Idle] = []
-    devices: list[_Device] = []
-    phases: list[_Phase] = []
+    devices: list[_DeviceMemory] = []
+    phases: list[_SavedPhase] = []
 
     def idle_table(self) -> pd.DataFrame:
         """As `idle_times` returns it."""

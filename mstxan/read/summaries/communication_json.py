@@ -35,13 +35,13 @@ class _Times(msgspec.Struct):
     transit: float | None = msgspec.field(name="Transit Time(ms)", default=None)
 
 
-class _Call(msgspec.Struct):
+class _CallEntry(msgspec.Struct):
     times: _Times = msgspec.field(name="Communication Time Info", default_factory=_Times)
 
 
-_OfRank = dict[str, dict[str, dict[str, _Call]]]
+_OfRank = dict[str, dict[str, dict[str, _CallEntry]]]
 """By step, by `p2p` or `collective`, and by `name@group`."""
-_OfCluster = dict[str, dict[str, dict[str, dict[str, _Call]]]]
+_OfCluster = dict[str, dict[str, dict[str, dict[str, _CallEntry]]]]
 """By the group's ranks, by step, by `name@group`, and by rank."""
 _Links = dict[str, dict[str, dict[str, dict[str, object]]]]
 """As `_OfRank`, and then by link, such as `0-7`."""
