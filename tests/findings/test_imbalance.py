@@ -312,3 +312,20 @@ def test_all_to_alls_part_the_experts_from_the_rest_of_their_marker(judge):
     for layer in range(RANKS):
         phases += [Work("", 30), Meet("all_to_all"), Work("", 20 * hot_on(layer)), Meet("all_to_all")]
     assert kinds(judge([*phases, Since("forward")])) == ["load_imbalance"]
+
+
+@pytest.mark.parametrize(("varies", "expected"), [("by micro-batch", ["data_imbalance"]), ("by step", [])])
+def test_a_slight_unevenness_that_ends_with_each_micro_batch_is_no_busy_host(judge, varies, expected):
+    shares = np.random.default_rng(0).uniform(0.945, 1.055, (2, RANKS, STEPS))
+    phases = [
+        phase
+        for share in (shares if varies == "by micro-batch" else 2 * [shares[0]])
+        for phase in (Work("forward", 50 * share), Work("backward", 100 * share), Meet())
+    ]
+    assert kinds(judge(phases, noise=0.02)) == expected
+
+
+def test_a_hot_expert_does_not_claim_the_pauses_beside_it(judge):
+    pauses = 60 * np.eye(RANKS)[:, np.arange(STEPS) % RANKS]
+    summary = judge([Work("embedding", 20 + pauses), *layers(lambda layer: hot_on(4, 1.5))])
+    assert sorted(kinds(summary)) == ["gc_pause", "load_imbalance"]

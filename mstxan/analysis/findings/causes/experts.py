@@ -64,6 +64,7 @@ def uneven_load(workload: Workload) -> Iterator[Cause]:
         (spread, hot)
         for spread, hot in uneven
         if spread.work[hot].sum() > SIZEABLE_SHARE * workload.typical_work
+        and not _may_be_a_pause(workload, spread, hot)
     ]
     if any(_is_routed(workload, spread, hot) for spread, hot in uneven):
         excess = _hot_excess(uneven)
@@ -135,18 +136,20 @@ def _steady_imbalance(spreads: list[_Spread]) -> float:
     return max(float(_of_steady_work(imbalance[None], work)[0]), 0)
 
 
+def _may_be_a_pause(workload: Workload, spread: _Spread, hot: Mask) -> bool:
+    """Work that is long once a step and on changing ranks is told from a pause only by its name."""
+    is_named = hints.EXPERTS.search(workload.columns.names[spread.pieces.column])
+    return not is_named and hot.sum() == 1 and not _fixed_ranks(spread.excess[:, :, hot]).any()
+
+
 def _is_routed(workload: Workload, spread: _Spread, hot: Mask) -> bool:
-    """Whether the uneven work can be routed work, rather than a slow pass or a pause."""
+    """Whether the uneven work can be routed work, rather than a slow pass."""
     column = spread.pieces.column
     if workload.steps < FEWEST_STEPS and hot.sum() < _FEWEST_CALLS:
         return False
-    name = workload.columns.names[column]
-    if hints.EXPERTS.search(name):
-        return True
-    # Once a step and on changing ranks, it cannot be told from a pause.
-    if hot.sum() == 1 and not _fixed_ranks(spread.excess[:, :, hot]).any():
-        return False
-    if _ends_in_all_to_all(workload, spread.pieces, hot):
+    if hints.EXPERTS.search(workload.columns.names[column]) or _ends_in_all_to_all(
+        workload, spread.pieces, hot
+    ):
         return True
     is_mostly_hot = spread.work[hot].sum() > spread.work.sum() / 2
     is_minor = spread.work.sum() < workload.typical_work / 2

@@ -30,7 +30,7 @@ def recorded_collections(workload: Workload) -> Iterator[Cause]:
     """Collecting on all ranks at the same step costs no waiting, so only the excess over the least counts."""
     time = workload.time[columns.GARBAGE_COLLECTION]
     excess = np.nan_to_num(time - robust.smallest(time))
-    hit = excess > HEALTHY_SPREAD * workload.typical_work
+    hit = excess > HEALTHY_SPREAD * workload.own_time
     if not hit.any():
         return
     delay = np.zeros_like(workload.time)

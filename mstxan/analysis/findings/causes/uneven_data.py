@@ -99,7 +99,17 @@ def _agreement(workload: Workload, first: Floats, second: Floats) -> float | Non
     # Taking out each member's and each step's mean also took that share of the variance.
     variance = robust.deviation(first) * robust.deviation(second) * len(first) * workload.steps / freedom
     shared_variance = agreement * variance
-    return agreement if shared_variance > HEALTHY_SPREAD**2 or agreement > _IN_LOCKSTEP else None
+    is_wide = shared_variance > HEALTHY_SPREAD**2
+    ends_with_the_batch = agreement - _agreement_of_neighbours(first, second) > _FOLLOWS
+    return agreement if is_wide or ends_with_the_batch or agreement > _IN_LOCKSTEP else None
+
+
+def _agreement_of_neighbours(first: Floats, second: Floats) -> float:
+    """Of each pass with the next micro-batch's other one. A busy host reaches that too, but data does not."""
+    if first.shape[2] == 1:
+        return 1.0
+    pairs = ((first, second), (second, first))
+    return max(robust.rank_correlation(earlier[:, :, :-1], later[:, :, 1:]) for earlier, later in pairs)
 
 
 def _is_significant(correlation: float, freedom: int) -> bool:
