@@ -95,3 +95,9 @@ def test_a_step_or_two_do_not_show_a_slightly_slow_one(judge_simulated, layout):
 def test_it_is_no_slow_card_although_its_device_waits_long_for_one(judge_simulated):
     job = replace(JOB, experts=True).with_fault("slow_device", 0, 0.9).with_fault("slow_host", 4, 0.2)
     assert found(judge_simulated(job)) == [("slow_device", [0]), ("slow_host", [4, 5])]
+
+
+def test_it_is_not_charged_for_its_uneven_data(judge_simulated):
+    job = replace(JOB, ranks_per_host=4, ranks=16, steps=10, tp=1, microbatches=2)
+    summary = judge_simulated(job.with_fault("slow_host", 4, 0.6).with_fault("data_imbalance", size=0.3))
+    assert costs(summary)["slow_host"] == pytest.approx(summary["truth"][0], abs=3)

@@ -154,14 +154,16 @@ def _at_peers_pace(workload: Workload, hit: Mask) -> Floats:
 
 
 def _usual(workload: Workload, hit: Mask, time: Floats) -> Floats:
-    """Each slow member keeps its own ups and downs, unless they came from its host."""
+    """Each slow member keeps its own ups and downs."""
     healthy = workload.peers.mean(np.where(members_of(hit)[:, None], np.nan, time))
     healthy = np.where(
         np.isnan(healthy), robust.median(np.where(hit, np.nan, time), axis=1)[:, None], healthy
     )
     factor = robust.ratio(np.nansum(healthy * hit, axis=1), np.nansum(time * hit, axis=1))
     scaled = time * np.nan_to_num(factor, nan=1)[:, None]
-    return np.where(hit, np.where(workload.has_slow_host[:, None], healthy, scaled), time)
+    # In totals, a slow host's ups and downs only say how long its device waited.
+    is_blurred = workload.has_slow_host & bool(workload.why_rough)
+    return np.where(hit, np.where(is_blurred[:, None], healthy, scaled), time)
 
 
 def _by_side(workload: Workload, hit: Mask, target: Floats) -> Iterator[Cause]:
