@@ -27,6 +27,7 @@ MOST_WHAT_IF_ERROR_PERCENT = 2
 _FAR_OFF = 5
 """A cost that is this many points out is listed with the misses."""
 _HEALTHY = "healthy"
+_HIDDEN = "hidden late_peer"
 
 
 def main():
@@ -38,6 +39,9 @@ def main():
         marks_by_kind, marks, what_if_errors = _run_trials(form, jobs, options)
         for kind, some in sorted(marks_by_kind.items()):
             print(f"  {kind:17} {Totals(some)}")
+        if _HIDDEN in marks_by_kind:
+            shown = [each for kind, some in marks_by_kind.items() if kind != _HIDDEN for each in some]
+            print(f"  {'all but hidden':17} {Totals(shown)}")
         totals = Totals(marks)
         print(f"  {'all':17} {totals}")
         if form == CALLS:
@@ -93,7 +97,7 @@ def _run_trials(form, jobs, options):
 
 def _row(trial, kinds):
     if trial.hides_absent_rank:
-        return "hidden late_peer"
+        return _HIDDEN
     return "two faults" if len(kinds) > 1 else kinds[0]
 
 
@@ -142,7 +146,7 @@ def _shape(trial):
         "batched sends": job.batched_sends and job.pp > 1,
         "experts": job.experts,
         "a healthy rank absent": len(trial.ranks) < job.ranks,
-        "one call a step": trial.hides_absent_rank,
+        trial.hides_absent_rank: trial.hides_absent_rank,
     }
     parts = [
         f"dp{job.dp} tp{job.tp} pp{job.pp}",

@@ -2,12 +2,14 @@
 
 A fault is planted only where it could be detected in principle: it costs over 1% of the step, below which
 findings are dropped, and it is larger than what noise and healthy cards could give (`stands_out`).
+An absent rank is the exception: it is planted even where it hides (`hides_absent_rank`).
 """
 
 import math
 import random
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 
 from benchmarks.verdicts import Cause
@@ -48,12 +50,18 @@ class Trial:
     ranks: list
     """Those that are asked for a capture."""
 
-    @property
+    @cached_property
     def hides_absent_rank(self):
-        """In a job that makes one call a step, nothing tells the wait for an absent rank from transfer."""
+        """Why its absent rank need not show in the captures; empty if it must, or if there is none."""
         job = self.simulation.job
-        has_one_call = job.tp * job.pp == 1 and not job.experts and not job.buckets
-        return has_one_call and bool(job.uncaptured)
+        if not job.uncaptured:
+            return ""
+        if job.tp * job.pp == 1 and not job.experts and not job.buckets:
+            return "one call a step, so that waiting looks like transfer"
+        others = tuple(fault for fault in job.faults if fault.kind != "late_peer")
+        on_time = simulate(replace(job, faults=others)).step_times.mean()
+        delay_percent = 100 * (1 - on_time / self.simulation.step_times.mean())
+        return "" if delay_percent > LEAST_COST_PERCENT else "the job waits only for the other fault"
 
 
 def draw_kinds(form, seed):
