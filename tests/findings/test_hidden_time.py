@@ -190,3 +190,9 @@ def test_a_quicker_transfer_gains_nothing_where_hosts_bound_the_job(tmp_path):
     write_kernels(tmp_path, layer_by_layer(paced(600, 1), 100))
     (what_if,) = analyzed(tmp_path, what_if="nccl|[Aa]ll_?[Rr]educe=0.1")["what_if"]
     assert what_if["saving_percent"] == pytest.approx(0, abs=3)
+
+
+def test_a_quicker_transfer_helps_a_host_that_only_waits_behind_a_short_queue(tmp_path):
+    write_markers(tmp_path, layer_by_layer(50, paced(500, 1.03), queue=100))
+    (what_if,) = analyzed(tmp_path, what_if="Hccl=0.1")["what_if"]
+    assert what_if["saving_percent"] == pytest.approx(20, abs=3)

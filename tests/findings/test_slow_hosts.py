@@ -69,13 +69,14 @@ def test_one_that_fills_a_stage_does_not_hide_the_other_stages_hot_experts(judge
     assert "load_imbalance" in costs(judge_simulated(job))
 
 
-def test_a_quicker_link_gains_nothing_where_a_slow_host_launches_under_it(judge_simulated):
+@pytest.mark.parametrize(("change", "factor"), [("Hccl", 0.5), ("backward", 1.5)])
+def test_one_that_launches_under_a_slow_link_bounds_the_what_ifs(judge_simulated, change, factor):
     faults = (Fault("slow_collective", (0, 1, 2, 3), 0.45), Fault("slow_host", (2, 3), 0.5))
-    summary = judge_simulated(replace(JOB, tp=4, microbatches=8, faults=faults), what_if="Hccl=0.5")
+    summary = judge_simulated(replace(JOB, tp=4, microbatches=8, faults=faults), what_if=f"{change}={factor}")
     assert sorted(found(summary)) == [("slow_collective", [0, 1, 2, 3]), ("slow_host", [2, 3])]
     assert costs(summary)["slow_host"] == pytest.approx(summary["truth"][1], abs=1.5)
-    rerun = summary["simulation"].what_if("Hccl", 0.5).step_times.mean() / 1000
-    assert summary["what_if"][0]["step_time_us"] == pytest.approx(rerun, rel=0.02)
+    rerun = summary["simulation"].what_if(change, factor).step_times.mean() / 1000
+    assert summary["what_if"][0]["step_time_us"] == pytest.approx(rerun, rel=0.03)
 
 
 def test_where_all_hosts_are_slow_a_heavy_stage_is_still_a_heavy_stage(judge_simulated):

@@ -53,7 +53,7 @@ def measured_workload(run: Run, judged: JudgedSteps, markers: MarkerNames, overr
     schedule = measured_schedule(run, judged)
     if run.platform == "cpu":
         schedule = with_waiting_sends(schedule, peers.label)
-    elif np.isnan(schedule.segments.compute).all():
+    elif not schedule.has_kernels:
         schedule = with_overlapped_buckets(schedule, markers, run.call_groups)
     schedule = with_barriers(schedule, partitions(run, judged, peers), overrides.work)
     workload = _workload(run, judged, peers, markers, schedule)

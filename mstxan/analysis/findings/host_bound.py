@@ -58,7 +58,7 @@ def with_slow_hosts(workload: Workload) -> Workload:
 
 def with_hidden_launching(workload: Workload) -> Workload:
     """Sets `launching`, and the launch factor where enough of it hides under waits to matter."""
-    has_kernels = not np.isnan(workload.schedule.segments.compute).all()
+    has_kernels = workload.schedule.has_kernels
     hidden = _hidden_with_kernels(workload) if has_kernels else _hidden_in_markers(workload)
     slow = workload.has_slow_host
     if slow.any():

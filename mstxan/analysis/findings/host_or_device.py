@@ -100,7 +100,10 @@ def _by_markers(suspects: _Suspects) -> tuple[Mask, Mask]:
 
 
 def layer_total(workload: Workload, layer: str, markers: Mask | Floats) -> Floats:
-    """By member and step, over the markers or weighted by them. `host` is Framework time, else CANN time."""
+    """By member and step, over the markers or weighted by them.
+
+    `layer` is a column of `Run.totals`, or `host` for Framework time, else CANN time, or `queued` for lag.
+    """
     totals = workload.run.totals
     rows, member, step = workload.judged.locate(totals)
     if layer == "host":

@@ -70,11 +70,13 @@ def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
         return total_time[tuple(edits)] / workload.steps
 
     unedited = step_time([])
+    unedited_launching = _longest_launching(workload, [])
 
     def step_time_with_launching(edits: list[Edit]) -> float:
         """Replay knows only the devices' work. No step is shorter than a host needs to launch it."""
+        launching = _longest_launching(workload, edits)
         # The launching is partly an estimate, but it did fit into the measured step.
-        host_floor = min(_longest_launching(workload, edits), unedited)
+        host_floor = min(launching, unedited + max(launching - unedited_launching, 0))
         return max(step_time(edits), host_floor)
 
     cured = step_time_with_launching(cures)
@@ -114,10 +116,14 @@ def _even_pipeline(
 
 
 def _longest_launching(workload: Workload, edits: list[Edit]) -> float:
-    """In a mean step of the busiest host, or 0. Less work shortens it, but a quicker transfer does not."""
+    """In a mean step of the busiest host, or 0. It changes with the work, and not with the transfers."""
     if workload.launching is None:
         return 0.0
-    saved = workload.own_time - reduce(Workload.after, edits, workload).own_time
+    changed = reduce(Workload.after, edits, workload)
+    saved = workload.own_time - changed.own_time
+    if not workload.schedule.has_kernels:
+        # A marker's host time may hold waiting for its transfers, unless that host is known to be slow.
+        saved += (workload.exposed_transfer - changed.exposed_transfer) * ~workload.has_slow_host[:, None]
     busy = (workload.launching - saved) * workload.judged.relative_weights
     # In a step that a rank lacks, the others set the pace.
     busy = np.where(workload.present, busy, robust.largest(busy))

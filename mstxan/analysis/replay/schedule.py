@@ -105,6 +105,10 @@ class Schedule:
     def steps(self) -> int:
         return len(self.window)
 
+    @property
+    def has_kernels(self) -> bool:
+        return not np.isnan(self.segments.compute).all()
+
     @cached_property
     def cell(self) -> Ints:
         """By segment: its place in a flattened array by member and step."""

@@ -67,7 +67,7 @@ def uneven_load(workload: Workload) -> Iterator[Cause]:
         and not _may_be_a_pause(workload, spread, hot)
     ]
     if any(_is_routed(workload, spread, hot) for spread, hot in uneven):
-        excess = _hot_excess(uneven)
+        excess = np.concatenate([spread.excess[:, :, hot] for spread, hot in uneven], axis=2)
         fixed = _fixed_ranks(excess)
         hit = workload.present & fixed[:, None] if fixed.any() else robust.largest(excess, axis=2) > least
         yield _cause(workload, uneven, hit, is_fixed=bool(fixed.any()))
@@ -147,9 +147,8 @@ def _is_routed(workload: Workload, spread: _Spread, hot: Mask) -> bool:
     column = spread.pieces.column
     if workload.steps < FEWEST_STEPS and hot.sum() < _FEWEST_CALLS:
         return False
-    if hints.EXPERTS.search(workload.columns.names[column]) or _ends_in_all_to_all(
-        workload, spread.pieces, hot
-    ):
+    is_named = hints.EXPERTS.search(workload.columns.names[column])
+    if is_named or _ends_in_all_to_all(workload, spread.pieces, hot):
         return True
     is_mostly_hot = spread.work[hot].sum() > spread.work.sum() / 2
     is_minor = spread.work.sum() < workload.typical_work / 2
@@ -179,10 +178,6 @@ def _fixed_ranks(excess: Floats) -> Mask:
     typical = robust.median(robust.largest(by_call))
     fixed: Mask = robust.quantile(by_call, 1 - _USUALLY, axis=1) > typical / 2
     return fixed
-
-
-def _hot_excess(uneven: list[tuple[_Spread, Mask]]) -> Floats:
-    return np.concatenate([spread.excess[:, :, hot] for spread, hot in uneven], axis=2)
 
 
 def _cause(workload: Workload, uneven: list[tuple[_Spread, Mask]], hit: Mask, is_fixed: bool) -> Cause:
