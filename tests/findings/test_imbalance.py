@@ -329,3 +329,18 @@ def test_a_hot_expert_does_not_claim_the_pauses_beside_it(judge):
     pauses = 60 * np.eye(RANKS)[:, np.arange(STEPS) % RANKS]
     summary = judge([Work("embedding", 20 + pauses), *layers(lambda layer: hot_on(4, 1.5))])
     assert sorted(kinds(summary)) == ["gc_pause", "load_imbalance"]
+
+
+def test_a_task_that_one_step_has_is_no_layer(judge):
+    phases = [
+        *training(backward=cells(200, 280, [4])),
+        Work("写盘", cells(0, 0.01, steps=[3]) + cells(0, 1500, [1], [3])),
+    ]
+    assert found(judge(phases)) == [("stall", [1]), ("slow_rank", [4])]
+
+
+def test_long_batches_among_uneven_ones_are_one_finding(judge):
+    data = DATA**0.2 * (1 + np.eye(RANKS, STEPS, 1))
+    assert kinds(judge(training(forward=100 * data, backward=200 * data, optimizer=20 * data))) == [
+        "data_imbalance"
+    ]

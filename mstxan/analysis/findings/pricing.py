@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -40,12 +40,23 @@ class Priced:
 
 def find_causes(workload: Workload) -> tuple[list[Cause], Schedule]:
     """The causes, and the schedule with all of them cured."""
-    causes = []
+    causes: list[Cause] = []
     for examine in CAUSES:
         for cause in list(examine(workload)):
-            causes.append(cause)
             workload = workload.after(cause.cure)
+            causes = _with_cause(causes, cause)
     return causes, workload.schedule
+
+
+def _with_cause(causes: list[Cause], cause: Cause) -> list[Cause]:
+    """Uneven data can show in several ways, and is still one cause."""
+    earlier = next((each for each in causes if each.kind == cause.kind == "data_imbalance"), None)
+    if earlier is None:
+        return [*causes, cause]
+    assert earlier.cure.work is not None
+    assert cause.cure.work is not None
+    both = replace(earlier, hit=earlier.hit | cause.hit, cure=Edit(earlier.cure.work * cause.cure.work))
+    return [both if each is earlier else each for each in causes]
 
 
 def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:

@@ -131,6 +131,11 @@ class Workload:
             int(column) for column in heaviest if means[column].max() > SIZEABLE_SHARE * self.typical_work
         ]
 
+    @cached_property
+    def is_routine(self) -> Mask:
+        """By column and member: it is in most steps, which a checkpoint is not."""
+        return robust.median(self.time, axis=2) > 0
+
     @property
     def _place(self) -> Ints:
         """By segment: its place in a flattened `time`."""

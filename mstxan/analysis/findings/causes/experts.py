@@ -50,12 +50,13 @@ class _Spread:
 
 def uneven_load(workload: Workload) -> Iterator[Cause]:
     fewest_peers = 2 if workload.steps >= FEWEST_STEPS else FEWEST_PEERS_FOR_ONE_STEP
-    if workload.peers.sizes.max() < fewest_peers or not workload.sizeable_columns:
+    routine = [column for column in workload.sizeable_columns if workload.is_routine[column].any()]
+    if workload.peers.sizes.max() < fewest_peers or not routine:
         return
     has_all_to_all = bool((workload.schedule.calls.operation == Operation.ALL_TO_ALL).any())
-    if not has_all_to_all and not any(_is_layer(workload, column) for column in workload.sizeable_columns):
+    if not has_all_to_all and not any(_is_layer(workload, column) for column in routine):
         return
-    spreads = _spreads(workload)
+    spreads = _spreads(workload, routine)
     # Without a sign of routing, a layer must differ by more to be told from its own jitter.
     has_experts = has_all_to_all or workload.markers.matching(hints.EXPERTS).any()
     least = (HEALTHY_SPREAD if has_experts else PLAIN_EXCESS) + _STEADY_MARGIN * _steady_imbalance(spreads)
@@ -102,9 +103,9 @@ def _is_layer(workload: Workload, column: int) -> bool:
     return bool(hints.EXPERTS.search(name) or (name and not hints.WHOLE_PHASE.search(name)))
 
 
-def _spreads(workload: Workload) -> list[_Spread]:
+def _spreads(workload: Workload, routine: list[int]) -> list[_Spread]:
     """Each member's own pace is taken out. A slow member is left out, as its markers need not slow alike."""
-    columns = [split_column(workload, column, at_calls=True) for column in workload.sizeable_columns]
+    columns = [split_column(workload, column, at_calls=True) for column in routine]
     excesses = [robust.log(pieces.time / workload.peers.quantile(pieces.time, 0.5)) for pieces in columns]
     works = [np.nansum(pieces.time, axis=(0, 1)) / workload.present.sum() for pieces in columns]
     usual_excess = np.concatenate([robust.median(excess, axis=1) for excess in excesses], axis=1)

@@ -51,11 +51,11 @@ def lone_spikes(workload: Workload) -> Iterator[Cause]:
     spikes[:, :, is_common & (robust.median(length) < LEAST_COMMON_SPIKE * workload.typical_work)] = 0
 
     hit = spikes.sum(axis=0) > 0
-    # A marker that is not run in every step, such as a checkpoint, explains its own time.
-    is_routine = robust.median(workload.time, axis=2)[:, :, None] > 0
-    is_routine[columns.INPUT] = False
-    is_routine[columns.UNMARKED] = True
-    wandering = ((spikes > 0) & is_routine).any(axis=0) & ~is_common
+    # Input explains its own time, and so does a marker that few steps have.
+    may_hide_a_pause = workload.is_routine.copy()
+    may_hide_a_pause[columns.INPUT] = False
+    may_hide_a_pause[columns.UNMARKED] = True
+    wandering = ((spikes > 0) & may_hide_a_pause[:, :, None]).any(axis=0) & ~is_common
     if _looks_like_collection(workload, wandering):
         yield _pauses(workload, wandering, spikes * wandering, recorded=False)
         hit &= ~wandering
