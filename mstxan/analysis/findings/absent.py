@@ -14,7 +14,7 @@ from mstxan.analysis.replay.schedule import CallSites, Edit
 from mstxan.model.calls import Operation
 from mstxan.model.intervals import run_starts
 from mstxan.model.run import Run
-from mstxan.model.table import MISSING, Floats, Mask
+from mstxan.model.table import MISSING, Floats, Ints, Mask
 
 _QUICK = 0.1
 """A low quantile, which unlike the least is not one lucky call."""
@@ -31,6 +31,11 @@ def absent_ranks(run: Run) -> list[int]:
     )
 
 
+def absent_counts(run: Run) -> Ints:
+    """By group: how many members are absent. A 0 is appended, which an unknown group's -1 indexes."""
+    return np.array([*map(len, run.call_groups["absent"]), 0])
+
+
 def waits_for_absent(workload: Workload) -> Floats:
     """By call: how much of its transfer in the schedule is really a wait for an absent member."""
     calls = workload.schedule.calls
@@ -43,7 +48,7 @@ def waits_for_absent(workload: Workload) -> Floats:
 
 def _has_absent(workload: Workload) -> Mask:
     """By call: its group has an absent member."""
-    return np.array([*map(bool, workload.run.call_groups["absent"]), False])[workload.schedule.calls.group]
+    return absent_counts(workload.run)[workload.schedule.calls.group] > 0
 
 
 def exposed_part(calls: CallSites, wait: Floats) -> Floats:

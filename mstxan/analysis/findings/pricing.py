@@ -127,7 +127,7 @@ def _even_pipeline(
 
 
 def _longest_launching(workload: Workload, edits: list[Edit]) -> float:
-    """In a mean step of the busiest host, or 0. It changes with the work, and not with the transfers."""
+    """How long the busiest host launches in a mean step, after the edits; 0 if no host sets the pace."""
     if workload.launching is None:
         return 0.0
     changed = reduce(Workload.after, edits, workload)

@@ -44,7 +44,11 @@ class Workload:
     """The workload as it was measured, if this one is edited."""
 
     def after(self, edit: Edit) -> Workload:
-        return replace(self, schedule=edited(self.schedule, edit), unedited=self.unedited or self)
+        return replace(self, schedule=edited(self.schedule, edit), unedited=self.measured)
+
+    @property
+    def measured(self) -> Workload:
+        return self.unedited or self
 
     @property
     def steps(self) -> int:

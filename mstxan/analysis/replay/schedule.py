@@ -105,7 +105,7 @@ class Schedule:
     def steps(self) -> int:
         return len(self.window)
 
-    @property
+    @cached_property
     def has_kernels(self) -> bool:
         return not np.isnan(self.segments.compute).all()
 

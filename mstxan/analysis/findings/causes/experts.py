@@ -98,9 +98,13 @@ def _steadily_hot(workload: Workload, spreads: list[_Spread]) -> Iterator[Cause]
             return
 
 
+def _is_named_like_experts(workload: Workload, column: int) -> bool:
+    return bool(hints.EXPERTS.search(workload.columns.names[column]))
+
+
 def _is_layer(workload: Workload, column: int) -> bool:
     name = workload.columns.names[column]
-    return bool(hints.EXPERTS.search(name) or (name and not hints.WHOLE_PHASE.search(name)))
+    return _is_named_like_experts(workload, column) or bool(name and not hints.WHOLE_PHASE.search(name))
 
 
 def _spreads(workload: Workload, routine: list[int]) -> list[_Spread]:
@@ -139,7 +143,7 @@ def _steady_imbalance(spreads: list[_Spread]) -> float:
 
 def _may_be_a_pause(workload: Workload, spread: _Spread, hot: Mask) -> bool:
     """Work that is long once a step and on changing ranks is told from a pause only by its name."""
-    is_named = hints.EXPERTS.search(workload.columns.names[spread.pieces.column])
+    is_named = _is_named_like_experts(workload, spread.pieces.column)
     return not is_named and hot.sum() == 1 and not _fixed_ranks(spread.excess[:, :, hot]).any()
 
 
@@ -148,8 +152,7 @@ def _is_routed(workload: Workload, spread: _Spread, hot: Mask) -> bool:
     column = spread.pieces.column
     if workload.steps < FEWEST_STEPS and hot.sum() < _FEWEST_CALLS:
         return False
-    is_named = hints.EXPERTS.search(workload.columns.names[column])
-    if is_named or _ends_in_all_to_all(workload, spread.pieces, hot):
+    if _is_named_like_experts(workload, column) or _ends_in_all_to_all(workload, spread.pieces, hot):
         return True
     is_mostly_hot = spread.work[hot].sum() > spread.work.sum() / 2
     is_minor = spread.work.sum() < workload.typical_work / 2

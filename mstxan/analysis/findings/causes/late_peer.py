@@ -28,7 +28,7 @@ def late_peer(workload: Workload) -> Iterator[Cause]:
     if not wait.any():
         return
     exposed = _beyond_the_bubble(workload, exposed_part(calls, wait))
-    exposed -= passed_on(workload.unedited or workload, workload, exposed)
+    exposed -= passed_on(workload.measured, workload, exposed)
     waited = workload.add_up_calls(exposed)
 
     is_held = robust.mean(waited, axis=1) > _healthy_lead(workload) * workload.typical_work
@@ -85,7 +85,7 @@ def _until_last_message(workload: Workload) -> Floats:
 def _healthy_lead(workload: Workload) -> float:
     """Some healthy rank always comes last: by the cards' spread, and in turn by noise or a longer batch."""
     # Uneven data is cured only on the captured ranks.
-    scatter = (workload.unedited or workload).fit.member_noise.max()
+    scatter = workload.measured.fit.member_noise.max()
     groups = workload.run.call_groups
     absent = groups["absent"].map(len)
     turns = float((absent / (absent + groups["captured"])).max())

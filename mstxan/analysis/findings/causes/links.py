@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mstxan.analysis.findings import charts, robust
+from mstxan.analysis.findings.absent import absent_counts
 from mstxan.analysis.findings.cause import Cause, members_of, who
 from mstxan.analysis.findings.outliers import fit_peers, steadily_slow
 from mstxan.analysis.findings.peers import Peers
@@ -92,7 +93,6 @@ def _matches(workload: Workload) -> pd.DataFrame:
     is_pair = calls.operation[any_call] >= Operation.SEND
     group = np.where(is_pair, MISSING, calls.group[any_call])
     labels = np.append(pd.factorize(run.call_groups["label"])[0], MISSING)
-    absent = np.array([*map(len, run.call_groups["absent"]), 0])
     size = workload.call_bytes[any_call]
     size_class = np.round(np.log2(size.clip(min=1)) * _SIZES_PER_DOUBLING)
     table = pd.DataFrame(
@@ -102,7 +102,7 @@ def _matches(workload: Workload) -> pd.DataFrame:
             "transfer": largest(calls.transfer[call]),
             "operation": np.where(is_pair, Operation.SEND_RECEIVE, calls.operation[any_call]),
             "label": labels[group],
-            "members": members[is_shared] + absent[group],
+            "members": members[is_shared] + absent_counts(run)[group],
             "is_complete": is_complete[calls.row[any_call]],
             # Links between hosts are slower than those within one, and are meant to be.
             "crosses_hosts": largest(host) > smallest(host),

@@ -60,9 +60,8 @@ def _leads(heavy: Floats, light: Floats) -> bool:
     if len(lead) < 2:
         return bool((lead > PLAIN_EXCESS).any())
     error = lead.std(ddof=1) / math.sqrt(len(lead))
-    beyond_noise = (
-        lead.mean() > HEALTHY_SPREAD + critical_score(len(heavy) + len(light), len(lead) - 1) * error
-    )
+    score = critical_score(tests=len(heavy) + len(light), freedom=len(lead) - 1)
+    beyond_noise = lead.mean() > HEALTHY_SPREAD + score * error
     return bool(beyond_noise or lead.min() > PLAIN_EXCESS)
 
 
