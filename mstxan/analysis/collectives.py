@@ -110,7 +110,7 @@ def _from_calls(run: Run) -> pd.DataFrame:
     groups = _described_groups(run).reindex(rows["call_group"].to_numpy()).reset_index(drop=True)
     is_judged = rows["transfer"] + rows["waiting"] >= LEAST_JUDGED_SHARE * rows["total"]
     size = (rows["bytes"] / rows["calls"]).round().where(rows["size_class"] != MISSING)
-    factor = _bus_factor(rows["operation"], groups["members"], run.platform)
+    factor = bus_factor(rows["operation"], groups["members"], run.platform)
     table = pd.DataFrame(
         {
             "role": np.asarray(roles, object)[rows["role"]],
@@ -193,7 +193,7 @@ def _described_groups(run: Run) -> pd.DataFrame:
     )
 
 
-def _bus_factor(operation: pd.Series, members: pd.Series, platform: str) -> Floats:
+def bus_factor(operation: pd.Series, members: pd.Series, platform: str) -> Floats:
     """How many times its size each member's link carries, as nccl-tests counts it."""
     count = members.to_numpy(float, na_value=np.nan)
     # HCCL states the share that each member is left with, and PyTorch the whole input.

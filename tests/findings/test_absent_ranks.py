@@ -206,3 +206,36 @@ def test_without_replicas_its_stall_shows_in_its_neighbours_messages(judge_simul
 def test_a_partners_slow_link_does_not_excuse_what_that_partner_waits_for(judge_simulated):
     job = replace(JOB, pp=1, tp=4).with_fault("slow_collective", 2, 0.25).with_fault("late_peer", 5, 0.2)
     assert sorted(found(judge_simulated(job))) == [("late_peer", [5]), ("slow_collective", [2, 6])]
+
+
+@pytest.mark.parametrize("pp", [1, 2])
+@pytest.mark.parametrize(("change", "factor"), [("backward", 0.5), ("Hccl", 2)])
+def test_what_ifs_take_the_wait_for_it_as_its_work(judge_simulated, pp, change, factor):
+    job = replace(JOB, tp=2, pp=pp).with_fault("late_peer", 5, 0.5)
+    summary = judge_simulated(job, what_if=f"{change}={factor}")
+    rerun = summary["simulation"].what_if(change, factor).step_times.mean() / 1000
+    assert summary["what_if"][0]["step_time_us"] == pytest.approx(rerun, rel=0.02)
+
+
+@pytest.mark.parametrize("other_floats", [10**6, 4 * 10**6], ids=["a smaller call", "a larger call"])
+@pytest.mark.parametrize(("pace", "expected"), [(SLOW, [("late_peer", [2])]), (1, [])])
+def test_another_calls_bandwidth_bounds_its_transfer(judge, other_floats, pace, expected):
+    gradients = Meet(transfer=20, floats=2 * 10**6)
+    phases = [
+        Work("backward", 300 * pace),
+        gradients,
+        Work("optimizer", 20),
+        Meet(transfer=8, floats=other_floats),
+    ]
+    assert found(judge(phases, absent=[2])) == expected
+
+
+def test_its_partners_show_it_although_the_data_is_very_uneven(judge_simulated):
+    job = Job(ranks=8, steps=6, tp=2, noise=0.005).with_fault("data_imbalance", size=0.6)
+    assert ("late_peer", [5]) in found(judge_simulated(job.with_fault("late_peer", 5, 0.15)))
+
+
+def test_calls_after_about_the_same_work_show_no_proportion(judge):
+    calls = [(95, 20), (100, 25), (105, 30)]
+    phases = [phase for work, time in calls for phase in (Work("layer", work), Meet(transfer=time))]
+    assert found(judge(phases, absent=[2])) == []

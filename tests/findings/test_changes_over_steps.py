@@ -209,3 +209,13 @@ def test_a_network_that_stalls_in_many_calls_of_one_step(judge):
     layer = [Work("forward", 50), Meet(transfer=cells(2, 80, steps=[4]))]
     (finding,) = judge(6 * layer)["findings"]
     assert (finding["kind"], finding["steps"]) == ("stall", [4])
+
+
+def test_a_hiccup_is_not_named_beside_a_far_longer_stall(judge):
+    forward = cells(100, 2000, [1], [2]) + cells(0, 30, [3], [7])
+    assert found(judge(training(forward=forward))) == [("stall", [1])]
+
+
+def test_a_pause_is_seen_in_a_step_whose_input_is_late_too(judge):
+    summary = judge(training(fetch=cells(3, 300, [1], [1, 4, 7]), forward=100 + 90 * IN_TURN))
+    assert sorted(kinds(summary)) == ["dataloader_stall", "gc_pause"]

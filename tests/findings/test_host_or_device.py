@@ -112,3 +112,19 @@ def test_device_work_that_opens_the_step_is_no_input(tmp_path):
 def test_a_host_that_only_just_keeps_ahead_is_not_slow(tmp_path):
     write_spans(tmp_path, on(30, 90), on(100, 103), on(20, 1))
     assert found(analyzed(tmp_path)) == []
+
+
+def test_a_marker_in_which_every_host_waits_for_its_device_hides_no_slow_host(tmp_path):
+    for rank, (host, device) in enumerate(zip(on(30, 130), on(100, 130.1), strict=True)):
+        lines = []
+        for step in range(STEPS):
+
+            def ns(*times, opened=1 + 300 * step):
+                return [round(1e6 * (opened + time)) for time in times]
+
+            lines.append(line(f"step {step}", *ns(0, 299), thread=4077))
+            lines.append(line("forward", *ns(0.1, host), ns(0.2, device)))
+            lines.append(line(ALL_REDUCE, *ns(host, host), ns(device + 0.1, 132), domain="communication"))
+            lines.append(line("optimizer", *ns(host + 0.1, 298), ns(132.1, 297.9)))
+        write_capture(tmp_path, tx_table(lines), rank=rank)
+    assert found(analyzed(tmp_path)) == [("slow_host", [2])]

@@ -344,3 +344,20 @@ def test_long_batches_among_uneven_ones_are_one_finding(judge):
     assert kinds(judge(training(forward=100 * data, backward=200 * data, optimizer=20 * data))) == [
         "data_imbalance"
     ]
+
+
+@pytest.mark.parametrize(
+    ("scatter", "name", "expected"),
+    [(0.25, "optimizer", []), (0.25, "loss", ["data_imbalance"]), (1, "optimizer", ["data_imbalance"])],
+)
+def test_a_pace_that_the_optimizer_shares_is_no_data_unless_it_is_beyond_noise(
+    judge, scatter, name, expected
+):
+    pace = DATA**scatter
+    phases = [*training(forward=100 * pace, backward=200 * pace)[:-1], Work(name, 20 * pace)]
+    assert kinds(judge(phases)) == expected
+
+
+def test_a_pipeline_that_happens_to_get_the_longest_batches_has_no_slow_cards(judge_simulated):
+    job = Job(ranks=8, steps=6, pp=2, microbatches=4, seed=3583597052)
+    assert kinds(judge_simulated(job.with_fault("data_imbalance", size=0.45))) == ["data_imbalance"]

@@ -76,7 +76,7 @@ def test_one_that_launches_under_a_slow_link_bounds_the_what_ifs(judge_simulated
     assert sorted(found(summary)) == [("slow_collective", [0, 1, 2, 3]), ("slow_host", [2, 3])]
     assert costs(summary)["slow_host"] == pytest.approx(summary["truth"][1], abs=1.5)
     rerun = summary["simulation"].what_if(change, factor).step_times.mean() / 1000
-    assert summary["what_if"][0]["step_time_us"] == pytest.approx(rerun, rel=0.03)
+    assert summary["what_if"][0]["step_time_us"] == pytest.approx(rerun, rel=0.02)
 
 
 def test_where_all_hosts_are_slow_a_heavy_stage_is_still_a_heavy_stage(judge_simulated):
@@ -102,3 +102,24 @@ def test_it_is_not_charged_for_its_uneven_data(judge_simulated):
     job = replace(JOB, ranks_per_host=4, ranks=16, steps=10, tp=1, microbatches=2)
     summary = judge_simulated(job.with_fault("slow_host", 4, 0.6).with_fault("data_imbalance", size=0.3))
     assert costs(summary)["slow_host"] == pytest.approx(summary["truth"][0], abs=3)
+
+
+def test_one_that_fills_a_stage_is_cured_to_the_other_stages_pace(judge_simulated):
+    job = replace(JOB, tp=1, pp=2, ranks_per_host=4, experts=True).with_fault("slow_host", 4, 0.5)
+    summary = judge_simulated(job)
+    assert found(summary) == [("slow_host", [4, 5, 6, 7])]
+    assert costs(summary)["slow_host"] == pytest.approx(summary["truth"][0], abs=1.5)
+
+
+def test_a_stage_that_is_slow_on_several_machines_runs_other_code(judge_simulated):
+    job = replace(JOB, tp=1, pp=2, faults=(Fault("slow_host", (4, 5, 6, 7), 0.4),))
+    assert found(judge_simulated(job)) == [("stage_imbalance", [4, 5, 6, 7])]
+
+
+@pytest.mark.parametrize("layout", [{}, {"tp": 1, "pp": 2, "batched_sends": True}], ids=["flat", "pipeline"])
+@pytest.mark.parametrize("factor", [0.5, 1.5])
+def test_it_goes_on_launching_under_its_calls_in_a_what_if(judge_simulated, layout, factor):
+    job = replace(JOB, experts=True, **layout).with_fault("slow_host", 4, 0.3)
+    summary = judge_simulated(job, what_if=f"Hccl={factor}")
+    rerun = summary["simulation"].what_if("Hccl", factor).step_times.mean() / 1000
+    assert summary["what_if"][0]["step_time_us"] == pytest.approx(rerun, rel=0.005)

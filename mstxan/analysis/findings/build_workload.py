@@ -13,6 +13,7 @@ from mstxan.analysis.findings.peers import Peers, find_peers, partitions
 from mstxan.analysis.findings.rough import without_waiting
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.marker_names import MarkerNames
+from mstxan.analysis.replay.absent_waits import absent_waits
 from mstxan.analysis.replay.barriers import with_barriers
 from mstxan.analysis.replay.buckets import with_overlapped_buckets
 from mstxan.analysis.replay.from_totals import totals_schedule
@@ -85,4 +86,5 @@ def _workload(
     streamed = on_device > 0
     columns = choose_columns(schedule, markers, streamed)
     has_slow_host = np.zeros(len(judged.members), bool)
-    return Workload(run, judged, peers, markers, streamed, columns, schedule, has_slow_host)
+    absent_wait = absent_waits(run, schedule)
+    return Workload(run, judged, peers, markers, streamed, columns, schedule, has_slow_host, absent_wait)

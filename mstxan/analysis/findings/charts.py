@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mstxan.analysis.findings import robust
+from mstxan.analysis import robust
 from mstxan.analysis.findings.cause import members_of
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.diagnosis import Chart, Series

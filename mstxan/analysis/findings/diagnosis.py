@@ -14,8 +14,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from mstxan.analysis import robust
 from mstxan.analysis.bottlenecks import find_bottlenecks, where_the_time_goes
-from mstxan.analysis.findings import paths, robust
 from mstxan.analysis.findings.build_workload import (
     Overrides,
     measured_workload,
@@ -30,6 +30,7 @@ from mstxan.analysis.findings.thresholds import LEAST_COST
 from mstxan.analysis.findings.verdict import verdict
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.marker_names import MarkerNames
+from mstxan.analysis.replay import paths
 from mstxan.analysis.replay.judged_steps import JudgedSteps, line_up_steps
 from mstxan.analysis.replay.longest_path import CycleError
 from mstxan.model.breakdown import State
@@ -83,6 +84,9 @@ def diagnose(
     unjudged += _unmatched(markers, options)
     if not roles:
         unjudged.append(Message("findings.unjudged.no_spans"))
+    critical_paths = [
+        paths.critical_path(role.workload.schedule, role.workload.judged, role.replayed) for role in replayed
+    ]
     return Diagnosis(
         verdict=verdict(run, workloads, findings, bottlenecks, where_the_time_goes(run, waiting), rough),
         findings=findings,
@@ -98,7 +102,7 @@ def diagnose(
         bubble_percent=bubble_percent,
         replay_error_percent=max((100 * role.replayed.error for role in replayed), default=None),
         rough=rough,
-        critical_path=pd.concat(map(paths.critical_path, replayed), ignore_index=True) if replayed else None,
+        critical_path=pd.concat(critical_paths, ignore_index=True) if replayed else None,
         fixed_times=_fixed_times(costs[0]) if costs else None,
     )
 
@@ -156,7 +160,7 @@ def _fixed_times(cost: _Cost) -> pd.DataFrame | None:
     if cost.workload.why_rough:
         return None
     worst_step = worst_steps(cost.workload, cost.cause)[0]
-    return paths.fixed_times(cost.workload, cost.cause.cure, worst_step)
+    return paths.fixed_times(cost.workload.schedule, cost.workload.judged, cost.cause.cure, worst_step)
 
 
 def _referring_to_findings(bottleneck: Bottleneck) -> Bottleneck:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from mstxan.analysis.findings.cause import Cause, members_of, saving, steps_in
+from mstxan.analysis.findings.cause import Cause, members_of, saved_by_step, steps_in
+from mstxan.analysis.findings.wording import in_words
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.diagnosis import Finding
 from mstxan.model.run import Run
@@ -15,13 +16,15 @@ from mstxan.text import Message, paragraph
 _HIGHEST_COST = 99.9
 """No cure leaves a step of no length."""
 _MOST_SETTINGS = 3
-_PER_RANK_KINDS = ("slow_device", "slow_host", "slow_rank", "dataloader_stall", "stall", "slow_collective")
+_ON_HOST = ("slow_host", "gc_pause", "dataloader_stall")
+"""Their time is the host's, even in a marker that has Device time too."""
 
 
 def as_finding(workload: Workload, cause: Cause, cost_share: float) -> Finding:
-    members = workload.judged.members[members_of(cause.hit) & (cause.ranks is None)]
-    ranks = sorted(cause.ranks or members["rank"].tolist())
-    settings = _own_settings(workload.run, ranks) if cause.kind in _PER_RANK_KINDS else []
+    members = workload.judged.members[members_of(cause.hit) & (not cause.absent)]
+    title, evidence, advice = in_words(workload, cause)
+    ranks = sorted(cause.absent or members["rank"].tolist())
+    settings = _own_settings(workload.run, ranks) if cause.is_local else []
     return Finding(
         kind=cause.kind,
         ranks=ranks,
@@ -33,9 +36,9 @@ def as_finding(workload: Workload, cause: Cause, cost_share: float) -> Finding:
         cost_percent=min(round(100 * float(cost_share), 1), _HIGHEST_COST),
         steps_affected=steps_in(cause.hit),
         steps_judged=workload.steps,
-        title=cause.title,
-        evidence=paragraph(cause.evidence, *settings),
-        advice=cause.advice,
+        title=title,
+        evidence=paragraph(evidence, *settings),
+        advice=advice,
         chart=cause.chart,
         steps=workload.judged.labels[worst_steps(workload, cause)].tolist(),
     )
@@ -43,10 +46,7 @@ def as_finding(workload: Workload, cause: Cause, cost_share: float) -> Finding:
 
 def worst_steps(workload: Workload, cause: Cause) -> Ints:
     """The steps that it hit, by how much its cure takes from their worst member."""
-    saved = workload.add_up(saving(workload, cause.cure))
-    if cause.cure.transfer is not None:
-        saved = saved + workload.add_up_calls(workload.schedule.calls.transfer * (1 - cause.cure.transfer))
-    order = np.argsort(-np.nan_to_num(saved).max(axis=0), kind="stable")
+    order = np.argsort(-saved_by_step(workload, cause.cure), kind="stable")
     worst: Ints = order[cause.hit.sum(axis=0)[order] > 0]
     return worst
 
@@ -55,7 +55,7 @@ def _layer(workload: Workload, cause: Cause) -> str:
     is_on_device = (
         workload.streamed[cause.marker] if workload.markers.names[cause.marker] else workload.streamed.any()
     )
-    if is_on_device and not cause.on_host:
+    if is_on_device and cause.kind not in _ON_HOST:
         return "device"
     return "cann" if workload.run.totals["framework"].isna().mean() > 0.5 else "framework"
 

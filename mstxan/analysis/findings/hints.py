@@ -18,6 +18,7 @@ WAIT = _words(
 )
 POINT_TO_POINT = _words("p2p", "send|recv|receive|发送|接收")
 EXPERTS = _words("moe", "expert|专家")
+OPTIMIZER = _words("optim?|adamw?", "optimi[sz]|优化")
 _PASS_WORDS = "fwd|fw|bwd|bw"
 _PASS_STEMS = "forward|backward|backprop|前向|正向|反向|后向"
 PASS = _words(_PASS_WORDS, _PASS_STEMS)

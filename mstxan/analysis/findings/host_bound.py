@@ -13,8 +13,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from mstxan.analysis.findings import robust
-from mstxan.analysis.findings.host_or_device import AHEAD, layer_total
+from mstxan.analysis import robust
+from mstxan.analysis.findings.host_or_device import AHEAD, layer_times, layer_total
 from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE
 from mstxan.analysis.findings.thresholds import FEWEST_STEPS, HEALTHY_SPREAD, PLAIN_EXCESS, WIDE_SPREAD
 from mstxan.analysis.findings.workload import Workload
@@ -27,25 +27,25 @@ _FEWEST_CALLS_PER_SPAN = 4
 
 
 def with_slow_hosts(workload: Workload) -> Workload:
-    """Marks the members whose host needs longer than their peers' devices do, while those hosts keep ahead.
+    """Marks the members whose host needs longer than a healthy device does, while other hosts keep ahead.
 
-    Peers run the same code, so they show that a host need not wait for its device in these markers.
+    They run the same code, so they show that a host need not wait for its device in these markers.
     """
     if workload.steps < FEWEST_STEPS:
         return workload
-    peers, streamed = workload.peers, _outermost_streamed(workload)
-    host = robust.median(layer_total(workload, "host", streamed), axis=1)
-    work = robust.median(_work_within(workload, streamed), axis=1)
-    usual_work = peers.quantile(work, HEALTHY_QUANTILE)
-    peers_keep_ahead = peers.quantile(host, HEALTHY_QUANTILE) < AHEAD * usual_work
-    falls_behind = peers_keep_ahead & (host > usual_work) & (host > AHEAD * work)
+    markers = _without_sync(workload)
+    host = robust.median(layer_total(workload, "host", markers), axis=1)
+    work = robust.median(_work_within(workload, markers), axis=1)
+    is_behind = host > AHEAD * work
+    usual_work = _of_others(workload, work, is_behind, HEALTHY_QUANTILE)
+    falls_behind = is_behind & (host > usual_work)
     if not falls_behind.any():
         return workload
 
-    # A host also takes long behind a full queue. Then its spans wait at least as long as its peers' do.
+    # A host also takes long behind a full queue. Then its spans wait at least as long as the others' do.
     # A short span behind a collective lags far even when its host is slow, so each counts by its work.
-    lag = robust.median(layer_total(workload, "lag", _marker_work(workload) * streamed), axis=1)
-    has_short_queue = lag * np.exp(PLAIN_EXCESS) < peers.quantile(lag, 1 - HEALTHY_QUANTILE)
+    lag = robust.median(layer_total(workload, "lag", _marker_work(workload) * markers), axis=1)
+    has_short_queue = lag * np.exp(PLAIN_EXCESS) < _of_others(workload, lag, is_behind, 1 - HEALTHY_QUANTILE)
     is_held_back = work > usual_work * (1 + WIDE_SPREAD)
     sets_the_pace = is_held_back & (host > work * (1 - HEALTHY_SPREAD))
     is_starved = falls_behind & (has_short_queue | sets_the_pace)
@@ -56,25 +56,44 @@ def with_slow_hosts(workload: Workload) -> Workload:
     return replace(workload, has_slow_host=falls_behind & np.isin(machine, machine[is_starved]))
 
 
+def _without_sync(workload: Workload) -> Mask:
+    """The outermost markers in which healthy hosts keep ahead. In others, they wait for their device."""
+    markers, totals = workload.markers, workload.run.totals
+    rows = workload.judged.locate(totals)[0]
+    marker = totals["marker"].to_numpy()[rows]
+    count = markers.add_up(marker, np.ones(len(rows)))
+    is_ahead = layer_times(totals, "host")[rows] < AHEAD * robust.ratio(_marker_work(workload), count)[marker]
+    keep_ahead = markers.add_up(marker, is_ahead.astype(float)) > HEALTHY_QUANTILE * count
+    return markers.outermost(keep_ahead & workload.streamed & ~markers.is_call)
+
+
+def _of_others(workload: Workload, values: Floats, is_behind: Mask, share: float) -> Floats:
+    """That quantile of the peers that keep ahead. A stage that lies on one machine may have none."""
+    values = np.where(is_behind, np.nan, values)
+    of_peers = workload.peers.quantile(values, share)
+    machine = pd.factorize(workload.judged.members["host"])[0].astype(float)
+    is_one_machine = workload.peers.largest(machine) == workload.peers.smallest(machine)
+    return np.where(np.isnan(of_peers) & is_one_machine, robust.quantile(values, share), of_peers)
+
+
 def with_hidden_launching(workload: Workload) -> Workload:
     """Sets `launching`, and the launch factor where enough of it hides under waits to matter."""
     has_kernels = workload.schedule.has_kernels
     hidden = _hidden_with_kernels(workload) if has_kernels else _hidden_in_markers(workload)
-    slow = workload.has_slow_host
+    slow = workload.has_slow_host[:, None]
+    launching = np.where(slow, np.nan, workload.own_time + hidden + workload.exposed_transfer)
     if slow.any():
-        hidden[slow] = np.fmax(hidden, _caught_up(workload))[slow]
-    if np.isnan(hidden).all():
-        return workload
-    launching = workload.own_time + hidden + np.where(slow[:, None], 0, workload.exposed_transfer)
+        hidden = np.where(slow, np.fmax(hidden, _caught_up(workload)), hidden)
     factor = 1 + np.nan_to_num(robust.ratio(hidden, workload.work)).clip(min=0)
-    matters = factor.max() > 1 + HEALTHY_SPREAD
-    return replace(workload, launching=launching, launch_factor=factor if matters else None)
+    matters = factor.max() > 1 + HEALTHY_SPREAD or slow.any()
+    schedule = replace(workload.schedule, launch_factor=factor if matters else None)
+    return replace(workload, schedule=schedule, launching=None if np.isnan(launching).all() else launching)
 
 
 def _caught_up(workload: Workload) -> Floats:
     """How much of a slow host's launching was done while its device waited for others."""
-    streamed = _outermost_streamed(workload)
-    return layer_total(workload, "host", streamed) - _work_within(workload, streamed)
+    markers = _without_sync(workload)
+    return layer_total(workload, "host", markers) - _work_within(workload, markers)
 
 
 def _marker_work(workload: Workload) -> Floats:
@@ -105,7 +124,7 @@ def _hidden_with_kernels(workload: Workload) -> Floats:
 
 def _hidden_in_markers(workload: Workload) -> Floats:
     """The same without kernels."""
-    roots = np.unique(workload.markers.root[workload.schedule.calls.marker])
+    roots = np.unique(workload.markers.root[workload.calls.marker])
     hidden = np.zeros(workload.present.shape)
     for root in roots[_outermost_streamed(workload)[roots]].tolist():
         hidden += _hidden_in_marker(workload, root)
@@ -114,7 +133,7 @@ def _hidden_in_markers(workload: Workload) -> Floats:
 
 def _hidden_in_marker(workload: Workload, root: int) -> Floats:
     """A marker's host time is its launching, unless the host waits for the device in it."""
-    markers, calls = workload.markers, workload.schedule.calls
+    markers, calls = workload.markers, workload.calls
     is_root = np.arange(len(markers)) == root
     is_inside = markers.root[calls.marker] == root
     calls_per_span = is_inside.sum() / max(np.nansum(layer_total(workload, "calls", is_root)), 1)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from mstxan.analysis.findings import robust
+from mstxan.analysis import robust
 from mstxan.analysis.findings.cause import members_of, whole_hosts
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.table import Floats, Mask
@@ -27,45 +28,29 @@ class Sides:
     """How many times longer its host takes than the healthy ones'; NaN if unknown."""
 
 
-@dataclass(frozen=True)
-class _Suspects:
-    """Sets the cells that were hit against those of healthy peers, or of all healthy members."""
-
-    workload: Workload
-    hit: Mask
-    among_peers: bool
-
-    @property
-    def slow(self) -> Mask:
-        return members_of(self.hit)
-
-    def means(self, values: Floats) -> tuple[Floats, Floats]:
-        """By member: its own mean, and the healthy ones'."""
-        own = robust.mean(np.where(self.hit, values, np.nan), axis=1)
-        healthy = np.where(self.slow, np.nan, robust.mean(values, axis=1))
-        if self.among_peers:
-            return own, self.workload.peers.median(healthy)
-        return own, np.full(len(own), robust.median(healthy))
-
-    def streamed_means(self, layer: str) -> tuple[Floats, Floats]:
-        streamed = self.workload.streamed & ~self.workload.markers.is_call
-        return self.means(layer_total(self.workload, layer, streamed))
-
-
-def find_sides(workload: Workload, hit: Mask, *, among_peers: bool = True) -> Sides:
+def find_sides(workload: Workload, hit: Mask) -> Sides:
     """By the kernels if there are any, else by the markers' two clocks."""
-    suspects = _Suspects(workload, hit, among_peers)
-    host, device = _by_kernels(suspects) or _by_markers(suspects)
+    host, device = _by_kernels(workload, hit) or _by_markers(workload, hit)
     # Its device may wait in calls for so long that the host seems to keep ahead.
-    is_known = suspects.slow & workload.has_slow_host
-    return Sides(host | is_known, device & ~is_known, robust.ratio(*suspects.streamed_means("host")))
+    is_known = members_of(hit) & workload.has_slow_host
+    return Sides(host | is_known, device & ~is_known, robust.ratio(*_streamed_means(workload, hit, "host")))
 
 
-def _by_kernels(suspects: _Suspects) -> tuple[Mask, Mask] | None:
+def _means(workload: Workload, hit: Mask, values: Floats) -> tuple[Floats, Floats]:
+    """By member: its mean in the cells that were hit, and its healthy peers' mean."""
+    healthy = np.where(members_of(hit), np.nan, robust.mean(values, axis=1))
+    return robust.mean(np.where(hit, values, np.nan), axis=1), workload.peers.median(healthy)
+
+
+def _streamed_means(workload: Workload, hit: Mask, layer: str) -> tuple[Floats, Floats]:
+    return _means(workload, hit, layer_total(workload, layer, workload.streamed & ~workload.markers.is_call))
+
+
+def _by_kernels(workload: Workload, hit: Mask) -> tuple[Mask, Mask] | None:
     """The members that are slow on the host, and on the device. None if some slow member has no kernels."""
-    workload, slow = suspects.workload, suspects.slow
-    work, usual_work = suspects.means(workload.work)
-    compute, usual_compute = suspects.means(workload.add_up(workload.schedule.segments.compute))
+    slow = members_of(hit)
+    work, usual_work = _means(workload, hit, workload.work)
+    compute, usual_compute = _means(workload, hit, workload.add_up(workload.schedule.segments.compute))
     share_in_kernels = robust.ratio(compute - usual_compute, work - usual_work)
     if np.isnan(share_in_kernels[slow]).any():
         return None
@@ -73,12 +58,12 @@ def _by_kernels(suspects: _Suspects) -> tuple[Mask, Mask] | None:
     return slow & ~mostly_in_kernels, slow & mostly_in_kernels
 
 
-def _by_markers(suspects: _Suspects) -> tuple[Mask, Mask]:
+def _by_markers(workload: Workload, hit: Mask) -> tuple[Mask, Mask]:
     """The same. A member with one clock, or with no sign either way, is in neither."""
-    workload, slow = suspects.workload, suspects.slow
-    host, usual_host = suspects.streamed_means("host")
-    device, usual_device = suspects.streamed_means("device")
-    lag, usual_lag = suspects.streamed_means("queued")
+    slow = members_of(hit)
+    host, usual_host = _streamed_means(workload, hit, "host")
+    device, usual_device = _streamed_means(workload, hit, "device")
+    lag, usual_lag = _streamed_means(workload, hit, "queued")
     has_two_clocks = (host > 0) & (host != device)
 
     # A full queue blocks the host too, but leaves the device's spans waiting as long as on other ranks.
@@ -88,8 +73,8 @@ def _by_markers(suspects: _Suspects) -> tuple[Mask, Mask]:
 
     # Where every host waits for its device in each span, only work that never touches the device can tell.
     is_host_only = ~workload.streamed | workload.markers.is_call
-    host_only, usual_host_only = suspects.means(layer_total(workload, "host", is_host_only))
-    work, usual_work = suspects.means(workload.work)
+    host_only, usual_host_only = _means(workload, hit, layer_total(workload, "host", is_host_only))
+    work, usual_work = _means(workload, hit, workload.work)
     host_only_excess = host_only / np.maximum(usual_host_only, 1) - 1
     host_only_is_slow = host_only_excess > (work / usual_work - 1) / 2
 
@@ -100,19 +85,18 @@ def _by_markers(suspects: _Suspects) -> tuple[Mask, Mask]:
 
 
 def layer_total(workload: Workload, layer: str, markers: Mask | Floats) -> Floats:
-    """By member and step, over the markers or weighted by them.
-
-    `layer` is a column of `Run.totals`, or `host` for Framework time, else CANN time, or `queued` for lag.
-    """
+    """By member and step, over the markers or weighted by them."""
     totals = workload.run.totals
     rows, member, step = workload.judged.locate(totals)
+    values = np.nan_to_num(layer_times(totals, layer)[rows]) * markers[totals["marker"].to_numpy()[rows]]
+    return workload.by_cell(member, step, values)
+
+
+def layer_times(totals: pd.DataFrame, layer: str) -> Floats:
+    """`layer` is a column of `Run.totals`, `host` for Framework or else CANN time, or `queued` for lag."""
     if layer == "host":
-        values = totals["framework"].fillna(totals["cann"]).to_numpy(float)[rows]
-    elif layer == "queued":
+        return totals["framework"].fillna(totals["cann"]).to_numpy(float)
+    if layer == "queued":
         # A short span behind a collective lags far even when its host is slow, so it counts by its length.
-        values = np.minimum(totals["lag"].to_numpy(float), totals["device"].to_numpy(float))[rows]
-    else:
-        values = totals[layer].to_numpy(float)[rows]
-    values = np.nan_to_num(values) * markers[totals["marker"].to_numpy()[rows]]
-    sums = np.bincount(member.astype(np.int64) * workload.steps + step, values, workload.present.size)
-    return np.where(workload.present, sums.reshape(workload.present.shape), np.nan)
+        return totals[["lag", "device"]].min(axis=1, skipna=False).to_numpy(float)
+    return totals[layer].to_numpy(float)

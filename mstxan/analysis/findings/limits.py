@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from mstxan.analysis.findings import hints
-from mstxan.analysis.findings.cause import in_role, members_of, ranks_text, which_ranks
+from mstxan.analysis.findings.cause import members_of
 from mstxan.analysis.findings.outliers import steadily_slow
 from mstxan.analysis.findings.thresholds import (
     FEWEST_PEERS_FOR_ONE_STEP,
@@ -16,6 +16,7 @@ from mstxan.analysis.findings.thresholds import (
     SIZEABLE_SHARE,
     WIDE_SPREAD,
 )
+from mstxan.analysis.findings.wording import in_role, ranks_text, which_ranks
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.judged_steps import JudgedSteps
 from mstxan.model.table import Mask

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mstxan.analysis.findings import robust
+from mstxan.analysis import robust
 from mstxan.analysis.findings.peers import Peers
 from mstxan.analysis.findings.thresholds import (
     FEWEST_PEERS_FOR_ONE_STEP,

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from mstxan.analysis.findings import robust
+from mstxan.analysis import robust
 from mstxan.analysis.findings.thresholds import LEAST_COST
 from mstxan.analysis.replay.judged_steps import JudgedSteps
 from mstxan.model.calls import Operation

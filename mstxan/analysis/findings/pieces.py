@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mstxan.analysis.findings import columns, robust
+from mstxan.analysis import robust
+from mstxan.analysis.findings import columns
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.schedule import Edit
 from mstxan.model.intervals import run_starts

@@ -8,16 +8,18 @@ from functools import reduce
 
 import numpy as np
 
-from mstxan.analysis.findings import robust
-from mstxan.analysis.findings.absent import passed_on, waits_for_absent, without_waits
-from mstxan.analysis.findings.cause import Cause, members_of, steps_in
+from mstxan.analysis import robust
+from mstxan.analysis.findings.absent import passed_on
+from mstxan.analysis.findings.cause import Cause, located, members_of, saved_by_step, saved_transfer, steps_in
 from mstxan.analysis.findings.causes import CAUSES
 from mstxan.analysis.findings.workload import Workload
+from mstxan.analysis.replay.absent_waits import without_waits
 from mstxan.analysis.replay.engine import Replayed, replay
 from mstxan.analysis.replay.scenarios import even_job, what_if
 from mstxan.analysis.replay.schedule import Edit, Schedule, edited
+from mstxan.analysis.replay.slow_hosts import SlowHosts
 from mstxan.model.calls import Operation
-from mstxan.model.table import Floats, Mask
+from mstxan.model.table import Mask
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,8 @@ def find_causes(workload: Workload) -> tuple[list[Cause], Schedule]:
     causes: list[Cause] = []
     for examine in CAUSES:
         for cause in list(examine(workload)):
+            causes = _with_cause(causes, located(workload, cause))
             workload = workload.after(cause.cure)
-            causes = _with_cause(causes, cause)
     return causes, workload.schedule
 
 
@@ -63,17 +65,27 @@ def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
     """A cause costs what it adds to the cured step when it is the only one. Else one could hide another."""
     schedule = workload.schedule
     causes, cured_schedule = find_causes(workload)
-    absent_wait = _unblamed_wait(workload, causes)
-    absent_on_time = [] if absent_wait is None else [without_waits(workload, absent_wait)]
-    cures = [*(cause.cure for cause in causes), *absent_on_time]
-    all_cures_but = [_all_cures_but(workload, cause, causes, absent_wait) for cause in causes]
+    cures = _cures(workload, causes)
+    alone = [_cures(workload, causes, but=cause) for cause in causes]
     even = _even(workload, causes)
     even_pipeline = _even_pipeline(workload, causes, cured_schedule, even)
-    changes = [[what_if(schedule, workload.markers, chosen, factor)] for chosen, factor in what_ifs]
+    changes = [
+        [what_if(schedule, workload.markers, chosen, factor, workload.absent_wait)]
+        for chosen, factor in what_ifs
+    ]
+    for cause, edits in zip(causes, alone, strict=True):
+        if cause.kind == "slow_host" and workload.has_slow_host.any():
+            is_slow = workload.has_slow_host[schedule.segments.member]
+            hosts = SlowHosts(
+                schedule, is_slow, workload.segment_work, workload.after(cause.cure).segment_work
+            )
+            edits.append(hosts.after(edits, peers_are_late=len(causes) == 1))
+            for change in changes:
+                change.append(hosts.after(change, peers_are_late=True))
     busy_time = _busy_time(workload, cured_schedule)
     del cured_schedule  # Replay needs the memory.
 
-    scenarios = [[], cures, even, even_pipeline or [], *all_cures_but, *changes]
+    scenarios = [[], cures, even, even_pipeline or [], *alone, *changes]
     replayed = replay(schedule, scenarios, workload.judged.relative_weights)
     total_time = dict(zip(map(tuple, scenarios), replayed.scenarios, strict=True))
 
@@ -91,8 +103,11 @@ def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
         return max(step_time(edits), host_floor)
 
     cured = step_time_with_launching(cures)
-    added = [step_time_with_launching(edits) - cured for edits in all_cures_but]
-    if absent_on_time:
+    added = [
+        min(step_time_with_launching(edits) - cured, _longest_delay(workload, cause, causes))
+        for cause, edits in zip(causes, alone, strict=True)
+    ]
+    if workload.absent_wait.any():
         # Waiting for absent ranks that no cause explains stays in the cured step.
         cured = max(cured, unedited - sum(added))
     costs = [(cause, time / _share_seen(workload, cause)) for cause, time in zip(causes, added, strict=True)]
@@ -108,11 +123,35 @@ def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
     )
 
 
+def _cures(workload: Workload, causes: list[Cause], but: Cause | None = None) -> list[Edit]:
+    """The edits that leave no cause, or only one with the waits for absent ranks that are its doing.
+
+    Those ranks come on time otherwise. They may share a cause, and waiting for them would hide its cure.
+    """
+    cures = [cause.cure for cause in causes if cause is not but and cause.kind != "late_peer"]
+    blamed = [saved_transfer(workload, cause.cure) for cause in causes if cause.kind == "late_peer"]
+    wait = reduce(np.maximum, blamed, workload.absent_wait)
+    if not causes or not wait.any():
+        return cures
+    if but and but.kind == "late_peer":
+        wait = wait - saved_transfer(workload, but.cure)
+        cures.append(but.likeness)
+    elif but:
+        wait = wait - passed_on(workload, workload.after(but.cure), wait)
+    return [*cures, without_waits(workload.calls, wait)]
+
+
+def _longest_delay(workload: Workload, cause: Cause, causes: list[Cause]) -> float:
+    """Beside a late peer, the waits that a cause passes on hold that peer's delay too."""
+    if not cause.is_local or all(other.kind != "late_peer" for other in causes):
+        return np.inf
+    return float(saved_by_step(workload, cause.cure).mean())
+
+
 def _even(workload: Workload, causes: list[Cause]) -> list[Edit]:
     """The edits that give an even job. An absent rank has no markers to even out, so it comes on time."""
     on_time = [cause.cure for cause in causes if cause.kind == "late_peer"]
-    schedule = reduce(edited, on_time, workload.schedule)
-    return [*on_time, even_job(schedule, workload.call_bytes, workload.launch_factor)]
+    return [*on_time, even_job(reduce(edited, on_time, workload.schedule), workload.call_bytes)]
 
 
 def _even_pipeline(
@@ -123,7 +162,7 @@ def _even_pipeline(
         return None
     if not causes:
         return even
-    return [*(cause.cure for cause in causes), even_job(cured, workload.call_bytes, workload.launch_factor)]
+    return [*(cause.cure for cause in causes), even_job(cured, workload.call_bytes)]
 
 
 def _longest_launching(workload: Workload, edits: list[Edit]) -> float:
@@ -133,31 +172,12 @@ def _longest_launching(workload: Workload, edits: list[Edit]) -> float:
     changed = reduce(Workload.after, edits, workload)
     saved = workload.own_time - changed.own_time
     if not workload.schedule.has_kernels:
-        # A marker's host time may hold waiting for its transfers, unless that host is known to be slow.
-        saved += (workload.exposed_transfer - changed.exposed_transfer) * ~workload.has_slow_host[:, None]
+        # A marker's host time may hold waiting for its transfers.
+        saved += workload.exposed_transfer - changed.exposed_transfer
     busy = (workload.launching - saved) * workload.judged.relative_weights
     # In a step that a rank lacks, the others set the pace.
     busy = np.where(workload.present, busy, robust.largest(busy))
     return float(robust.largest(robust.mean(busy, axis=1)))
-
-
-def _unblamed_wait(workload: Workload, causes: list[Cause]) -> Floats | None:
-    """An absent rank may share a cause, as one of a heavy stage does. Waiting for it would hide the cure."""
-    if not causes or any(cause.kind == "late_peer" for cause in causes):
-        return None
-    wait = waits_for_absent(workload)
-    return wait if wait.any() else None
-
-
-def _all_cures_but(
-    workload: Workload, cause: Cause, causes: list[Cause], absent_wait: Floats | None
-) -> list[Edit]:
-    """The edits that leave only `cause`, with the delay that it passes on through absent ranks."""
-    cures = [other.cure for other in causes if other is not cause]
-    if absent_wait is None:
-        return cures
-    its_own = passed_on(workload, workload.after(cause.cure), absent_wait)
-    return [*cures, without_waits(workload, absent_wait - its_own)]
 
 
 def _share_seen(workload: Workload, cause: Cause) -> float:
@@ -168,7 +188,7 @@ def _share_seen(workload: Workload, cause: Cause) -> float:
 
 
 def _is_pipeline(workload: Workload) -> bool:
-    matched = workload.schedule.calls.operation[workload.schedule.memberships.call]
+    matched = workload.calls.operation[workload.schedule.memberships.call]
     return len(workload.peers.groups) > 1 and bool((matched >= Operation.SEND).any())
 
 

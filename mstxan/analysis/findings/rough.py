@@ -8,7 +8,8 @@ from itertools import combinations
 
 import numpy as np
 
-from mstxan.analysis.findings import columns, hints, robust
+from mstxan.analysis import robust
+from mstxan.analysis.findings import columns, hints
 from mstxan.analysis.findings.thresholds import WIDE_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.buckets import WIDER_IF_OVERLAPPED

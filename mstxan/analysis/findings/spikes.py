@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from mstxan.analysis.findings import columns, robust
+from mstxan.analysis import robust
+from mstxan.analysis.findings import columns
 from mstxan.analysis.findings.thresholds import FEWEST_STEPS, HEALTHY_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.table import Floats, Mask
@@ -20,7 +21,7 @@ _STEADYING = 0.25
 
 
 def find_spikes(workload: Workload) -> Floats:
-    """By column, member and step: the length of the spike, or 0. A cell has one at most."""
+    """By column, member and step: the length of the spike, or 0."""
     spikes = np.zeros_like(workload.time)
     if workload.steps < FEWEST_STEPS:
         return spikes
@@ -39,9 +40,8 @@ def find_spikes(workload: Workload) -> Floats:
     least = np.clip(critical * noise, LEAST_SPIKE * workload.typical_work, workload.typical_work)
     score = np.nan_to_num(excess) / least[:, None, None]
     score *= np.stack([_is_lone(workload, column) for column in candidates])
-    member, step = np.nonzero(stands_apart(score.max(axis=0)))
-    worst = score.argmax(axis=0)[member, step]
-    spikes[candidates[worst], member, step] = excess[worst, member, step]
+    worst = score.max(axis=0)
+    spikes[candidates] = np.where(score >= worst[stands_apart(worst)].min(initial=np.inf), excess, 0)
     return spikes
 
 

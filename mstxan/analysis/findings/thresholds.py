@@ -16,8 +16,6 @@ WIDE_SPREAD = 2 * HEALTHY_SPREAD
 """The same on weaker evidence: work that is partly estimated, or hosts that set the pace."""
 PLAIN_EXCESS = math.log(1.25)
 """A part of the work, or a link, differs more than a whole card does. It must be a quarter slower."""
-BEYOND_UNKNOWN_SIZES = 4.0
-"""Where sizes are not recorded, one group's messages may well be this many times another's."""
 SIZEABLE_SHARE = 0.03
 """A marker with less of the work than this is mostly jitter, and is no evidence by itself."""
 FEWEST_STEPS = 3

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from mstxan.analysis.collectives import most_awaited_rank
 from mstxan.analysis.findings.absent import absent_ranks
-from mstxan.analysis.findings.cause import in_role, ranks_text, which_ranks
 from mstxan.analysis.findings.limits import compared_steps, has_peers, has_work, quick_members
 from mstxan.analysis.findings.thresholds import FEWEST_STEPS
+from mstxan.analysis.findings.wording import in_role, ranks_text, which_ranks
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.diagnosis import Bottleneck, Finding
 from mstxan.model.run import Run

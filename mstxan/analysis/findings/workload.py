@@ -8,14 +8,15 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from mstxan.analysis.findings import columns, robust
+from mstxan.analysis import robust
+from mstxan.analysis.findings import columns
 from mstxan.analysis.findings.columns import Columns
 from mstxan.analysis.findings.outliers import Fit, fit_peers
 from mstxan.analysis.findings.peers import Peers
 from mstxan.analysis.findings.thresholds import SIZEABLE_SHARE
 from mstxan.analysis.marker_names import MarkerNames
 from mstxan.analysis.replay.judged_steps import JudgedSteps
-from mstxan.analysis.replay.schedule import Edit, Schedule, edited
+from mstxan.analysis.replay.schedule import CallSites, Edit, Schedule, edited
 from mstxan.model.run import Run
 from mstxan.model.table import MISSING, Floats, Ints, Mask
 
@@ -34,8 +35,8 @@ class Workload:
     schedule: Schedule
     has_slow_host: Mask
     """By member: its host cannot keep up, although its peers' hosts do. See `host_bound`."""
-    launch_factor: Floats | None = None
-    """By member and step: how many times longer work is than the schedule shows. See `host_bound`."""
+    absent_wait: Floats
+    """By call: the part of its measured transfer that is really a wait for an absent member."""
     launching: Floats | None = None
     """By member and step: how long a host that sets its rank's pace needs. NaN for the other members."""
     why_rough: str | None = None
@@ -49,6 +50,10 @@ class Workload:
     @property
     def measured(self) -> Workload:
         return self.unedited or self
+
+    @property
+    def calls(self) -> CallSites:
+        return self.schedule.calls
 
     @property
     def steps(self) -> int:
@@ -78,11 +83,11 @@ class Workload:
     @cached_property
     def segment_work(self) -> Floats:
         """By segment: its work, as it is compared between ranks."""
-        work = self.schedule.segments.work
-        if self.launch_factor is None:
+        work, launch_factor = self.schedule.segments.work, self.schedule.launch_factor
+        if launch_factor is None:
             return work
         is_work = self.columns.of_segment >= columns.UNMARKED
-        return np.where(is_work, work * self.launch_factor.ravel()[self.schedule.cell], work)
+        return np.where(is_work, work * launch_factor.ravel()[self.schedule.cell], work)
 
     @cached_property
     def time(self) -> Floats:
@@ -103,7 +108,7 @@ class Workload:
 
     @property
     def exposed_transfer(self) -> Floats:
-        return self.add_up_calls(self.schedule.calls.exposed_transfer)
+        return self.add_up_calls(self.calls.exposed_transfer)
 
     @cached_property
     def typical_work(self) -> float:
@@ -113,14 +118,12 @@ class Workload:
     @property
     def call_bytes(self) -> Ints:
         """By call; MISSING if unknown."""
-        sizes: Ints = np.append(self.run.calls["bytes"].to_numpy(), MISSING)[self.schedule.calls.row]
-        return sizes
+        return self.calls.recorded(self.run, "bytes", MISSING)
 
     @property
     def measured_transfer(self) -> Floats:
         """By call: as matching measured it, whatever was edited since. NaN where it could not."""
-        transfer: Floats = np.append(self.run.calls["transfer"].to_numpy(), np.nan)[self.schedule.calls.row]
-        return transfer
+        return self.calls.recorded(self.run, "transfer", np.nan)
 
     @cached_property
     def fit(self) -> Fit:
@@ -145,16 +148,20 @@ class Workload:
         """By segment: its place in a flattened `time`."""
         return self.columns.of_segment.astype(np.int64) * self.present.size + self.schedule.cell
 
+    def by_cell(self, member: Ints, step: Ints, values: Floats) -> Floats:
+        return self._summed(member.astype(np.int64) * self.steps + step, values)
+
+    def _summed(self, cell: Ints, values: Floats) -> Floats:
+        sums = np.bincount(cell, values, self.present.size)
+        return np.where(self.present, sums.reshape(self.present.shape), np.nan)
+
     def add_up(self, values: Floats) -> Floats:
         """A value of each segment, by member and step."""
-        sums = np.bincount(self.schedule.cell, values, self.present.size)
-        return np.where(self.present, sums.reshape(self.present.shape), np.nan)
+        return self._summed(self.schedule.cell, values)
 
     def add_up_calls(self, values: Floats) -> Floats:
         """A value of each call, by member and step."""
-        calls = self.schedule.calls
-        sums = np.bincount(calls.member.astype(np.int64) * self.steps + calls.step, values, self.present.size)
-        return np.where(self.present, sums.reshape(self.present.shape), np.nan)
+        return self.by_cell(self.calls.member, self.calls.step, values)
 
     def scaled_to(self, target: Floats) -> Edit:
         """The edit that makes `time` equal to `target`. Estimated work changes as the measured work does."""
@@ -164,6 +171,14 @@ class Workload:
         )
         factor[columns.BLOCKED] = 1
         return Edit(work=factor.astype(np.float32).ravel()[self._place])
+
+    def longest_call(self, time: Floats) -> int:
+        """The marker that has the most of this time, which is by call."""
+        return int(self.markers.add_up(self.calls.marker, time).argmax())
+
+    def throughout(self, members: Mask) -> Mask:
+        """By member and step: every step of these members."""
+        return self.present & members[:, None]
 
     def scaled_by(self, factor: Floats) -> Edit:
         """The edit that multiplies all work by a factor for each member and step."""

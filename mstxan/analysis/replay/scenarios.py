@@ -11,19 +11,16 @@ from mstxan.model.breakdown import NO_MARKER, State
 from mstxan.model.table import Floats, Ints, Mask
 
 
-def even_job(schedule: Schedule, call_bytes: Ints, launch_factor: Floats | None) -> Edit:
-    """Every call of a marker takes that marker's mean over all ranks.
-
-    `call_bytes` is by call. `launch_factor`, by member and step, is how much longer work is than it shows.
-    """
+def even_job(schedule: Schedule, call_bytes: Ints) -> Edit:
+    """Every call of a marker takes that marker's mean over all ranks. `call_bytes` is by call."""
     calls = schedule.calls
     kind = pd.factorize(call_bytes)[0] * (calls.marker.max(initial=0) + 2) + calls.marker + 1
     transfer = _to_mean(calls.transfer, pd.factorize(kind)[0])
     transfer[calls.row < 0] = 1
-    return Edit(_even_work(schedule, launch_factor), transfer)
+    return Edit(_even_work(schedule), transfer)
 
 
-def _even_work(schedule: Schedule, launch_factor: Floats | None) -> Floats:
+def _even_work(schedule: Schedule) -> Floats:
     segments = schedule.segments
     # A marker's call is its span. Time in no marker counts as one call a step.
     # `at` is fast only if both of its arrays have one type.
@@ -45,8 +42,8 @@ def _even_work(schedule: Schedule, launch_factor: Floats | None) -> Floats:
 
     is_blocked = segments.state == State.BLOCKED
     own_work = np.where(is_blocked, 0, segments.work)
-    if launch_factor is not None:
-        own_work *= launch_factor.ravel()[schedule.cell]
+    if schedule.launch_factor is not None:
+        own_work *= schedule.launch_factor.ravel()[schedule.cell]
     span_work = np.bincount(span, own_work).astype(float)
     del own_work
     span_marker = np.zeros(len(span_work), np.int64)
@@ -63,12 +60,18 @@ def _to_mean(values: Floats, kind: Ints) -> Floats:
     return factors
 
 
-def what_if(schedule: Schedule, markers: MarkerNames, chosen: Mask, factor: float) -> Edit:
-    """The work in the chosen markers, nested ones included, and the chosen calls' transfer are multiplied."""
-    segments = schedule.segments
+def what_if(
+    schedule: Schedule, markers: MarkerNames, chosen: Mask, factor: float, absent_wait: Floats
+) -> Edit:
+    """The work in the chosen markers, nested ones included, and the chosen calls' transfer are multiplied.
+
+    `absent_wait`, by call, is an absent rank's work and no transfer, so it changes as the others' work does.
+    """
+    segments, calls = schedule.segments, schedule.calls
     is_changed = markers.with_descendants(chosen & ~markers.is_call)[segments.marker]
     is_changed &= segments.state != State.BLOCKED
-    return Edit(
-        work=np.where(is_changed, np.float32(factor), np.float32(1)),
-        transfer=np.where(chosen[schedule.calls.marker], factor, 1.0),
-    )
+    work = np.where(is_changed, np.float32(factor), np.float32(1))
+    pace = (segments.work * work).sum() / max(segments.work.sum(), 1)
+    waiting_share = absent_wait / np.maximum(calls.transfer, 1)
+    transfer = np.where(chosen[calls.marker], factor, 1.0)
+    return Edit(work, transfer * (1 - waiting_share) + pace * waiting_share)

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mstxan.model.calls import Operation
+from mstxan.model.run import Run
 from mstxan.model.table import MISSING, Floats, Ints, Mask
 
 Factors = NDArray[np.floating[Any]]
@@ -71,6 +72,11 @@ class CallSites:
     blocked: Floats
     """How long the rank did nothing else before its end."""
 
+    def recorded(self, run: Run, column: str, unknown: float) -> NDArray[Any]:
+        """That column of `Run.calls`, whatever was edited since; `unknown` for a call without a record."""
+        values: NDArray[Any] = np.append(run.calls[column].to_numpy(), unknown)[self.row]
+        return values
+
     @property
     def exposed_transfer(self) -> Floats:
         return np.minimum(self.transfer, self.blocked)
@@ -100,6 +106,8 @@ class Schedule:
     members: int
     window: Ints
     """By step. A window is a run of steps that is replayed in one piece, from its measured start."""
+    launch_factor: Floats | None = None
+    """By member and step: how many times longer its host launches than the segments' work shows."""
 
     @property
     def steps(self) -> int:
@@ -114,6 +122,10 @@ class Schedule:
         """By segment: its place in a flattened array by member and step."""
         return self.segments.member.astype(np.int64) * self.steps + self.segments.step
 
+    def step_opening(self, calls: CallSites) -> Ints:
+        """By call: when its member opened the step."""
+        return self.segments.start[np.searchsorted(self.cell, self.cell[calls.issued_at])]
+
 
 @dataclass(frozen=True, eq=False)
 class Edit:
@@ -123,6 +135,8 @@ class Edit:
     """A factor for each segment's work."""
     transfer: Factors | None = None
     """A factor for each call's transfer."""
+    launch_factor: Floats | None = None
+    """A new one for the schedule."""
 
 
 def take(table: Rows, rows: NDArray[Any] | slice) -> Rows:
@@ -178,4 +192,5 @@ def edited(schedule: Schedule, edit: Edit) -> Schedule:
         segments = replace(segments, work=segments.work * edit.work)
     if edit.transfer is not None:
         calls = replace(calls, transfer=calls.transfer * edit.transfer)
-    return replace(schedule, segments=segments, calls=calls)
+    launch_factor = schedule.launch_factor if edit.launch_factor is None else edit.launch_factor
+    return replace(schedule, segments=segments, calls=calls, launch_factor=launch_factor)

@@ -31,7 +31,6 @@ CAUSES: tuple[Callable[[Workload], Iterator[Cause]], ...] = (
     uneven_data.uneven_tokens,
     slow_ranks.slow_ranks,
     slow_ranks.slow_steps,
-    stages.stages_on_slow_hosts,
     stages.heavy_stages,
     late_input.late_input,
     uneven_data.uneven_passes,

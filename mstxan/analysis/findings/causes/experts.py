@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mstxan.analysis.findings import charts, hints, robust
-from mstxan.analysis.findings.cause import Cause, in_role, locate, members_of, who
+from mstxan.analysis import robust
+from mstxan.analysis.findings import charts, hints
+from mstxan.analysis.findings.cause import Cause, members_of
 from mstxan.analysis.findings.outliers import fit_peers, steadily_slow
 from mstxan.analysis.findings.pieces import Pieces, reshaped, split_column
 from mstxan.analysis.findings.thresholds import (
@@ -21,7 +22,6 @@ from mstxan.analysis.findings.thresholds import (
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.calls import Operation
 from mstxan.model.table import MISSING, Floats, Mask
-from mstxan.text import Message, duration_text
 
 _STEADY_SHARE = 0.25
 """The steadiest so much of the work shows how far ranks differ for other reasons. An optimizer has less."""
@@ -53,7 +53,7 @@ def uneven_load(workload: Workload) -> Iterator[Cause]:
     routine = [column for column in workload.sizeable_columns if workload.is_routine[column].any()]
     if workload.peers.sizes.max() < fewest_peers or not routine:
         return
-    has_all_to_all = bool((workload.schedule.calls.operation == Operation.ALL_TO_ALL).any())
+    has_all_to_all = bool((workload.calls.operation == Operation.ALL_TO_ALL).any())
     if not has_all_to_all and not any(_is_layer(workload, column) for column in routine):
         return
     spreads = _spreads(workload, routine)
@@ -70,7 +70,7 @@ def uneven_load(workload: Workload) -> Iterator[Cause]:
     if any(_is_routed(workload, spread, hot) for spread, hot in uneven):
         excess = np.concatenate([spread.excess[:, :, hot] for spread, hot in uneven], axis=2)
         fixed = _fixed_ranks(excess)
-        hit = workload.present & fixed[:, None] if fixed.any() else robust.largest(excess, axis=2) > least
+        hit = workload.throughout(fixed) if fixed.any() else robust.largest(excess, axis=2) > least
         yield _cause(workload, uneven, hit, is_fixed=bool(fixed.any()))
     elif has_experts:
         yield from _steadily_hot(workload, spreads)
@@ -94,7 +94,7 @@ def _steadily_hot(workload: Workload, spreads: list[_Spread]) -> Iterator[Cause]
             factor = peers.mean(pace) / pace
             even = spread.pieces.time * factor[:, None, None]
             uneven = [(replace(spread, even=even), every_place)]
-            yield _cause(workload, uneven, workload.present & hot[:, None], is_fixed=True)
+            yield _cause(workload, uneven, workload.throughout(hot), is_fixed=True)
             return
 
 
@@ -161,7 +161,7 @@ def _is_routed(workload: Workload, spread: _Spread, hot: Mask) -> bool:
 
 def _ends_in_all_to_all(workload: Workload, pieces: Pieces, hot: Mask) -> bool:
     """Whether an all-to-all follows most of the hot work, as one follows the experts."""
-    calls = workload.schedule.calls
+    calls = workload.calls
     order = np.argsort(calls.issued_at, kind="stable")
     rows = pieces.rows[hot[pieces.place % pieces.count]]
     following = np.searchsorted(calls.issued_at[order], rows, "right")
@@ -186,35 +186,18 @@ def _fixed_ranks(excess: Floats) -> Mask:
 
 def _cause(workload: Workload, uneven: list[tuple[_Spread, Mask]], hit: Mask, is_fixed: bool) -> Cause:
     cure = reshaped(workload, [(spread.pieces, np.where(hot, spread.even, np.nan)) for spread, hot in uneven])
-    location = locate(workload, cure)
     time = np.concatenate([spread.pieces.time[:, :, hot] for spread, hot in uneven], axis=2)
     busiest, mean = (
         np.nansum(values, axis=2) for values in (workload.peers.largest(time), workload.peers.mean(time))
     )
     if is_fixed:
-        title = Message("findings.load_imbalance.title.fixed", who=who(workload, members_of(hit)))
-        chart = charts.by_rank(
-            workload, np.where(workload.present, np.nansum(time, axis=2), np.nan), hit, "uneven"
-        )
+        totals = np.where(workload.present, np.nansum(time, axis=2), np.nan)
+        chart = charts.by_rank(workload, totals, hit, "uneven")
     else:
-        title = in_role(workload, Message("findings.load_imbalance.title.moving"))
-        chart = charts.over_steps(
-            workload, {"mean": mean.max(axis=0), "busiest": busiest.max(axis=0)}, "uneven"
-        )
+        lines = {"mean": mean.max(axis=0), "busiest": busiest.max(axis=0)}
+        chart = charts.over_steps(workload, lines, "uneven")
     stages_hit = np.isin(workload.peers.label, workload.peers.label[members_of(hit)])
-    evidence = Message(
-        "findings.load_imbalance.evidence",
-        busiest=duration_text(busiest[stages_hit].mean()),
-        mean=duration_text(mean[stages_hit].mean()),
-        where=location.sentence,
-    )
+    forms = ("fixed",) if is_fixed else ()
     return Cause(
-        kind="load_imbalance",
-        hit=hit,
-        cure=cure,
-        marker=location.marker,
-        title=title,
-        evidence=evidence,
-        advice=Message("findings.load_imbalance.advice"),
-        chart=chart,
+        "load_imbalance", hit, cure, chart, busiest[stages_hit].mean(), mean[stages_hit].mean(), forms
     )

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mstxan.analysis.findings import charts, columns, robust
-from mstxan.analysis.findings.cause import Cause, locate, members_of, steps_in, who
+from mstxan.analysis import robust
+from mstxan.analysis.findings import charts, columns
+from mstxan.analysis.findings.cause import Cause
 from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE, fit_peers, steadily_slow
 from mstxan.analysis.findings.peers import Peers
 from mstxan.analysis.findings.spikes import find_spikes
 from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, LEAST_COST, PLAIN_EXCESS
 from mstxan.analysis.findings.workload import Workload
-from mstxan.text import Message, duration_text
 
 
 def late_input(workload: Workload) -> Iterator[Cause]:
@@ -28,30 +28,14 @@ def late_input(workload: Workload) -> Iterator[Cause]:
     # All ranks may read slowly in the same step, as when an epoch starts.
     is_later = time > usual + HEALTHY_SPREAD * workload.typical_work
     is_spike = find_spikes(workload)[columns.INPUT] > 0
-    hit = (workload.present & always[:, None]) | (is_spike & is_later)
+    hit = (workload.throughout(always)) | (is_spike & is_later)
     if not hit.any():
         return
 
     usual = np.fmin(peers.median(np.where(hit, np.nan, time)), time)
     delay = np.zeros_like(workload.time)
     delay[columns.INPUT] = np.where(hit, time - usual, 0)
-    cure = workload.shortened_by(delay)
-    location = locate(workload, cure)
+    chart = charts.by_rank(workload, time, hit, "input")
     yield Cause(
-        kind="dataloader_stall",
-        hit=hit,
-        cure=cure,
-        marker=location.marker,
-        title=Message("findings.dataloader_stall.title", who=who(workload, members_of(hit))),
-        evidence=Message(
-            "findings.dataloader_stall.evidence",
-            own=duration_text(time[hit].mean()),
-            usual=duration_text(usual[hit].mean()),
-            affected=steps_in(hit),
-            judged=workload.steps,
-            where=location.sentence,
-        ),
-        advice=Message("findings.dataloader_stall.advice"),
-        chart=charts.by_rank(workload, time, hit, "input"),
-        on_host=True,
+        "dataloader_stall", hit, workload.shortened_by(delay), chart, time[hit].mean(), usual[hit].mean()
     )

@@ -7,61 +7,92 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mstxan.analysis.findings import charts, robust
-from mstxan.analysis.findings.absent import exposed_part, passed_on, waits_for_absent, without_waits
-from mstxan.analysis.findings.cause import Cause, in_role, ranks_text, which_ranks, which_steps
+from mstxan.analysis import robust
+from mstxan.analysis.findings import charts
+from mstxan.analysis.findings.absent import exposed_part, passed_on
+from mstxan.analysis.findings.cause import Cause
 from mstxan.analysis.findings.outliers import fit_peers, steadily_slow
+from mstxan.analysis.findings.peers import Peers
 from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
-from mstxan.analysis.replay.schedule import take
+from mstxan.analysis.replay.absent_waits import without_waits
+from mstxan.analysis.replay.first_pass import first_passes
+from mstxan.analysis.replay.schedule import Edit, take
 from mstxan.model.calls import Operation
-from mstxan.model.table import Floats
-from mstxan.text import Message, duration_text, paragraph
+from mstxan.model.table import MISSING, Floats, Mask
 
 _NAMED = 0.5
 """A rank is named if it kept the others waiting at least this share as long as the worst did."""
 
 
 def late_peer(workload: Workload) -> Iterator[Cause]:
-    calls = workload.schedule.calls
-    wait = waits_for_absent(workload)
-    if not wait.any():
-        return
-    exposed = _beyond_the_bubble(workload, exposed_part(calls, wait))
-    exposed -= passed_on(workload.measured, workload, exposed)
-    waited = workload.add_up_calls(exposed)
+    if workload.absent_wait.any():
+        yield from list(_waited_for(workload)) or _slow_first_passes(workload)
 
-    is_held = robust.mean(waited, axis=1) > _healthy_lead(workload) * workload.typical_work
+
+def _waited_for(workload: Workload) -> Iterator[Cause]:
+    calls, measured = workload.calls, workload.measured
+    exposed = _beyond_the_bubble(workload, exposed_part(calls, workload.absent_wait))
+    exposed -= passed_on(measured, workload, exposed)
+    is_held = _is_held(workload, exposed, measured.fit.member_noise.max())
+    # Tensor-parallel ranks share their batch, so its length does not blur their waits.
+    in_tp = np.append(workload.run.call_groups["label"] == "tp", False)[calls.group]
+    partners = np.full(len(is_held), MISSING)
+    partners[calls.member[in_tp]] = calls.group[in_tp]
+    is_held |= _is_held(workload, exposed * in_tp, fit_peers(measured.work, Peers.of(partners)).noise)
     if not is_held.any():
         return
+
+    waited = workload.add_up_calls(exposed)
     hit = is_held[:, None] & (waited > 0)
     ranks, is_certain = _late_ranks(workload, exposed * is_held[calls.member])
-    if not ranks:
-        return
-    evidence = Message(
-        "findings.late_peer.evidence",
-        waiting=which_ranks(workload, is_held),
-        time=duration_text(waited[hit].mean()),
-        steps=which_steps(workload, hit),
-    )
     is_estimated = exposed[np.isnan(workload.measured_transfer)].sum() > exposed.sum() / 2
-    form = "known" if is_certain else "candidates"
     yield Cause(
         kind="late_peer",
         hit=hit,
-        cure=without_waits(workload, wait),
-        marker=int(workload.markers.add_up(calls.marker, exposed).argmax()),
-        ranks=ranks,
-        title=in_role(workload, Message(f"findings.late_peer.title.{form}", ranks=ranks_text(list(ranks)))),
-        evidence=paragraph(evidence, Message("findings.late_peer.estimated")) if is_estimated else evidence,
-        advice=Message("findings.late_peer.advice", ranks=ranks_text(list(ranks))),
+        cure=without_waits(calls, workload.absent_wait),
         chart=charts.by_rank(workload, waited, hit, "absent"),
+        own=waited[hit].mean(),
+        usual=0,
+        forms=("known" if is_certain else "candidates", "estimated" if is_estimated else "measured"),
+        marker=workload.longest_call(exposed),
+        absent=ranks,
     )
+
+
+def _slow_first_passes(workload: Workload) -> Iterator[Cause]:
+    """Where other delays cover its own, an absent rank still shows in each step's first micro-batch."""
+    members = np.arange(len(workload.ranks))
+    for passage in first_passes(workload.run, workload.schedule, workload.judged, workload.peers.label):
+        pipelines = Peers.of(np.zeros_like(passage.ranks))
+        fit = fit_peers(passage.time, pipelines)
+        if not steadily_slow(fit, pipelines)[0]:
+            continue
+        means = robust.mean(passage.time, axis=1)
+        usual = means[0] * np.exp(-fit.level[0])
+        extra = (means[0] - usual) / passage.work
+        if workload.peers.label[passage.peer] == 0:
+            # The first stage may just fetch slowly, which only the first batch feels.
+            waited = workload.add_up_calls(workload.absent_wait)[passage.member]
+            extra = min(extra, robust.mean(waited) / workload.typical_work)
+        is_absent = passage.ranks == passage.ranks[0]
+        yield Cause(
+            kind="late_peer",
+            hit=workload.throughout(members == passage.member),
+            cure=Edit(),
+            chart=charts.by_group(list(map(str, passage.ranks)), means, is_absent, "rank", "first_pass"),
+            own=means[0],
+            usual=usual,
+            forms=("first_pass",),
+            marker=passage.marker,
+            absent=(int(passage.ranks[0]),),
+            likeness=workload.scaled_by(1 + extra * (members == passage.peer)[:, None]),
+        )
 
 
 def _beyond_the_bubble(workload: Workload, wait: Floats) -> Floats:
     """By call. A healthy pipeline waits for messages too, so they count only where it ends late."""
-    calls = workload.schedule.calls
+    calls = workload.calls
     is_message = calls.operation >= Operation.SEND
     in_messages = np.nansum(workload.add_up_calls(wait * is_message), axis=1)
     if not in_messages.any():
@@ -76,27 +107,25 @@ def _until_last_message(workload: Workload) -> Floats:
     """By member and step: from the step's opening to the end of its last send or receive, as measured."""
     schedule = workload.schedule
     messages = take(schedule.calls, schedule.calls.operation >= Operation.SEND)
-    opens = schedule.segments.start[np.searchsorted(schedule.cell, schedule.cell[messages.issued_at])]
     elapsed = np.full(workload.present.shape, np.nan)
-    np.fmax.at(elapsed, (messages.member, messages.step), messages.end - opens)
+    np.fmax.at(elapsed, (messages.member, messages.step), messages.end - schedule.step_opening(messages))
     return elapsed
 
 
-def _healthy_lead(workload: Workload) -> float:
-    """Some healthy rank always comes last: by the cards' spread, and in turn by noise or a longer batch."""
-    # Uneven data is cured only on the captured ranks.
-    scatter = workload.measured.fit.member_noise.max()
+def _is_held(workload: Workload, wait: Floats, scatter: float) -> Mask:
+    """By member. Some healthy rank always comes last: by the cards' spread, and in turn by noise or data."""
     groups = workload.run.call_groups
     absent = groups["absent"].map(len)
     turns = float((absent / (absent + groups["captured"])).max())
     by_chance = critical_score(1) * math.sqrt(turns / workload.steps)
     # The last rank leads by no more than two ranks usually differ.
-    return HEALTHY_SPREAD + (turns + by_chance) * math.sqrt(2) * float(scatter)
+    lead = HEALTHY_SPREAD + (turns + by_chance) * math.sqrt(2) * scatter
+    return robust.mean(workload.add_up_calls(wait), axis=1) > lead * workload.typical_work
 
 
 def _late_ranks(workload: Workload, exposed: Floats) -> tuple[tuple[int, ...], bool]:
     """The absent ranks that came last, if the captures name them; else the absent members of those groups."""
-    calls = workload.schedule.calls
+    calls = workload.calls
     rows = np.flatnonzero(exposed)
     last_rank = workload.run.calls["last_rank"].to_numpy()[calls.row[rows]]
     is_named = (last_rank >= 0) & ~np.isin(last_rank, workload.ranks)

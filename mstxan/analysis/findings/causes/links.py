@@ -8,17 +8,18 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from mstxan.analysis.findings import charts, robust
-from mstxan.analysis.findings.absent import absent_counts
-from mstxan.analysis.findings.cause import Cause, members_of, who
+from mstxan.analysis import robust
+from mstxan.analysis.findings import charts
+from mstxan.analysis.findings.cause import Cause
 from mstxan.analysis.findings.outliers import fit_peers, steadily_slow
 from mstxan.analysis.findings.peers import Peers
-from mstxan.analysis.findings.thresholds import BEYOND_UNKNOWN_SIZES, LEAST_COST, PLAIN_EXCESS
+from mstxan.analysis.findings.thresholds import LEAST_COST, PLAIN_EXCESS
 from mstxan.analysis.findings.workload import Workload
+from mstxan.analysis.replay.absent_waits import UNLIKE_CALLS, absent_counts
 from mstxan.analysis.replay.schedule import Edit
 from mstxan.model.calls import Operation
 from mstxan.model.table import MISSING, Floats, Ints, Mask
-from mstxan.text import Message, duration_text, numbers_text
+from mstxan.text import numbers_text
 
 _SIZES_PER_DOUBLING = 4
 """Messages within a fourth of a doubling are alike: they differ by less than PLAIN_EXCESS."""
@@ -46,7 +47,7 @@ def slow_links(workload: Workload) -> Iterator[Cause]:
     slow = steadily_slow(fit, peers, least=PLAIN_EXCESS)
     # The time of a call with an absent member may be a wait. It can only show that others could be quicker.
     slow &= matches["is_complete"].groupby(route).all().to_numpy()
-    slow &= ~_may_be_larger(workload, routes, peers) | (fit.level > math.log(BEYOND_UNKNOWN_SIZES))
+    slow &= ~_may_be_larger(workload, routes, peers) | (fit.level > math.log(UNLIKE_CALLS))
     # Short messages differ by many times their own length at no cost, so each route must matter by itself.
     excess = np.bincount(route, matches["transfer"]) * (1 - np.exp(-fit.level)) / workload.steps
     slow &= excess > LEAST_COST * workload.typical_work
@@ -71,7 +72,7 @@ def _may_be_larger(workload: Workload, routes: pd.DataFrame, peers: Peers) -> Ma
 
 def _matches(workload: Workload) -> pd.DataFrame:
     """A row for each call that was matched."""
-    run, calls, memberships = workload.run, workload.schedule.calls, workload.schedule.memberships
+    run, calls, memberships = workload.run, workload.calls, workload.schedule.memberships
     is_recorded = calls.row[memberships.call] >= 0
     call, match = memberships.call[is_recorded], memberships.match[is_recorded]
     is_complete = np.zeros(len(run.calls), bool)
@@ -122,7 +123,7 @@ def _cause(
     workload: Workload, match: Ints, route: Ints, transfer: Floats, slow: Mask, level: Floats, peers: Peers
 ) -> Cause:
     """`match` and `route` are by row of the matches; the others are by route."""
-    calls, memberships = workload.schedule.calls, workload.schedule.memberships
+    calls, memberships = workload.calls, workload.schedule.memberships
     route_of_match = np.full(memberships.match.max() + 1, MISSING)
     route_of_match[match] = route
     own_route = route_of_match[memberships.match]
@@ -141,24 +142,14 @@ def _cause(
         for row in like
     ]
     worst_calls = memberships.call[own_route == worst]
-    marker = int(calls.marker[worst_calls[saved[worst_calls].argmax()]])
-    form = "link" if calls.operation[worst_calls[0]] >= Operation.SEND else "group"
-    hit = workload.add_up_calls(saved) > 0
+    worst_call = worst_calls[saved[worst_calls].argmax()]
     return Cause(
         kind="slow_collective",
-        hit=hit,
+        hit=workload.add_up_calls(saved) > 0,
         cure=Edit(transfer=factor),
-        marker=marker,
-        title=Message(
-            f"findings.slow_collective.title.{form}",
-            name=workload.markers.names[marker],
-            who=who(workload, members_of(hit)),
-        ),
-        evidence=Message(
-            f"findings.slow_collective.evidence.{form}",
-            own=duration_text(means[worst]),
-            usual=duration_text(means[worst] * math.exp(-level[worst])),
-        ),
-        advice=Message(f"findings.slow_collective.advice.{workload.run.platform}"),
         chart=charts.by_group(names, means[like], slow[like], "ranks", "transfer"),
+        own=means[worst],
+        usual=means[worst] * math.exp(-level[worst]),
+        forms=("link",) if calls.operation[worst_call] >= Operation.SEND else (),
+        marker=calls.marker[worst_call],
     )

@@ -3,27 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from mstxan.analysis.findings import charts, columns, robust
-from mstxan.analysis.findings.cause import (
-    Cause,
-    in_role,
-    locate,
-    members_of,
-    steps_in,
-    which_ranks,
-    which_steps,
-    who,
-)
+from mstxan.analysis import robust
+from mstxan.analysis.findings import charts, columns
+from mstxan.analysis.findings.cause import Cause, steps_in
 from mstxan.analysis.findings.spikes import LEAST_COMMON_SPIKE, find_spikes
 from mstxan.analysis.findings.thresholds import FEWEST_STEPS, HEALTHY_SPREAD
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.schedule import Edit
 from mstxan.model.breakdown import HostActivity
 from mstxan.model.table import Floats, Mask
-from mstxan.text import Message, duration_text
+
+_LESSER_STALL = 0.25
+"""A spike under this share of the longest stall would only distract from it."""
 
 
 def recorded_collections(workload: Workload) -> Iterator[Cause]:
@@ -59,6 +54,7 @@ def lone_spikes(workload: Workload) -> Iterator[Cause]:
     if _looks_like_collection(workload, wandering):
         yield _pauses(workload, wandering, spikes * wandering, recorded=False)
         hit &= ~wandering
+    hit &= length > _LESSER_STALL * (length * hit).max()
     if hit.any():
         yield stall(workload, hit, workload.shortened_by(spikes * hit), length)
 
@@ -70,62 +66,25 @@ def _looks_like_collection(workload: Workload, hit: Mask) -> bool:
 
 
 def _pauses(workload: Workload, hit: Mask, delay: Floats, recorded: bool) -> Cause:
-    cure = workload.shortened_by(delay)
-    location = locate(workload, cure)
-    form = "recorded" if recorded else "unrecorded"
     values = workload.time[columns.GARBAGE_COLLECTION] if recorded else workload.work
-    advice = form if recorded or workload.run.platform == "ascend" else "unrecorded.torch"
+    chart = charts.slowest_by_step(workload, values, "gc" if recorded else "work")
+    forms = ("recorded",) if recorded else ()
     return Cause(
-        kind="gc_pause",
-        hit=hit,
-        cure=cure,
-        marker=location.marker,
-        title=in_role(workload, Message(f"findings.gc_pause.title.{form}")),
-        evidence=Message(
-            f"findings.gc_pause.evidence.{form}",
-            ranks=which_ranks(workload, members_of(hit)),
-            time=duration_text(delay.sum(axis=0)[hit].mean()),
-            count=int(hit.sum()),
-            affected=steps_in(hit),
-            judged=workload.steps,
-            where=location.sentence,
-        ),
-        advice=Message(f"findings.gc_pause.advice.{advice}"),
-        chart=charts.slowest_by_step(workload, values, "gc" if recorded else "work"),
-        on_host=True,
+        "gc_pause", hit, workload.shortened_by(delay), chart, delay.sum(axis=0)[hit].mean(), 0, forms
     )
 
 
 def stall(workload: Workload, hit: Mask, cure: Edit, length: Floats) -> Cause:
     """`length` is the delay by member and step."""
-    location = locate(workload, cure)
-    steps = which_steps(workload, hit)
-    return Cause(
-        kind="stall",
-        hit=hit,
-        cure=cure,
-        marker=location.marker,
-        title=Message("findings.stall.title", who=who(workload, members_of(hit)), steps=steps),
-        evidence=Message(
-            "findings.stall.evidence",
-            time=duration_text(length[hit].max()),
-            usual=duration_text(workload.typical_work),
-            where=location.sentence,
-            host=_host_call(workload, hit, length[hit].sum()),
-        ),
-        advice=Message("findings.stall.advice", steps=steps),
-        chart=charts.slowest_by_step(workload, workload.work + workload.time[columns.INPUT], "own"),
-    )
+    chart = charts.slowest_by_step(workload, workload.work + workload.time[columns.INPUT], "own")
+    cause = Cause("stall", hit, cure, chart, length[hit].max(), workload.typical_work)
 
-
-def _host_call(workload: Workload, hit: Mask, delay: float) -> Message | str:
-    """What the host was in, if one call left the device idle for most of the delay."""
+    # What the host was in, if one call left the device idle for most of the delay.
     rows, member, step = workload.judged.locate(workload.run.idle_calls)
     calls = workload.run.idle_calls.iloc[rows[hit[member, step]]]
     time = calls.groupby(["activity", "call"], observed=True)["time"].sum()
-    if not len(time) or time.max() < delay / 2:
-        return ""
+    if not time.max() >= length[hit].sum() / 2:
+        return cause
     activity, call = time.index[int(time.argmax())]
-    if activity == HostActivity.PYTHON or not call:
-        return Message("findings.stall.host.python")
-    return Message("findings.stall.host.call", call=call)
+    form = "python" if activity == HostActivity.PYTHON or not call else "call"
+    return replace(cause, forms=(form,), values={"call": call})

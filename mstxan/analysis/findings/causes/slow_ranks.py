@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from mstxan.analysis.findings import charts, columns, robust
-from mstxan.analysis.findings.cause import Cause, locate, members_of, steps_in, who, whole_hosts
+from mstxan.analysis import robust
+from mstxan.analysis.findings import charts, columns
+from mstxan.analysis.findings.cause import Cause, members_of, steps_in, whole_hosts
 from mstxan.analysis.findings.causes.pauses import stall
 from mstxan.analysis.findings.causes.uneven_data import occasional_long_batches
 from mstxan.analysis.findings.host_or_device import Sides, find_sides
-from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE, fit_peers, steadily_slow
+from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE, Fit, fit_peers, steadily_slow
 from mstxan.analysis.findings.spikes import LEAST_SPIKE, stands_apart
 from mstxan.analysis.findings.thresholds import (
     FEWEST_STEPS,
@@ -24,7 +26,6 @@ from mstxan.analysis.findings.thresholds import (
 )
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.table import Floats, Mask
-from mstxan.text import Message, duration_text
 
 _INPUT_MARGIN = 1.5
 """Input that is slower by at most this much more than the rank's other host work has the same cause."""
@@ -40,31 +41,38 @@ def slow_ranks(workload: Workload) -> Iterator[Cause]:
     """Members that are slow throughout, in all of their work or in one marker."""
     is_intermittent = _is_intermittent(workload)
     least = WIDE_SPREAD if _is_host_bound(workload) else HEALTHY_SPREAD
-    slow = steadily_slow(workload.fit, workload.peers, least) & ~is_intermittent
-    slow = _with_rest_of_host(workload, slow) | workload.has_slow_host
-    target = _at_peers_pace(workload, workload.present & slow[:, None])
-
-    level = _level_in_steady_marker(workload)
+    slow = _with_rest_of_host(workload, steadily_slow(workload.fit, workload.peers, least) & ~is_intermittent)
+    # The offset keeps a marker that the peers lack comparable.
+    fits = {
+        column: fit_peers(workload.time[column] + LEAST_COST * workload.typical_work, workload.peers)
+        for column in workload.sizeable_columns[:_MOST_EXAMINED]
+    }
+    level = _level_in_steady_marker(workload, fits)
+    stage_counts = np.bincount(workload.peers.label, slow & (level == 0))
+    if len(stage_counts) > 1 and stage_counts.all():
+        # A whole pipeline happened to get the longest batches.
+        slow &= level > 0
+    slow |= workload.has_slow_host
+    target = _at_peers_pace(workload, workload.throughout(slow))
     at_steady_pace = workload.time[columns.WORK] * np.exp(-level)[:, None]
     target[columns.WORK, level > 0] = at_steady_pace[:, level > 0]
 
     # Where a member's work as a whole is short, a long marker only holds time that belongs to another.
     may_be_slow = ~slow & ~is_intermittent & (workload.fit.level > -HEALTHY_SPREAD)
-    for column in workload.sizeable_columns[:_MOST_EXAMINED]:
-        in_marker = _slow_in_marker(workload, column) & may_be_slow
+    for column, fit in fits.items():
+        in_marker = steadily_slow(fit, workload.peers, least=PLAIN_EXCESS) & may_be_slow
         if in_marker.any():
-            usual = _usual(workload, workload.present & in_marker[:, None], workload.time[column])
+            usual = _usual(workload, workload.throughout(in_marker), workload.time[column])
             target[column, in_marker] = usual[in_marker]
 
     culprits = members_of(target[columns.WORK].sum(axis=0) < workload.work)
-    yield from _by_side(workload, workload.present & culprits[:, None], target)
+    yield from _by_side(workload, workload.throughout(culprits), target)
 
 
 def _is_host_bound(workload: Workload) -> bool:
     """Whether hosts set the pace, apart from those that are known to be slow."""
-    if workload.launch_factor is None:
-        return False
-    return bool((workload.launch_factor[~workload.has_slow_host] > 1 + HEALTHY_SPREAD).any())
+    factor = workload.schedule.launch_factor
+    return factor is not None and bool((factor[~workload.has_slow_host] > 1 + HEALTHY_SPREAD).any())
 
 
 def _is_intermittent(workload: Workload) -> Mask:
@@ -73,12 +81,6 @@ def _is_intermittent(workload: Workload) -> Mask:
     may_have_slow_steps = members_of(_slow_steps(workload)) | (workload.steps < FEWEST_STEPS)
     has_quick_steps = robust.quantile(fit.rise, _QUICK_STEPS, axis=1) < fit.level / 2
     return may_have_slow_steps & has_quick_steps
-
-
-def _slow_in_marker(workload: Workload, column: int) -> Mask:
-    # The offset keeps a marker that the peers lack comparable.
-    time = workload.time[column] + LEAST_COST * workload.typical_work
-    return steadily_slow(fit_peers(time, workload.peers), workload.peers, least=PLAIN_EXCESS)
 
 
 def slow_steps(workload: Workload) -> Iterator[Cause]:
@@ -121,18 +123,19 @@ def _slow_steps(workload: Workload) -> Mask:
     return hit & ~is_scattered[:, None]
 
 
-def _level_in_steady_marker(workload: Workload) -> Floats:
-    """By member, 0 unless slow. Uneven data blurs a rank's pace, but not in the optimizer and the like."""
+def _level_in_steady_marker(workload: Workload, fits: dict[int, Fit]) -> Floats:
+    """By member, 0 unless slow. Uneven data blurs a rank's pace, but not in the optimizer and the like.
+
+    NaN if the data is even, or no marker is steady.
+    """
     total = workload.fit
-    fits = [
-        fit_peers(workload.time[column], workload.peers)
-        for column in workload.sizeable_columns[:_MOST_EXAMINED]
-    ]
-    steadiest = min(fits, key=lambda fit: fit.noise, default=total)
-    if not 0 < steadiest.noise < total.noise / 2:
-        return np.zeros(len(total.level))
-    error = total.noise / math.sqrt(workload.steps)
-    agrees = np.abs(total.level - steadiest.level) < critical_score(1, total.freedom) * error
+    steady = [(fit.noise, column) for column, fit in fits.items() if 0 < fit.noise < total.noise / 2]
+    if not steady:
+        return np.full(len(total.level), np.nan)
+    steadiest = fit_peers(workload.time[min(steady)[1]], workload.peers)
+    # The stages of a pipeline share their data, so they are no further samples.
+    score = critical_score(len(total.level), total.freedom // len(workload.peers.groups))
+    agrees = np.abs(total.level - steadiest.level) < score * total.noise / math.sqrt(workload.steps)
     return np.where(steadily_slow(steadiest, workload.peers) & agrees, steadiest.level, 0)
 
 
@@ -155,9 +158,13 @@ def _at_peers_pace(workload: Workload, hit: Mask) -> Floats:
 
 def _usual(workload: Workload, hit: Mask, time: Floats) -> Floats:
     """Each slow member keeps its own ups and downs."""
-    healthy = workload.peers.mean(np.where(members_of(hit)[:, None], np.nan, time))
-    healthy = np.where(
-        np.isnan(healthy), robust.median(np.where(hit, np.nan, time), axis=1)[:, None], healthy
+    of_peers = workload.peers.mean(np.where(members_of(hit)[:, None], np.nan, time))
+    # Without a healthy peer, its own other steps tell, or else the other stages that have this work.
+    healthy = robust.first_known(
+        of_peers,
+        robust.median(np.where(hit, np.nan, time), axis=1)[:, None],
+        robust.quantile(np.where(of_peers > 0, of_peers, np.nan), HEALTHY_QUANTILE),
+        time,
     )
     factor = robust.ratio(np.nansum(healthy * hit, axis=1), np.nansum(time * hit, axis=1))
     scaled = time * np.nan_to_num(factor, nan=1)[:, None]
@@ -173,39 +180,27 @@ def _by_side(workload: Workload, hit: Mask, target: Floats) -> Iterator[Cause]:
     unplaced = members_of(hit) & ~sides.host & ~sides.device
     for kind, members in (("slow_device", sides.device), ("slow_host", sides.host), ("slow_rank", unplaced)):
         if members.any():
-            yield slow_cause(workload, kind, hit & members[:, None], target, sides)
+            yield _cause(workload, kind, hit & members[:, None], target, sides)
 
 
-def slow_cause(workload: Workload, kind: str, hit: Mask, target: Floats, sides: Sides) -> Cause:
+def _cause(workload: Workload, kind: str, hit: Mask, target: Floats, sides: Sides) -> Cause:
     """`target` is like `workload.time`, and counts in the cells that were hit."""
     target = np.where(hit, target, workload.time)
     if kind != "slow_device":
         target[columns.INPUT] = _input_at_same_pace(workload, hit, target, sides)
-    cure = workload.scaled_to(target)
-    location = locate(workload, cure)
-    own = workload.work[hit].mean()
-    usual = max(target[columns.WORK].sum(axis=0)[hit].mean(), 1)
-    side, advice = _wording(workload, kind, members_of(hit))
-    return Cause(
-        kind=kind,
-        hit=hit,
-        cure=cure,
-        marker=location.marker,
-        title=Message(f"findings.{kind}.title", who=who(workload, members_of(hit))),
-        evidence=Message(
-            "findings.slow.evidence",
-            own=duration_text(own),
-            usual=duration_text(usual),
-            percent=100 * (own / usual - 1),
-            affected=steps_in(hit),
-            judged=workload.steps,
-            where=location.sentence,
-            side=Message(f"findings.{kind}.{side}"),
-        ),
-        advice=Message(f"findings.{kind}.{advice}"),
-        chart=charts.by_rank(workload, workload.work, hit, "work"),
-        on_host=kind == "slow_host",
-    )
+    usual = target[columns.WORK].sum(axis=0)[hit].mean()
+    launch_factor = workload.schedule.launch_factor
+    if launch_factor is not None:
+        # What hid under waits must show again in a stage that has no healthy peer to set its pace.
+        is_whole_stage = workload.peers.smallest(workload.has_slow_host.astype(float)) > 0
+        hidden = np.where(hit & is_whole_stage[:, None], launch_factor, 1)
+        target[columns.WORK] *= hidden
+        launch_factor = launch_factor / hidden
+    cure = replace(workload.scaled_to(target), launch_factor=launch_factor)
+    forms: tuple[str, ...] = ("host",) if whole_hosts(workload, members_of(hit)).any() else ()
+    forms += ("one_clock",) if workload.streamed.any() else ()
+    chart = charts.by_rank(workload, workload.work, hit, "work")
+    return Cause(kind, hit, cure, chart, workload.work[hit].mean(), usual, forms)
 
 
 def _input_at_same_pace(workload: Workload, hit: Mask, target: Floats, sides: Sides) -> Floats:
@@ -219,16 +214,3 @@ def _input_at_same_pace(workload: Workload, hit: Mask, target: Floats, sides: Si
     is_in_step = time <= usual * slowdown * _INPUT_MARGIN
     cured: Floats = np.where(is_in_step, np.minimum(usual, time), time)
     return cured
-
-
-def _wording(workload: Workload, kind: str, members: Mask) -> tuple[str, str]:
-    """The sentences on where the time is lost and on what to do, by what the capture can show."""
-    platform = workload.run.platform
-    if kind == "slow_device":
-        return "side", "advice.host" if whole_hosts(workload, members).any() else f"advice.{platform}"
-    if kind == "slow_host":
-        return "side", f"advice.{platform}"
-    if platform == "cpu":
-        return "side.cpu", "advice.cpu"
-    form = "one_clock" if workload.streamed.any() else "host_only"
-    return f"side.{form}", f"advice.{form}"

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
-from mstxan.analysis.findings import charts, robust
-from mstxan.analysis.findings.cause import Cause, in_role, locate
+from mstxan.analysis import robust
+from mstxan.analysis.findings import charts
+from mstxan.analysis.findings.cause import Cause
 from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE
 from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.schedule import Edit
 from mstxan.model.table import Floats
-from mstxan.text import Message, duration_text
+from mstxan.text import Message
 
 _FEWEST_ON_EACH_SIDE = 2
 """One slow step at the end is a stall, and one quick step at the start is no baseline."""
@@ -50,7 +51,6 @@ class _Ramp:
 def slower_from_some_step(workload: Workload) -> Iterator[Cause]:
     if workload.steps <= 2 * _FEWEST_ON_EACH_SIDE or workload.follows_batches:
         return
-    calls = workload.schedule.calls
     transfer = workload.add_up_calls(_measured_transfer(workload))
     busy = workload.own_time + transfer
     series = _common(busy)
@@ -62,33 +62,21 @@ def slower_from_some_step(workload: Workload) -> Iterator[Cause]:
     if _fit(np.nan_to_num(robust.quantile(_changes(busy), HEALTHY_QUANTILE)), shape)[1] < rise / 2:
         # Only some ranks got slower.
         return
-    cure = _cure(workload, shape, transfer)
-    location = locate(workload, cure)
-    is_in_transfer = _fit(_common(transfer), shape)[1] > rise / 2
-    longest_call = int(workload.markers.add_up(calls.marker, calls.transfer).argmax())
-    form = "at_once" if ramp.is_sudden else "gradually"
-    step = int(workload.judged.labels[ramp.since + 1])
-    yield Cause(
-        kind="step_change",
-        hit=workload.present & (shape > 0),
-        cure=cure,
-        marker=longest_call if is_in_transfer else location.marker,
-        title=in_role(workload, Message(f"findings.step_change.title.{form}", step=step)),
-        evidence=Message(
-            "findings.step_change.evidence",
-            before=duration_text(before),
-            after=duration_text(before + rise),
-            percent=100 * rise / before,
-            where=Message("findings.step_change.in_transfer") if is_in_transfer else location.sentence,
-        ),
-        advice=Message("findings.step_change.advice", step=step),
-        chart=charts.over_steps(workload, {"typical": series}, "busy"),
-    )
+    hit = workload.present & (shape > 0)
+    chart = charts.over_steps(workload, {"typical": series}, "busy")
+    forms = ("at_once",) if ramp.is_sudden else ()
+    cause = Cause("step_change", hit, _cure(workload, shape, transfer), chart, before + rise, before, forms)
+    if _fit(_common(transfer), shape)[1] > rise / 2:
+        in_transfer = Message("findings.step_change.in_transfer")
+        cause = replace(
+            cause, marker=workload.longest_call(workload.calls.transfer), values={"where": in_transfer}
+        )
+    yield cause
 
 
 def _measured_transfer(workload: Workload) -> Floats:
     """By call, as far as it is exposed. If some may be waiting for an absent rank, none is counted."""
-    calls = workload.schedule.calls
+    calls = workload.calls
     measured = workload.measured_transfer
     exposed = np.where(
         (calls.row < 0) | (calls.blocked == 0), calls.exposed_transfer, np.minimum(measured, calls.blocked)
@@ -160,4 +148,4 @@ def _cure(workload: Workload, shape: Floats, transfer: Floats) -> Edit:
         return np.nan_to_num(robust.ratio(before, before + max(rise, 0) * shape), nan=1)
 
     work = workload.scaled_to(np.stack([time * factor(time) for time in workload.time])).work
-    return Edit(work=work, transfer=factor(transfer)[workload.schedule.calls.step])
+    return Edit(work=work, transfer=factor(transfer)[workload.calls.step])

@@ -6,21 +6,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mstxan.analysis.findings import charts, robust
+from mstxan.analysis.findings import charts
 from mstxan.analysis.findings.absent import passed_on
-from mstxan.analysis.findings.cause import Cause, in_role, members_of, ranks_text, which_ranks, which_steps
+from mstxan.analysis.findings.cause import Cause
 from mstxan.analysis.findings.spikes import LEAST_COMMON_SPIKE, stands_apart
 from mstxan.analysis.findings.thresholds import FEWEST_STEPS
 from mstxan.analysis.findings.workload import Workload
-from mstxan.analysis.replay.schedule import Edit
-from mstxan.text import Message, duration_text
+from mstxan.analysis.replay.absent_waits import without_waits
 
 
 def stalled_transfers(workload: Workload) -> Iterator[Cause]:
     """The network stalled, or else a member of the group of which there is no capture."""
     if workload.steps < FEWEST_STEPS or workload.follows_batches:
         return
-    calls = workload.schedule.calls
+    calls = workload.calls
     least = LEAST_COMMON_SPIKE * workload.typical_work
     if not (workload.exposed_transfer > least).any():
         return
@@ -33,26 +32,15 @@ def stalled_transfers(workload: Workload) -> Iterator[Cause]:
         return
 
     worst = int(excess.argmax())
-    absent = (
-        tuple(workload.run.call_groups["absent"].iloc[calls.group[worst]]) if calls.group[worst] >= 0 else ()
-    )
-    values = {
-        "name": workload.markers.names[calls.marker[worst]],
-        "steps": which_steps(workload, hit),
-        "waiting": which_ranks(workload, members_of(hit)),
-        "absent": ranks_text(list(absent)),
-        "time": duration_text(calls.transfer[worst]),
-        "usual": duration_text(calls.transfer[worst] - excess[worst]),
-    }
-    form = "absent" if absent else "transfer"
+    absent = [*workload.run.call_groups["absent"], ()][calls.group[worst]]
     yield Cause(
         kind="late_peer" if absent else "stall",
         hit=hit,
-        cure=Edit(transfer=1 - np.nan_to_num(robust.ratio(excess, calls.transfer))),
-        marker=int(calls.marker[worst]),
-        ranks=absent or None,
-        title=in_role(workload, Message(f"findings.stall.{form}.title", **values)),
-        evidence=Message(f"findings.stall.{form}.evidence", **values),
-        advice=Message(f"findings.stall.{form}.advice", **values),
+        cure=without_waits(calls, excess),
         chart=charts.slowest_by_step(workload, workload.exposed_transfer, "transfers"),
+        own=calls.transfer[worst],
+        usual=calls.transfer[worst] - excess[worst],
+        forms=("transfer",),
+        marker=calls.marker[worst],
+        absent=absent,
     )

@@ -9,14 +9,14 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from mstxan.analysis.findings import charts, robust
-from mstxan.analysis.findings.cause import Cause, in_role, locate
+from mstxan.analysis import robust
+from mstxan.analysis.findings import charts, hints
+from mstxan.analysis.findings.cause import Cause
 from mstxan.analysis.findings.pieces import Pieces, reshaped, split_column
 from mstxan.analysis.findings.thresholds import FALSE_ALARM_RATE, FEWEST_STEPS, HEALTHY_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.schedule import Edit
 from mstxan.model.table import Floats
-from mstxan.text import Message
 
 _FOLLOWS = 0.5
 """Work follows the data if it correlates so strongly with it."""
@@ -47,8 +47,7 @@ def uneven_tokens(workload: Workload) -> Iterator[Cause]:
     slope = min(np.nansum(changes[0] * changes[1]) / np.nansum(changes[0] ** 2), _STEEPEST)
     if np.nanmax(slope * tokens) > HEALTHY_SPREAD:
         cure = _redistributed(workload, np.exp(-slope * np.nan_to_num(tokens)))
-        sign = Message("findings.data_imbalance.tokens", correlation=agreement)
-        yield _cause(workload, cure, sign)
+        yield _cause(workload, cure, "tokens", agreement)
 
 
 def _tokens(workload: Workload) -> Floats | None:
@@ -75,17 +74,14 @@ def uneven_passes(workload: Workload) -> Iterator[Cause]:
     if not pairs:
         scatter = robust.deviation(_fluctuation(workload, pieces[0].time))
         if scatter > _BEYOND_NOISE:
-            yield _cause(
-                workload, _evened(workload, pieces, noise_share=0), Message("findings.data_imbalance.alone")
-            )
+            yield _cause(workload, _evened(workload, pieces, noise_share=0), "alone")
         return
     agreements = [agreement for pair in pairs if (agreement := _agreement(workload, *pair))]
     if agreements:
         agreement = max(agreements)
         # So much of the variance of the two passes' sum is noise, which even data would leave.
         noise_share = (1 - agreement) / (1 + agreement)
-        sign = Message("findings.data_imbalance.together", correlation=agreement)
-        yield _cause(workload, _evened(workload, pieces, noise_share), sign)
+        yield _cause(workload, _evened(workload, pieces, noise_share), "together", agreement)
 
 
 def _agreement(workload: Workload, first: Floats, second: Floats) -> float | None:
@@ -99,9 +95,20 @@ def _agreement(workload: Workload, first: Floats, second: Floats) -> float | Non
     # Taking out each member's and each step's mean also took that share of the variance.
     variance = robust.deviation(first) * robust.deviation(second) * len(first) * workload.steps / freedom
     shared_variance = agreement * variance
+    if shared_variance < _BEYOND_NOISE**2 and _optimizer_follows(workload):
+        return None
     is_wide = shared_variance > HEALTHY_SPREAD**2
     ends_with_the_batch = agreement - _agreement_of_neighbours(first, second) > _FOLLOWS
     return agreement if is_wide or ends_with_the_batch or agreement > _IN_LOCKSTEP else None
+
+
+def _optimizer_follows(workload: Workload) -> bool:
+    """Its work does not depend on the batch, so then it is the rank's pace that varies."""
+    markers, segments = workload.markers, workload.schedule.segments
+    is_optimizer = markers.with_descendants(markers.matching(hints.OPTIMIZER))[segments.marker]
+    time = workload.add_up(workload.segment_work * is_optimizer)
+    parts = (_fluctuation(workload, part[:, :, None]) for part in (time, workload.work - time))
+    return robust.correlation(*parts) > _FOLLOWS
 
 
 def _agreement_of_neighbours(first: Floats, second: Floats) -> float:
@@ -179,31 +186,25 @@ def _evened(workload: Workload, pieces: list[Pieces], noise_share: float) -> Edi
     return reshaped(workload, targets)
 
 
-def _cause(workload: Workload, cure: Edit, sign: Message) -> Cause:
-    work = workload.schedule.segments.work
-    moved = workload.add_up(np.abs(work - workload.after(cure).schedule.segments.work))
+def _cause(workload: Workload, cure: Edit, sign: str, correlation: float = math.nan) -> Cause:
+    moved = np.abs(workload.schedule.segments.work - workload.after(cure).schedule.segments.work)
     excess = np.nan_to_num(workload.work - workload.peers.mean(workload.work))
-    hit = workload.present & (excess >= workload.peers.largest(excess) / 2)
+    usual = float(robust.mean(workload.work))
     return Cause(
         kind="data_imbalance",
-        hit=hit,
+        hit=workload.present & (excess >= workload.peers.largest(excess) / 2),
         cure=cure,
-        marker=locate(workload, cure).marker,
-        title=in_role(workload, Message("findings.data_imbalance.title")),
-        evidence=Message(
-            "findings.data_imbalance.evidence",
-            scatter=100 * np.nansum(moved) / np.nansum(workload.work),
-            percent=100 * excess.max(axis=0).mean() / robust.mean(workload.work),
-            sign=sign,
-        ),
-        advice=Message("findings.data_imbalance.advice"),
         chart=charts.slowest_by_step(workload, workload.work, "work"),
+        own=usual + excess.max(axis=0).mean(),
+        usual=usual,
+        forms=(sign,),
+        values={"scatter": 100 * moved.sum() / np.nansum(workload.work), "correlation": correlation},
     )
 
 
 def occasional_long_batches(workload: Workload, factor: Floats) -> Cause:
     """For steps in which all of some rank's work is long, when that rank keeps changing."""
-    return _cause(workload, _redistributed(workload, factor), Message("findings.data_imbalance.occasional"))
+    return _cause(workload, _redistributed(workload, factor), "occasional")
 
 
 def _redistributed(workload: Workload, factor: Floats) -> Edit:

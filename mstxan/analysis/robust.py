@@ -30,6 +30,12 @@ def log(values: Numbers) -> Floats:
     return logarithm
 
 
+def first_known(best: Floats, *others: Floats) -> Floats:
+    for other in others:
+        best = np.where(np.isnan(best), other, best)
+    return best
+
+
 def mean(values: Numbers, axis: int | tuple[int, ...] | None = None) -> Floats:
     known = ~np.isnan(values)
     return ratio(np.where(known, values, 0).sum(axis), known.sum(axis))

@@ -5,32 +5,30 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from mstxan.analysis.findings.pricing import Priced
-from mstxan.analysis.findings.workload import Workload
-from mstxan.analysis.replay.engine import batch_holding, replayed_moments
-from mstxan.analysis.replay.schedule import Edit
+from mstxan.analysis.replay.engine import Replayed, batch_holding, replayed_moments
+from mstxan.analysis.replay.judged_steps import JudgedSteps
+from mstxan.analysis.replay.schedule import Edit, Schedule
 from mstxan.model.breakdown import State
 from mstxan.model.intervals import changes
 from mstxan.model.table import Ints
 
 
-def critical_path(priced: Priced) -> pd.DataFrame:
+def critical_path(schedule: Schedule, judged: JudgedSteps, replayed: Replayed) -> pd.DataFrame:
     """Rows of `Diagnosis.critical_path`."""
-    workload = priced.workload
-    segments, calls = workload.schedule.segments, workload.schedule.calls
-    working = priced.replayed.critical_segments
-    transferring = priced.replayed.critical_calls
+    segments, calls = schedule.segments, schedule.calls
+    working = replayed.critical_segments
+    transferring = replayed.critical_calls
     member = np.append(segments.member[working], calls.member[transferring])
     step = np.append(segments.step[working], calls.step[transferring])
     start = np.append(
         segments.start[working], calls.end[transferring] - calls.transfer[transferring].astype(np.int64)
     )
     length = np.append(segments.work[working], calls.transfer[transferring]).astype(np.int64)
-    start = _on_own_clock(workload, member, start)
+    start = _on_own_clock(judged, member, start)
     path = pd.DataFrame(
         {
-            "member": workload.judged.members.index.to_numpy()[member],
-            "step": workload.judged.numbers[member, step],
+            "member": judged.members.index.to_numpy()[member],
+            "step": judged.numbers[member, step],
             "marker": np.append(segments.marker[working], calls.marker[transferring]),
             "start": start,
             "end": start + length,
@@ -40,10 +38,10 @@ def critical_path(priced: Priced) -> pd.DataFrame:
     return path[length > 0].sort_values(["member", "start"], ignore_index=True)
 
 
-def fixed_times(workload: Workload, cure: Edit, step: int) -> pd.DataFrame:
+def fixed_times(schedule: Schedule, judged: JudgedSteps, cure: Edit, step: int) -> pd.DataFrame:
     """Rows of `Diagnosis.fixed_times`. Of a very large run, only the steps that are replayed with `step`."""
-    segments = workload.schedule.segments
-    rows, starts, ends = replayed_moments(workload.schedule, [cure], batch_holding(workload.schedule, step))
+    segments = schedule.segments
+    rows, starts, ends = replayed_moments(schedule, [cure], batch_holding(schedule, step))
     member = np.repeat(segments.member[rows], 2)
     measured = np.column_stack([segments.start[rows], segments.end[rows]]).ravel()
     replayed = np.column_stack([starts, ends]).ravel()
@@ -51,12 +49,12 @@ def fixed_times(workload: Workload, cure: Edit, step: int) -> pd.DataFrame:
     member = member[is_new]
     return pd.DataFrame(
         {
-            "member": workload.judged.members.index.to_numpy()[member],
-            "measured": _on_own_clock(workload, member, measured[is_new]),
-            "replayed": _on_own_clock(workload, member, replayed[is_new]),
+            "member": judged.members.index.to_numpy()[member],
+            "measured": _on_own_clock(judged, member, measured[is_new]),
+            "replayed": _on_own_clock(judged, member, replayed[is_new]),
         }
     )
 
 
-def _on_own_clock(workload: Workload, member: Ints, moment: Ints) -> Ints:
-    return moment + workload.judged.members["clock_offset"].to_numpy(np.int64)[member]
+def _on_own_clock(judged: JudgedSteps, member: Ints, moment: Ints) -> Ints:
+    return moment + judged.members["clock_offset"].to_numpy(np.int64)[member]

@@ -1,0 +1,45 @@
+"""An absent rank whose delay is covered by another in its pipeline shows in the first micro-batch."""
+
+from dataclasses import replace
+
+import pytest
+
+from mstxan.simulate import Job
+from tests.findings.lockstep import found
+
+JOB = Job(ranks=8, steps=6, pp=4, microbatches=8, noise=0.003)
+"""Ranks 1, 3, 5 and 7 are one pipeline."""
+
+
+def costs(summary):
+    return [finding["cost_percent"] for finding in summary["findings"]]
+
+
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize("absent", [1, 3, 7], ids=["first", "middle", "last"])
+def test_it_is_found_and_priced_behind_a_slower_card(judge_simulated, batched, absent):
+    job = replace(JOB, batched_sends=batched).with_fault("slow_device", 5, 0.6)
+    summary = judge_simulated(job.with_fault("late_peer", absent, 0.25))
+    assert found(summary) == [("slow_device", [5]), ("late_peer", [absent])]
+    assert "first micro-batch takes" in summary["findings"][1]["evidence"]
+    assert costs(summary) == pytest.approx(summary["truth"], abs=3)
+
+
+def test_a_first_stage_that_opens_late_is_not_taken_to_be_slow_throughout(judge_simulated):
+    job = replace(JOB, microbatches=16).with_fault("gc_pause", size=0.2).with_fault("late_peer", 1, 0.1)
+    summary = judge_simulated(job)
+    assert found(summary)[1] == ("late_peer", [1])
+    assert costs(summary)[1] == pytest.approx(summary["truth"][1], abs=2)
+
+
+def test_a_slightly_slow_card_is_not_charged_for_the_late_rank_of_its_pipeline(judge_simulated):
+    summary = judge_simulated(JOB.with_fault("late_peer", 3, 0.6).with_fault("slow_device", 7, 0.15))
+    assert found(summary) == [("late_peer", [3]), ("slow_device", [7])]
+    assert costs(summary) == pytest.approx(summary["truth"], abs=3)
+
+
+def test_a_pipeline_that_lacks_two_ranks_is_late_as_a_whole(judge_simulated):
+    job = JOB.with_fault("late_peer", 3, 0.4).with_fault("late_peer", 5, 0)
+    ((kind, ranks),) = found(judge_simulated(job))
+    assert kind == "late_peer"
+    assert 3 in ranks
