@@ -24,6 +24,16 @@ def ratio(top: Numbers | float, bottom: Numbers | float) -> Floats:
     return quotient
 
 
+def share(part: Numbers, whole: Numbers) -> Floats:
+    """`ratio`, but 0 where that is unknown."""
+    return np.nan_to_num(ratio(part, whole))
+
+
+def factor(wanted: Numbers | float, value: Numbers) -> Floats:
+    """What to multiply `value` by; 1 where that is unknown."""
+    return np.nan_to_num(ratio(wanted, value), nan=1)
+
+
 def log(values: Numbers) -> Floats:
     """NaN where the value is not positive."""
     logarithm: Floats = np.log(np.where(values > 0, values, np.nan))
@@ -50,10 +60,10 @@ def smallest(values: Numbers, axis: int = 0) -> Floats:
     return -largest(-values, axis)
 
 
-def quantile(values: Numbers, share: float, axis: int = 0) -> Floats:
+def quantile(values: Numbers, fraction: float, axis: int = 0) -> Floats:
     """The nearest value at or below the quantile, so that of two clusters it always falls in one."""
     ordered, count = _ordered(values, axis)
-    return _at(ordered, ((count - 1) * share).astype(np.int64), axis)
+    return _at(ordered, ((count - 1) * fraction).astype(np.int64), axis)
 
 
 def median(values: Numbers, axis: int = 0) -> Floats:

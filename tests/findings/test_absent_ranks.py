@@ -232,10 +232,26 @@ def test_another_calls_bandwidth_bounds_its_transfer(judge, other_floats, pace, 
 
 def test_its_partners_show_it_although_the_data_is_very_uneven(judge_simulated):
     job = Job(ranks=8, steps=6, tp=2, noise=0.005).with_fault("data_imbalance", size=0.6)
-    assert ("late_peer", [5]) in found(judge_simulated(job.with_fault("late_peer", 5, 0.15)))
+    findings = judge_simulated(job.with_fault("late_peer", 5, 0.15))["findings"]
+    (finding,) = [each for each in findings if each["kind"] == "late_peer"]
+    assert finding["ranks"] == [5]
+    assert "keep rank 4 waiting" in finding["evidence"]
 
 
 def test_calls_after_about_the_same_work_show_no_proportion(judge):
     calls = [(95, 20), (100, 25), (105, 30)]
     phases = [phase for work, time in calls for phase in (Work("layer", work), Meet(transfer=time))]
     assert found(judge(phases, absent=[2])) == []
+
+
+def test_a_job_that_slows_down_is_seen_without_it(judge):
+    assert kinds(judge(training(backward=cells(200, 280, steps=slice(6, None))), absent=[2])) == [
+        "step_change"
+    ]
+
+
+def test_without_replicas_the_bubble_around_it_stays_part_of_the_step(judge_simulated):
+    job = replace(JOB, ranks=4, pp=4, microbatches=4).with_fault("late_peer", 2, 0)
+    summary = judge_simulated(job.with_fault("step_change", size=0.5))
+    (finding,) = summary["findings"]
+    assert finding["cost_percent"] < summary["truth"][1] + 1

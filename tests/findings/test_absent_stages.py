@@ -25,11 +25,11 @@ def test_it_is_found_and_priced_behind_a_slower_card(judge_simulated, batched, a
     assert costs(summary) == pytest.approx(summary["truth"], abs=3)
 
 
-def test_a_first_stage_that_opens_late_is_not_taken_to_be_slow_throughout(judge_simulated):
-    job = replace(JOB, microbatches=16).with_fault("gc_pause", size=0.2).with_fault("late_peer", 1, 0.1)
-    summary = judge_simulated(job)
-    assert found(summary)[1] == ("late_peer", [1])
-    assert costs(summary)[1] == pytest.approx(summary["truth"][1], abs=2)
+def test_a_first_stage_that_fetches_slowly_is_not_taken_to_be_slow_throughout(judge_simulated):
+    job = JOB.with_fault("slow_device", 5, 1.5).with_fault("dataloader_stall", 1, 0.2)
+    summary = judge_simulated(job.with_fault("late_peer", 1, 0))
+    assert found(summary) == [("slow_device", [5]), ("late_peer", [1])]
+    assert costs(summary)[1] < costs(summary)[0] / 2
 
 
 def test_a_slightly_slow_card_is_not_charged_for_the_late_rank_of_its_pipeline(judge_simulated):
@@ -43,3 +43,12 @@ def test_a_pipeline_that_lacks_two_ranks_is_late_as_a_whole(judge_simulated):
     ((kind, ranks),) = found(judge_simulated(job))
     assert kind == "late_peer"
     assert 3 in ranks
+
+
+def test_a_healthy_first_stage_is_not_blamed_when_another_pipeline_opens_late(judge_simulated):
+    job = JOB.with_fault("slow_device", 2, 0.4).with_fault("late_peer", 1, 0)
+    assert found(judge_simulated(job)) == [("slow_device", [2])]
+
+
+def test_a_whole_stage_that_is_absent_has_no_peer_to_be_held_against(judge_simulated):
+    assert found(judge_simulated(JOB, ranks="0-5")) == []

@@ -219,3 +219,13 @@ def test_a_hiccup_is_not_named_beside_a_far_longer_stall(judge):
 def test_a_pause_is_seen_in_a_step_whose_input_is_late_too(judge):
     summary = judge(training(fetch=cells(3, 300, [1], [1, 4, 7]), forward=100 + 90 * IN_TURN))
     assert sorted(kinds(summary)) == ["dataloader_stall", "gc_pause"]
+
+
+@pytest.mark.parametrize(
+    ("kernels", "marker", "ending"),
+    [(0, "", "in no marker."), (100, "", "the host ran Python."), (100, "save", "the host was in save.")],
+)
+def test_kernels_show_what_the_host_did_in_a_stall(judge_simulated, kernels, marker, ending):
+    job = Job(ranks=4, steps=6, names=Names(checkpoint=marker)).with_fault("stall", 1)
+    (finding,) = judge_simulated(job, kernels)["findings"]
+    assert finding["evidence"].endswith(ending)

@@ -61,6 +61,10 @@ JOBS = {
         {"host": on(30, 120), "device": on(100, 160), "lag": on(20, 1)},
         "slow_device",
     ),
+    "its host falls behind for part of the span": (
+        {"host": on(30, 110), "device": SLOW, "lag": 1},
+        "slow_host",
+    ),
     "its host just fails to keep ahead": (
         {"host": on(30, 106), "device": on(100, 106.1), "lag": on(1, 0.1)},
         "slow_host",
@@ -124,7 +128,7 @@ def test_a_marker_in_which_every_host_waits_for_its_device_hides_no_slow_host(tm
 
             lines.append(line(f"step {step}", *ns(0, 299), thread=4077))
             lines.append(line("forward", *ns(0.1, host), ns(0.2, device)))
-            lines.append(line(ALL_REDUCE, *ns(host, host), ns(device + 0.1, 132), domain="communication"))
-            lines.append(line("optimizer", *ns(host + 0.1, 298), ns(132.1, 297.9)))
+            lines.append(line(ALL_REDUCE, *ns(host, host), ns(device + 0.1, 232), domain="communication"))
+            lines.append(line("optimizer", *ns(host + 0.1, 298), ns(232.1, 297.9)))
         write_capture(tmp_path, tx_table(lines), rank=rank)
     assert found(analyzed(tmp_path)) == [("slow_host", [2])]

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import mstxan
 from mstxan.simulate import Fault, Job
 from tests.findings.lockstep import (
     RANKS,
@@ -361,3 +362,24 @@ def test_a_pace_that_the_optimizer_shares_is_no_data_unless_it_is_beyond_noise(
 def test_a_pipeline_that_happens_to_get_the_longest_batches_has_no_slow_cards(judge_simulated):
     job = Job(ranks=8, steps=6, pp=2, microbatches=4, seed=3583597052)
     assert kinds(judge_simulated(job.with_fault("data_imbalance", size=0.45))) == ["data_imbalance"]
+
+
+def test_experts_that_run_once_a_step_and_are_hot_on_changing_ranks(judge):
+    hot = 1 + np.eye(RANKS)[:, np.arange(STEPS) % RANKS]
+    (finding,) = judge([Work("attention", 200), Work("experts", 100 * hot), Meet()])["findings"]
+    assert finding["text"].startswith("Uneven load falls on a different rank")
+
+
+@pytest.mark.parametrize(("ranks", "kernels"), [(2, 0), (4, 100)])
+def test_what_a_heavy_stages_finding_can_say(judge_simulated, ranks, kernels):
+    job = Job(ranks=ranks, steps=4, pp=2, microbatches=4).with_fault("stage_imbalance", 0)
+    (finding,) = judge_simulated(job, kernels)["findings"]
+    assert ("a slow card looks the same" in finding["advice"]) == (ranks == 2)
+    assert ("It computes for" in finding["evidence"]) == bool(kernels)
+
+
+@pytest.mark.parametrize(("hot", "style"), [(lambda layer: hot_on(4), "bars"), (hot_on, "lines")])
+def test_a_fixed_hot_rank_is_charted_among_its_peers_and_a_moving_one_by_step(tmp_path, hot, style):
+    write_job(tmp_path, layers(hot))
+    (finding,) = mstxan.analyze(tmp_path, jobs=1)._diagnosis.findings
+    assert finding.chart.style == style

@@ -104,11 +104,13 @@ def test_it_is_not_charged_for_its_uneven_data(judge_simulated):
     assert costs(summary)["slow_host"] == pytest.approx(summary["truth"][0], abs=3)
 
 
-def test_one_that_fills_a_stage_is_cured_to_the_other_stages_pace(judge_simulated):
+@pytest.mark.parametrize("slow_card", [0, 0.3])
+def test_one_that_fills_a_stage_is_cured_to_the_other_stages_pace(judge_simulated, slow_card):
     job = replace(JOB, tp=1, pp=2, ranks_per_host=4, experts=True).with_fault("slow_host", 4, 0.5)
-    summary = judge_simulated(job)
-    assert found(summary) == [("slow_host", [4, 5, 6, 7])]
-    assert costs(summary)["slow_host"] == pytest.approx(summary["truth"][0], abs=1.5)
+    summary = judge_simulated(job.with_fault("slow_device", 1, slow_card))
+    assert found(summary)[0] == ("slow_host", [4, 5, 6, 7])
+    measured = [costs(summary).get(kind, 0) for kind in ("slow_host", "slow_device")]
+    assert measured == pytest.approx(summary["truth"], abs=1.5)
 
 
 def test_a_stage_that_is_slow_on_several_machines_runs_other_code(judge_simulated):

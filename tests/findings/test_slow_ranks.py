@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mstxan.simulate import Job, simulate
+from mstxan.simulate import Fault, Job, simulate
 from tests.findings.lockstep import RANKS, STEPS, Meet, Work, analyzed, cells, found, training
 
 SMALL = Job(ranks=8, ranks_per_host=2, steps=6)
@@ -172,9 +172,10 @@ def test_two_noisy_steps_of_two_ranks_prove_nothing(judge):
     assert found(judge(at_pace(np.array([[1, 1], [1.35, 1.6]])), shape=(2, 2))) == []
 
 
-def test_a_card_that_throttles_in_most_steps_is_named_for_those(judge):
-    (finding,) = judge(at_pace(cells(1, 1.6, [1], slice(4, None))))["findings"]
-    assert sorted(finding["steps"]) == list(range(4, STEPS))
+@pytest.mark.parametrize("first", [3, 4])
+def test_a_card_that_throttles_in_most_steps_is_named_for_those(judge, first):
+    (finding,) = judge(at_pace(cells(1, 1.6, [1], slice(first, None))))["findings"]
+    assert sorted(finding["steps"]) == list(range(first, STEPS))
 
 
 def test_a_card_whose_slowness_varies_without_a_break_is_slow_throughout(judge):
@@ -185,3 +186,19 @@ def test_a_card_whose_slowness_varies_without_a_break_is_slow_throughout(judge):
 def test_one_slow_step_of_two_makes_no_slow_card(judge):
     shape = (16, 2)
     assert found(judge(at_pace(cells(1, 1.2, [1], [1], shape=shape)), shape=shape, noise=0.02)) == []
+
+
+def test_under_uneven_data_plainly_slow_passes_need_no_slow_optimizer(judge):
+    pace = cells(1, 1.2, [3]) * np.random.default_rng(1).uniform(0.92, 1.08, (RANKS, STEPS))
+    assert ("slow_rank", [3]) in found(judge(training(forward=100 * pace, backward=200 * pace)))
+
+
+def test_with_even_data_a_whole_pipeline_can_be_slow(judge_simulated):
+    job = replace(SMALL, pp=2, microbatches=2).with_fault("slow_device", 1, 0.15)
+    assert found(judge_simulated(job.with_fault("slow_device", 5, 0.15))) == [("slow_device", [1, 5])]
+
+
+def test_under_uneven_data_one_rank_of_a_pipeline_can_have_slow_passes(judge_simulated):
+    faults = (Fault("stage_imbalance", (5,), 0.2), Fault("data_imbalance", size=0.08))
+    job = replace(SMALL, steps=12, pp=2, microbatches=4, noise=0.005, faults=faults)
+    assert ("slow_device", [5]) in found(judge_simulated(job))

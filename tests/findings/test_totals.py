@@ -157,3 +157,40 @@ def test_a_pass_that_hardly_differs_is_no_side_of_a_wait(judge_simulated):
     job = replace(JOB, steps=20, tp=2, pp=2, microbatches=8, layers=2, noise=0.0046, spread=0.04)
     job = replace(job, names=MEANINGLESS, host_only=True, collectives="named", seed=467705048)
     assert found(judge_simulated(job)) == []
+
+
+AS_TOTALS = {"wait": "dataloader"}
+"""An override that contradicts the calls, so that the findings rest on totals."""
+
+
+@pytest.mark.parametrize("optimizer", [20, 0])
+def test_passes_that_stop_for_their_calls_keep_their_own_work(judge, optimizer):
+    pace = cells(1, 1.4, steps=slice(6, None))
+    passes = [
+        phase for name in ("forward", "backward") for phase in (Work(name, 100 * pace), Meet(inside=name))
+    ]
+    summary = judge([Work("dataloader", 3), *passes, Work("optimizer", optimizer)], AS_TOTALS)
+    assert (kinds(summary), summary["rough"]) == (["step_change"], True)
+
+
+@pytest.mark.parametrize("name", ["", "forward"], ids=["unmarked", "around a layer"])
+def test_work_that_holds_no_call_is_not_taken_to_run_beside_one(judge, name):
+    phases = [
+        Work("dataloader", 3),
+        Work("backward", 200),
+        Work(name, 100 * SLOW),
+        Work("layer", 1, inside=name),
+    ]
+    assert found(judge([*phases, Meet()], AS_TOTALS)) == [("slow_rank", [2])]
+
+
+def test_a_lone_rank_waits_in_no_marker_however_it_swings(judge):
+    loss = np.array([[50, 55, 45, 52, 900, 48, 54, 46, 51, 49]])
+    assert found(judge([*training()[:3], Work("loss", loss)], AS_TOTALS, shape=(1, STEPS))) == [
+        ("stall", [0])
+    ]
+
+
+def test_totals_show_no_bubble(judge_simulated):
+    summary = judge_simulated(replace(JOB, pp=4, microbatches=4, collectives="named"))
+    assert "bubble" not in [each["kind"] for each in summary["bottlenecks"]]

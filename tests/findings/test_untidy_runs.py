@@ -132,6 +132,11 @@ def test_only_equal_runs_of_ranks_with_like_markers_are_stages(judge, markers, s
     assert inferred == ([str(stages)] if stages else [])
 
 
+def test_a_marker_of_its_own_on_each_of_many_ranks_makes_no_stages(judge):
+    phases = [Work(f"shard{rank}", 50 * own[:, None]) for rank, own in enumerate(np.eye(70))]
+    assert not any("put into" in text for text in judge(phases, shape=(70, 2))["unjudged"])
+
+
 def test_a_call_that_some_ranks_repeat_now_and_then_makes_no_stage(judge):
     phases = [
         Work("forward", 100),

@@ -1,4 +1,4 @@
-"""Which waits for an absent rank held the others up, and which of those it only passed on."""
+"""Which ranks are absent, and how much of the wait for them they only passed on."""
 
 from __future__ import annotations
 
@@ -9,12 +9,10 @@ from mstxan.analysis import robust
 from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE
 from mstxan.analysis.findings.thresholds import LEAST_COST
 from mstxan.analysis.findings.workload import Workload
-from mstxan.analysis.replay.absent_waits import absent_counts
-from mstxan.analysis.replay.measured import STAMP_TOLERANCE
-from mstxan.analysis.replay.schedule import CallSites
+from mstxan.analysis.replay.absent_waits import absent_counts, exposed_part
 from mstxan.model.calls import Operation
 from mstxan.model.run import Run
-from mstxan.model.table import Floats, Mask
+from mstxan.model.table import Floats
 
 
 def absent_ranks(run: Run) -> list[int]:
@@ -24,25 +22,10 @@ def absent_ranks(run: Run) -> list[int]:
     )
 
 
-def _has_absent(workload: Workload) -> Mask:
-    """By call: its group has an absent member."""
-    return absent_counts(workload.run)[workload.calls.group] > 0
-
-
-def exposed_part(calls: CallSites, wait: Floats) -> Floats:
-    """By call: how much of `wait` can have held its rank up, in that call or in those queued behind it."""
-    ahead = calls.queued_behind
-    is_queued = (ahead >= 0) & (calls.start - calls.end[ahead] < STAMP_TOLERANCE)
-    first = np.where(is_queued, ahead, np.arange(len(ahead)))
-    while (first != first[first]).any():
-        first = first[first]
-    return np.minimum(wait, np.bincount(first, calls.blocked, len(first))[first])
-
-
 def passed_on(measured: Workload, cured: Workload, wait: Floats) -> Floats:
     """By call: the part of `wait` in which the absent member was itself held up by what has been cured."""
     calls, groups = measured.calls, measured.run.call_groups
-    has_absent = _has_absent(measured)
+    has_absent = absent_counts(measured.run)[calls.group] > 0
     if not has_absent.any():
         return np.zeros(len(wait))
     delays = _cured_delays(measured, cured)
@@ -52,7 +35,7 @@ def passed_on(measured: Workload, cured: Workload, wait: Floats) -> Floats:
 
     waited = np.bincount(calls.group[has_absent], exposed_part(calls, wait)[has_absent], len(groups))
     waited_per_step = robust.ratio(waited, groups["captured"].to_numpy() * measured.steps)
-    share = np.nan_to_num(robust.ratio(_delay_from_elsewhere(groups, own_delay), waited_per_step)).clip(max=1)
+    share = robust.share(_delay_from_elsewhere(groups, own_delay), waited_per_step).clip(max=1)
     # A delay travels along its pipeline, through the absent stages too.
     is_pipeline = np.isin(calls.group, calls.group[calls.operation >= Operation.SEND])
     is_delayed_pipeline = is_pipeline & (own_delay[calls.group] > 0)

@@ -46,7 +46,7 @@ def choose_columns(schedule: Schedule, markers: MarkerNames, streamed: Mask) -> 
     """A column for each of the heaviest names. `streamed` is by marker."""
     segments = schedule.segments
     time = markers.add_up(segments.marker, segments.work)
-    used = np.flatnonzero((time > 0)[:-1] & ~markers.is_call[:-1])
+    used = np.flatnonzero(time[:-1] > 0)
     families = _families([markers.own_names[marker] for marker in used])
     weights: Counter[str] = Counter()
     for family, marker in zip(families, used, strict=True):
@@ -60,11 +60,10 @@ def choose_columns(schedule: Schedule, markers: MarkerNames, streamed: Mask) -> 
     # The gaps between kernels under a running call belong to the marker around it.
     of_marker[markers.is_call] = of_marker[markers.parent[markers.is_call]]
     of_segment = of_marker[segments.marker]
+    is_input = segments.state == State.INPUT
+    of_segment[is_input if is_input.any() else _opening(schedule, markers, streamed)] = INPUT
     of_segment[segments.state == State.BLOCKED] = BLOCKED
     of_segment[segments.state == State.GARBAGE_COLLECTION] = GARBAGE_COLLECTION
-    of_segment[segments.state == State.INPUT] = INPUT
-    if not (of_segment == INPUT).any():
-        of_segment[_opening(schedule, markers, streamed) & (of_segment >= UNMARKED)] = INPUT
     return Columns(names, of_segment)
 
 

@@ -51,9 +51,13 @@ def with_slow_hosts(workload: Workload) -> Workload:
     is_starved = falls_behind & (has_short_queue | sets_the_pace)
 
     # Ranks share their machine's CPUs, so one starved device speaks for those that wait for other reasons.
-    # Saved CSVs name no hosts, so there any rank may be on that machine.
-    machine = pd.factorize(workload.judged.members["host"])[0]
+    machine = _machines(workload)
     return replace(workload, has_slow_host=falls_behind & np.isin(machine, machine[is_starved]))
+
+
+def _machines(workload: Workload) -> Floats:
+    """By member, a code. Saved CSVs name no hosts, so there any two ranks may share one."""
+    return pd.factorize(workload.judged.members["host"])[0].astype(float)
 
 
 def _without_sync(workload: Workload) -> Mask:
@@ -64,16 +68,16 @@ def _without_sync(workload: Workload) -> Mask:
     count = markers.add_up(marker, np.ones(len(rows)))
     is_ahead = layer_times(totals, "host")[rows] < AHEAD * robust.ratio(_marker_work(workload), count)[marker]
     keep_ahead = markers.add_up(marker, is_ahead.astype(float)) > HEALTHY_QUANTILE * count
-    return markers.outermost(keep_ahead & workload.streamed & ~markers.is_call)
+    return markers.outermost(keep_ahead & workload.device_work)
 
 
 def _of_others(workload: Workload, values: Floats, is_behind: Mask, share: float) -> Floats:
     """That quantile of the peers that keep ahead. A stage that lies on one machine may have none."""
     values = np.where(is_behind, np.nan, values)
-    of_peers = workload.peers.quantile(values, share)
-    machine = pd.factorize(workload.judged.members["host"])[0].astype(float)
+    machine = _machines(workload)
     is_one_machine = workload.peers.largest(machine) == workload.peers.smallest(machine)
-    return np.where(np.isnan(of_peers) & is_one_machine, robust.quantile(values, share), of_peers)
+    of_stages = np.where(is_one_machine, robust.quantile(values, share), np.nan)
+    return robust.first_known(workload.peers.quantile(values, share), of_stages)
 
 
 def with_hidden_launching(workload: Workload) -> Workload:
@@ -84,8 +88,8 @@ def with_hidden_launching(workload: Workload) -> Workload:
     launching = np.where(slow, np.nan, workload.own_time + hidden + workload.exposed_transfer)
     if slow.any():
         hidden = np.where(slow, np.fmax(hidden, _caught_up(workload)), hidden)
-    factor = 1 + np.nan_to_num(robust.ratio(hidden, workload.work)).clip(min=0)
-    matters = factor.max() > 1 + HEALTHY_SPREAD or slow.any()
+    factor = 1 + robust.share(hidden, workload.work).clip(min=0)
+    matters = factor.max() > 1 + HEALTHY_SPREAD
     schedule = replace(workload.schedule, launch_factor=factor if matters else None)
     return replace(workload, schedule=schedule, launching=None if np.isnan(launching).all() else launching)
 
@@ -100,10 +104,6 @@ def _marker_work(workload: Workload) -> Floats:
     """By marker, with the work of those nested in it."""
     markers, segments = workload.markers, workload.schedule.segments
     return markers.inclusive(markers.add_up(segments.marker, segments.work))
-
-
-def _outermost_streamed(workload: Workload) -> Mask:
-    return workload.markers.outermost(workload.streamed & ~workload.markers.is_call)
 
 
 def _work_within(workload: Workload, markers: Mask) -> Floats:
@@ -126,7 +126,7 @@ def _hidden_in_markers(workload: Workload) -> Floats:
     """The same without kernels."""
     roots = np.unique(workload.markers.root[workload.calls.marker])
     hidden = np.zeros(workload.present.shape)
-    for root in roots[_outermost_streamed(workload)[roots]].tolist():
+    for root in roots[workload.device_work[roots]].tolist():
         hidden += _hidden_in_marker(workload, root)
     return np.where((hidden > 0).any(axis=1, keepdims=True), hidden, np.nan)
 

@@ -20,7 +20,7 @@ _QUEUED = 0.1
 
 @dataclass(frozen=True)
 class Sides:
-    """By member. A slow member in neither could not be placed."""
+    """By member, and meant only for the slow ones. One that is in neither could not be placed."""
 
     host: Mask
     device: Mask
@@ -32,7 +32,7 @@ def find_sides(workload: Workload, hit: Mask) -> Sides:
     """By the kernels if there are any, else by the markers' two clocks."""
     host, device = _by_kernels(workload, hit) or _by_markers(workload, hit)
     # Its device may wait in calls for so long that the host seems to keep ahead.
-    is_known = members_of(hit) & workload.has_slow_host
+    is_known = workload.has_slow_host
     return Sides(host | is_known, device & ~is_known, robust.ratio(*_streamed_means(workload, hit, "host")))
 
 
@@ -43,28 +43,26 @@ def _means(workload: Workload, hit: Mask, values: Floats) -> tuple[Floats, Float
 
 
 def _streamed_means(workload: Workload, hit: Mask, layer: str) -> tuple[Floats, Floats]:
-    return _means(workload, hit, layer_total(workload, layer, workload.streamed & ~workload.markers.is_call))
+    return _means(workload, hit, layer_total(workload, layer, workload.device_work))
 
 
 def _by_kernels(workload: Workload, hit: Mask) -> tuple[Mask, Mask] | None:
     """The members that are slow on the host, and on the device. None if some slow member has no kernels."""
-    slow = members_of(hit)
     work, usual_work = _means(workload, hit, workload.work)
     compute, usual_compute = _means(workload, hit, workload.add_up(workload.schedule.segments.compute))
     share_in_kernels = robust.ratio(compute - usual_compute, work - usual_work)
-    if np.isnan(share_in_kernels[slow]).any():
+    if np.isnan(share_in_kernels[members_of(hit)]).any():
         return None
     mostly_in_kernels = share_in_kernels > 0.5
-    return slow & ~mostly_in_kernels, slow & mostly_in_kernels
+    return ~mostly_in_kernels, mostly_in_kernels
 
 
 def _by_markers(workload: Workload, hit: Mask) -> tuple[Mask, Mask]:
     """The same. A member with one clock, or with no sign either way, is in neither."""
-    slow = members_of(hit)
     host, usual_host = _streamed_means(workload, hit, "host")
     device, usual_device = _streamed_means(workload, hit, "device")
     lag, usual_lag = _streamed_means(workload, hit, "queued")
-    has_two_clocks = (host > 0) & (host != device)
+    has_two_clocks = host != device
 
     # A full queue blocks the host too, but leaves the device's spans waiting as long as on other ranks.
     has_queue = lag > np.maximum(_QUEUED * device, usual_lag / 2)
@@ -72,16 +70,14 @@ def _by_markers(workload: Workload, hit: Mask) -> tuple[Mask, Mask]:
     others_keep_ahead = (usual_host < AHEAD * usual_device) | (usual_lag > _QUEUED * usual_device)
 
     # Where every host waits for its device in each span, only work that never touches the device can tell.
-    is_host_only = ~workload.streamed | workload.markers.is_call
-    host_only, usual_host_only = _means(workload, hit, layer_total(workload, "host", is_host_only))
+    host_only, usual_host_only = _means(workload, hit, layer_total(workload, "host", ~workload.device_work))
     work, usual_work = _means(workload, hit, workload.work)
     host_only_excess = host_only / np.maximum(usual_host_only, 1) - 1
     host_only_is_slow = host_only_excess > (work / usual_work - 1) / 2
 
-    on_host = others_keep_ahead | host_only_is_slow | whole_hosts(workload, slow)
+    on_host = others_keep_ahead | host_only_is_slow | whole_hosts(workload, members_of(hit))
     on_device = keeps_ahead | (~on_host & (usual_host_only > 0))
-    placed = slow & has_two_clocks
-    return placed & on_host & ~on_device, placed & on_device
+    return has_two_clocks & on_host & ~on_device, has_two_clocks & on_device
 
 
 def layer_total(workload: Workload, layer: str, markers: Mask | Floats) -> Floats:

@@ -79,9 +79,9 @@ def reshaped(workload: Workload, targets: list[tuple[Pieces, Floats]]) -> Edit:
     """The edit that gives each column's pieces these times. Estimated work changes as the measured does."""
     factor = np.ones(len(workload.schedule.cell), np.float32)
     for pieces, target in targets:
-        factor[pieces.rows] = np.nan_to_num(robust.ratio(target, pieces.time), nan=1).ravel()[pieces.place]
+        factor[pieces.rows] = robust.factor(target, pieces.time).ravel()[pieces.place]
     is_estimated = workload.columns.of_segment == columns.ESTIMATED
     if is_estimated.any():
-        change = np.nan_to_num(robust.ratio(workload.after(Edit(work=factor)).work, workload.work), nan=1)
+        change = robust.factor(workload.after(Edit(work=factor)).work, workload.work)
         factor[is_estimated] = change.ravel()[workload.schedule.cell[is_estimated]]
     return Edit(work=factor)

@@ -57,7 +57,7 @@ def _with_cause(causes: list[Cause], cause: Cause) -> list[Cause]:
         return [*causes, cause]
     assert earlier.cure.work is not None
     assert cause.cure.work is not None
-    both = replace(earlier, hit=earlier.hit | cause.hit, cure=Edit(earlier.cure.work * cause.cure.work))
+    both = replace(cause, cure=Edit(earlier.cure.work * cause.cure.work))
     return [both if each is earlier else each for each in causes]
 
 
@@ -66,22 +66,16 @@ def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
     schedule = workload.schedule
     causes, cured_schedule = find_causes(workload)
     cures = _cures(workload, causes)
-    alone = [_cures(workload, causes, but=cause) for cause in causes]
+    alone = [
+        _with_idling(workload, [cause], _cures(workload, causes, but=cause), peers_are_late=len(causes) == 1)
+        for cause in causes
+    ]
     even = _even(workload, causes)
     even_pipeline = _even_pipeline(workload, causes, cured_schedule, even)
     changes = [
-        [what_if(schedule, workload.markers, chosen, factor, workload.absent_wait)]
-        for chosen, factor in what_ifs
+        _with_idling(workload, causes, [what_if(schedule, workload.markers, *change, workload.absent_wait)])
+        for change in what_ifs
     ]
-    for cause, edits in zip(causes, alone, strict=True):
-        if cause.kind == "slow_host" and workload.has_slow_host.any():
-            is_slow = workload.has_slow_host[schedule.segments.member]
-            hosts = SlowHosts(
-                schedule, is_slow, workload.segment_work, workload.after(cause.cure).segment_work
-            )
-            edits.append(hosts.after(edits, peers_are_late=len(causes) == 1))
-            for change in changes:
-                change.append(hosts.after(change, peers_are_late=True))
     busy_time = _busy_time(workload, cured_schedule)
     del cured_schedule  # Replay needs the memory.
 
@@ -131,7 +125,7 @@ def _cures(workload: Workload, causes: list[Cause], but: Cause | None = None) ->
     cures = [cause.cure for cause in causes if cause is not but and cause.kind != "late_peer"]
     blamed = [saved_transfer(workload, cause.cure) for cause in causes if cause.kind == "late_peer"]
     wait = reduce(np.maximum, blamed, workload.absent_wait)
-    if not causes or not wait.any():
+    if not wait.any():
         return cures
     if but and but.kind == "late_peer":
         wait = wait - saved_transfer(workload, but.cure)
@@ -139,6 +133,18 @@ def _cures(workload: Workload, causes: list[Cause], but: Cause | None = None) ->
     elif but:
         wait = wait - passed_on(workload, workload.after(but.cure), wait)
     return [*cures, without_waits(workload.calls, wait)]
+
+
+def _with_idling(
+    workload: Workload, uncured: list[Cause], edits: list[Edit], peers_are_late: bool = True
+) -> list[Edit]:
+    """The edits, and how they change the time for which a slow host leaves its device idle."""
+    cure = next((cause.cure for cause in uncured if cause.kind == "slow_host"), None)
+    if cure is None or workload.schedule.launch_factor is None:
+        return edits
+    host, device = workload.segment_work, workload.after(cure).segment_work
+    hosts = SlowHosts(workload.schedule, workload.has_slow_host, host, device)
+    return [*edits, hosts.idling_after(edits, peers_are_late)]
 
 
 def _longest_delay(workload: Workload, cause: Cause, causes: list[Cause]) -> float:

@@ -56,6 +56,11 @@ class Workload:
         return self.schedule.calls
 
     @property
+    def device_work(self) -> Mask:
+        """By marker: it is timed on the device, and is no call."""
+        return self.streamed & ~self.markers.is_call
+
+    @property
     def steps(self) -> int:
         return self.schedule.steps
 
@@ -149,6 +154,7 @@ class Workload:
         return self.columns.of_segment.astype(np.int64) * self.present.size + self.schedule.cell
 
     def by_cell(self, member: Ints, step: Ints, values: Floats) -> Floats:
+        """The values' sums by member and step."""
         return self._summed(member.astype(np.int64) * self.steps + step, values)
 
     def _summed(self, cell: Ints, values: Floats) -> Floats:
@@ -165,10 +171,8 @@ class Workload:
 
     def scaled_to(self, target: Floats) -> Edit:
         """The edit that makes `time` equal to `target`. Estimated work changes as the measured work does."""
-        factor = np.nan_to_num(robust.ratio(target, self.time), nan=1)
-        factor[columns.ESTIMATED] = np.nan_to_num(
-            robust.ratio(target[columns.WORK].sum(axis=0), self.work), nan=1
-        )
+        factor = robust.factor(target, self.time)
+        factor[columns.ESTIMATED] = robust.factor(target[columns.WORK].sum(axis=0), self.work)
         factor[columns.BLOCKED] = 1
         return Edit(work=factor.astype(np.float32).ravel()[self._place])
 

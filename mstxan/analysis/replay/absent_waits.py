@@ -11,6 +11,7 @@ import pandas as pd
 
 from mstxan.analysis import robust
 from mstxan.analysis.collectives import bus_factor
+from mstxan.analysis.replay.measured import STAMP_TOLERANCE
 from mstxan.analysis.replay.schedule import CallSites, Edit, Schedule
 from mstxan.model.calls import Operation
 from mstxan.model.intervals import run_starts
@@ -51,6 +52,16 @@ def absent_waits(run: Run, schedule: Schedule) -> Floats:
             np.fmin(_from_quickest_calls(calls, size), _from_bandwidth(run, calls, size)),
         )
     return np.where(has_absent, np.nan_to_num(calls.transfer - transfer).clip(min=0), 0)
+
+
+def exposed_part(calls: CallSites, wait: Floats) -> Floats:
+    """By call: how much of `wait` can have held its rank up, in that call or in those queued behind it."""
+    ahead = calls.queued_behind
+    is_queued = (ahead >= 0) & (calls.start - calls.end[ahead] < STAMP_TOLERANCE)
+    first = np.where(is_queued, ahead, np.arange(len(ahead)))
+    while (first != first[first]).any():
+        first = first[first]
+    return np.minimum(wait, np.bincount(first, calls.blocked, len(first))[first])
 
 
 def without_waits(calls: CallSites, wait: Floats) -> Edit:

@@ -42,6 +42,8 @@ def first_passes(run: Run, schedule: Schedule, judged: JudgedSteps, stage: Ints)
     ranks = pd.Index(judged.members["rank"])
     messages = _messages(schedule, ranks)
     lone = messages[messages["is_lone"] & (absent_counts(run)[messages["group"]] == 1)]
+    # A lost record leaves a message without its partner too, but not in most steps.
+    lone = lone[lone.groupby(["rank", "place"])["step"].transform("size") > schedule.steps / 2]
     for group, own in lone.groupby("group"):
         pipeline, (absent,) = run.call_groups[["ranks", "absent"]].iloc[cast(int, group)]
         is_first_stage = absent == pipeline[0]
@@ -57,6 +59,8 @@ def first_passes(run: Run, schedule: Schedule, judged: JudgedSteps, stage: Ints)
         shifts = ranks.to_numpy()[stage == stage[received["member"]]] - received["rank"]
         shifts = np.append(0, shifts[shifts != 0])
         peer = ranks.get_indexer(absent + shifts).max()
+        if peer < 0:
+            continue
         comes_out = _at_place(messages, "end", received["rank"] + shifts, received["place"])
         if is_first_stage:
             goes_in = _at_place(messages, "opened", absent + shifts, 0)
@@ -68,9 +72,8 @@ def first_passes(run: Run, schedule: Schedule, judged: JudgedSteps, stage: Ints)
         time = comes_out - goes_in
         # The first stage's work began with the step before, in its optimizer.
         work = _at_place(messages, "work", absent + shifts, 0) if is_first_stage else time[1:]
-        if peer >= 0:
-            usual = float(robust.median(work.ravel()))
-            yield FirstPass(absent + shifts, peer, received["member"], received["marker"], time, usual)
+        usual = float(robust.median(work.ravel()))
+        yield FirstPass(absent + shifts, peer, received["member"], received["marker"], time, usual)
 
 
 def _messages(schedule: Schedule, ranks: pd.Index) -> pd.DataFrame:

@@ -23,46 +23,50 @@ from mstxan.model.table import Floats, Mask
 class SlowHosts:
     schedule: Schedule
     is_slow: Mask
-    """By segment, as are the next two."""
+    """By member."""
     host: Floats
-    """How long the host needs to launch it."""
+    """By segment: how long the host needs to launch it."""
     device: Floats
-    """How long the device would need behind a healthy host."""
+    """By segment: how long the device would need behind a healthy host."""
 
-    def after(self, edits: Sequence[Edit], *, peers_are_late: bool) -> Edit:
+    def idling_after(self, edits: Sequence[Edit], peers_are_late: bool) -> Edit:
         """The further edit that corrects the idling. Without `peers_are_late`, collectives stop waiting."""
         segments, calls = self.schedule.segments, self.schedule.calls
         changed = reduce(edited, edits, self.schedule)
-        pace = np.nan_to_num(robust.ratio(changed.segments.work, segments.work))
-        blocked = segments.end - segments.start - segments.work
-        longer = calls.exposed_transfer * (
-            np.nan_to_num(robust.ratio(changed.calls.transfer, calls.transfer)) - 1
-        )
+        pace = robust.share(changed.segments.work, segments.work)
+        transfer_pace = robust.share(changed.calls.transfer, calls.transfer)
+        longer = calls.exposed_transfer * (transfer_pace - 1)
         if not peers_are_late:
             longer -= (calls.blocked - calls.exposed_transfer) * (calls.operation < Operation.SEND)
+        blocked = segments.end - segments.start - segments.work
         now_blocked = blocked + np.bincount(calls.awaited_at.clip(min=1) - 1, longer, len(blocked))
 
         lag = self.host - self.device
-        restarts = min(self._restarts(), key=lambda restarts: self._error(_idling(lag - blocked, restarts)))
-        more_idling = _idling(lag * pace - now_blocked, restarts) - _idling(lag - blocked, restarts) * pace
-        factor = 1 + np.nan_to_num(robust.ratio(more_idling * self.is_slow, changed.segments.work))
-        return Edit(work=factor.clip(min=0))
+        restarts = self._restarts(lag - blocked)
+        more = _idling(lag * pace - now_blocked, restarts) - _idling(lag - blocked, restarts) * pace
+        more *= self.is_slow[segments.member]
+        return Edit(work=(1 + robust.share(more, changed.segments.work)).clip(min=0))
 
-    def _restarts(self) -> list[Mask]:
-        """By segment: the host has no lead there. Some also wait for their device after each receive."""
-        calls = self.schedule.calls
+    def _restarts(self, lag: Floats) -> Mask:
+        """By segment: the host has no lead there.
+
+        That is so as a step opens. Some jobs also wait for the device after each receive, which is assumed if
+        it explains the measured idling better.
+        """
+        segments, calls = self.schedule.segments, self.schedule.calls
         at_steps = np.diff(self.schedule.cell, prepend=-1) != 0
-        after_receive = np.isin(np.arange(len(at_steps)), calls.awaited_at[calls.operation > Operation.SEND])
-        return [at_steps, at_steps | after_receive]
+        after_receive = np.isin(np.arange(len(lag)), calls.awaited_at[calls.operation > Operation.SEND])
 
-    def _error(self, idling: Floats) -> float:
-        measured = self.schedule.segments.work - self.device
-        return abs(float((idling - measured)[self.is_slow].sum()))
+        def error(restarts: Mask) -> float:
+            unexplained = segments.work - self.device - _idling(lag, restarts)
+            return abs(float(unexplained[self.is_slow[segments.member]].sum()))
+
+        better: Mask = min(at_steps, at_steps | after_receive, key=error)
+        return better
 
 
 def _idling(lag: Floats, restarts: Mask) -> Floats:
     """By segment, from how much longer each takes the host than the device."""
     stretch = np.cumsum(restarts)
     so_far = pd.Series(lag).groupby(stretch).cumsum().clip(lower=0).groupby(stretch).cummax()
-    idling: Floats = (so_far - so_far.groupby(stretch).shift(fill_value=0)).to_numpy(float)
-    return idling
+    return np.asarray(so_far - so_far.groupby(stretch).shift(fill_value=0), np.float64)

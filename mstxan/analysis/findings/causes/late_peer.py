@@ -9,13 +9,13 @@ import numpy as np
 
 from mstxan.analysis import robust
 from mstxan.analysis.findings import charts
-from mstxan.analysis.findings.absent import exposed_part, passed_on
+from mstxan.analysis.findings.absent import absent_ranks, passed_on
 from mstxan.analysis.findings.cause import Cause
 from mstxan.analysis.findings.outliers import fit_peers, steadily_slow
 from mstxan.analysis.findings.peers import Peers
 from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
-from mstxan.analysis.replay.absent_waits import without_waits
+from mstxan.analysis.replay.absent_waits import exposed_part, without_waits
 from mstxan.analysis.replay.first_pass import first_passes
 from mstxan.analysis.replay.schedule import Edit, take
 from mstxan.model.calls import Operation
@@ -99,7 +99,7 @@ def _beyond_the_bubble(workload: Workload, wait: Floats) -> Floats:
         return wait
     fit = fit_peers(_until_last_message(workload), workload.peers)
     lateness = np.nansum(fit.usual * np.expm1(fit.rise), axis=1) * steadily_slow(fit, workload.peers)
-    share = np.nan_to_num(robust.ratio(lateness, in_messages)).clip(0, 1)
+    share = robust.share(lateness, in_messages).clip(0, 1)
     return np.where(is_message, wait * share[calls.member], wait)
 
 
@@ -128,7 +128,7 @@ def _late_ranks(workload: Workload, exposed: Floats) -> tuple[tuple[int, ...], b
     calls = workload.calls
     rows = np.flatnonzero(exposed)
     last_rank = workload.run.calls["last_rank"].to_numpy()[calls.row[rows]]
-    is_named = (last_rank >= 0) & ~np.isin(last_rank, workload.ranks)
+    is_named = np.isin(last_rank, absent_ranks(workload.run))
     if exposed[rows[is_named]].sum() > exposed.sum() / 2:
         waits = np.bincount(last_rank[is_named], exposed[rows[is_named]])
         return tuple(np.flatnonzero(waits >= _NAMED * waits.max()).tolist()), True

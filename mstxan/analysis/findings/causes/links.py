@@ -36,8 +36,6 @@ def slow_links(workload: Workload) -> Iterator[Cause]:
     route = matches.groupby([*_LIKENESS, *_ROUTE], sort=False).ngroup().to_numpy().astype(np.int64)
     routes = matches.groupby(route).first()
     peers = Peers.of(routes.groupby(_LIKENESS, sort=False).ngroup().to_numpy().astype(np.int64))
-    if peers.sizes.max() < 2:
-        return
     cell = route * workload.steps + matches["step"].to_numpy()
     size = len(routes) * workload.steps
     transfer = robust.ratio(np.bincount(cell, matches["transfer"], size), np.bincount(cell, minlength=size))
@@ -115,8 +113,7 @@ def _matches(workload: Workload) -> pd.DataFrame:
     )
     # With neither label nor size, only their number tells tensor-parallel calls from data-parallel ones.
     made = table.groupby(["operation", *_ROUTE], sort=False)["step"].transform("size")
-    needs_count = ~is_pair & (size <= 0)
-    return table.assign(calls_per_step=np.where(needs_count, (made / workload.steps).round(), 0))
+    return table.assign(calls_per_step=np.where(size > 0, 0, (made / workload.steps).round()))
 
 
 def _cause(

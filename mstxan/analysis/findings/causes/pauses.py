@@ -14,7 +14,6 @@ from mstxan.analysis.findings.spikes import LEAST_COMMON_SPIKE, find_spikes
 from mstxan.analysis.findings.thresholds import FEWEST_STEPS, HEALTHY_SPREAD
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.schedule import Edit
-from mstxan.model.breakdown import HostActivity
 from mstxan.model.table import Floats, Mask
 
 _LESSER_STALL = 0.25
@@ -82,9 +81,8 @@ def stall(workload: Workload, hit: Mask, cure: Edit, length: Floats) -> Cause:
     # What the host was in, if one call left the device idle for most of the delay.
     rows, member, step = workload.judged.locate(workload.run.idle_calls)
     calls = workload.run.idle_calls.iloc[rows[hit[member, step]]]
-    time = calls.groupby(["activity", "call"], observed=True)["time"].sum()
+    time = calls.groupby("call", observed=True)["time"].sum()
     if not time.max() >= length[hit].sum() / 2:
         return cause
-    activity, call = time.index[int(time.argmax())]
-    form = "python" if activity == HostActivity.PYTHON or not call else "call"
-    return replace(cause, forms=(form,), values={"call": call})
+    call = time.idxmax()
+    return replace(cause, forms=("call" if call else "python",), values={"call": call})

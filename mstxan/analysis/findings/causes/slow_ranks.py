@@ -48,10 +48,10 @@ def slow_ranks(workload: Workload) -> Iterator[Cause]:
         for column in workload.sizeable_columns[:_MOST_EXAMINED]
     }
     level = _level_in_steady_marker(workload, fits)
-    stage_counts = np.bincount(workload.peers.label, slow & (level == 0))
+    stage_counts = np.bincount(workload.peers.label, slow)
     if len(stage_counts) > 1 and stage_counts.all():
-        # A whole pipeline happened to get the longest batches.
-        slow &= level > 0
+        # A whole pipeline may just have got the longest batches.
+        slow &= level != 0
     slow |= workload.has_slow_host
     target = _at_peers_pace(workload, workload.throughout(slow))
     at_steady_pace = workload.time[columns.WORK] * np.exp(-level)[:, None]
@@ -77,10 +77,8 @@ def _is_host_bound(workload: Workload) -> bool:
 
 def _is_intermittent(workload: Workload) -> Mask:
     """By member: it is slow only in some steps, and so is left to `slow_steps`, which says in which."""
-    fit = workload.fit
-    may_have_slow_steps = members_of(_slow_steps(workload)) | (workload.steps < FEWEST_STEPS)
-    has_quick_steps = robust.quantile(fit.rise, _QUICK_STEPS, axis=1) < fit.level / 2
-    return may_have_slow_steps & has_quick_steps
+    has_quick_steps = robust.quantile(workload.fit.rise, _QUICK_STEPS, axis=1) < workload.fit.level / 2
+    return members_of(_slow_steps(workload)) & has_quick_steps
 
 
 def slow_steps(workload: Workload) -> Iterator[Cause]:
@@ -166,8 +164,8 @@ def _usual(workload: Workload, hit: Mask, time: Floats) -> Floats:
         robust.quantile(np.where(of_peers > 0, of_peers, np.nan), HEALTHY_QUANTILE),
         time,
     )
-    factor = robust.ratio(np.nansum(healthy * hit, axis=1), np.nansum(time * hit, axis=1))
-    scaled = time * np.nan_to_num(factor, nan=1)[:, None]
+    factor = robust.factor(np.nansum(healthy * hit, axis=1), np.nansum(time * hit, axis=1))
+    scaled = time * factor[:, None]
     # In totals, a slow host's ups and downs only say how long its device waited.
     is_blurred = workload.has_slow_host & bool(workload.why_rough)
     return np.where(hit, np.where(is_blurred[:, None], healthy, scaled), time)
@@ -177,9 +175,9 @@ def _by_side(workload: Workload, hit: Mask, target: Floats) -> Iterator[Cause]:
     if not hit.any():
         return
     sides = find_sides(workload, hit)
-    unplaced = members_of(hit) & ~sides.host & ~sides.device
+    unplaced = ~sides.host & ~sides.device
     for kind, members in (("slow_device", sides.device), ("slow_host", sides.host), ("slow_rank", unplaced)):
-        if members.any():
+        if hit[members].any():
             yield _cause(workload, kind, hit & members[:, None], target, sides)
 
 
@@ -193,7 +191,7 @@ def _cause(workload: Workload, kind: str, hit: Mask, target: Floats, sides: Side
     if launch_factor is not None:
         # What hid under waits must show again in a stage that has no healthy peer to set its pace.
         is_whole_stage = workload.peers.smallest(workload.has_slow_host.astype(float)) > 0
-        hidden = np.where(hit & is_whole_stage[:, None], launch_factor, 1)
+        hidden = np.where(is_whole_stage[:, None] & (kind == "slow_host"), launch_factor, 1)
         target[columns.WORK] *= hidden
         launch_factor = launch_factor / hidden
     cure = replace(workload.scaled_to(target), launch_factor=launch_factor)

@@ -37,8 +37,8 @@ def heavy_stages(workload: Workload) -> Iterator[Cause]:
     values: dict[str, object] = {"stages": numbers_text(stage[heavy].tolist())}
     # Work includes the idle time between kernels, so their own time is given where it is known.
     compute = workload.judged.spread(workload.run.breakdown, "compute")
-    own, usual = (duration_text(float(robust.mean(compute[cells]))) for cells in (hit, ~hit))
-    if own and usual:
+    if not np.isnan(compute[workload.present]).any():
+        own, usual = (duration_text(float(robust.mean(compute[cells]))) for cells in (hit, ~hit))
         values["where"] = Message("findings.stage_imbalance.kernels", own=own, usual=usual)
     chart = charts.by_group([str(number) for number in stage], means, heavy, "stage", "work")
     times = means[heavy].mean(), float(robust.mean(means[~heavy]))

@@ -65,7 +65,9 @@ def slower_from_some_step(workload: Workload) -> Iterator[Cause]:
     hit = workload.present & (shape > 0)
     chart = charts.over_steps(workload, {"typical": series}, "busy")
     forms = ("at_once",) if ramp.is_sudden else ()
-    cause = Cause("step_change", hit, _cure(workload, shape, transfer), chart, before + rise, before, forms)
+    cause = Cause(
+        "step_change", hit, _cure(workload, shape, transfer), chart, before + rise, max(before, 0), forms
+    )
     if _fit(_common(transfer), shape)[1] > rise / 2:
         in_transfer = Message("findings.step_change.in_transfer")
         cause = replace(
@@ -77,12 +79,10 @@ def slower_from_some_step(workload: Workload) -> Iterator[Cause]:
 def _measured_transfer(workload: Workload) -> Floats:
     """By call, as far as it is exposed. If some may be waiting for an absent rank, none is counted."""
     calls = workload.calls
-    measured = workload.measured_transfer
     exposed = np.where(
-        (calls.row < 0) | (calls.blocked == 0), calls.exposed_transfer, np.minimum(measured, calls.blocked)
+        calls.row < 0, calls.exposed_transfer, np.minimum(workload.measured_transfer, calls.blocked)
     )
-    is_known = workload.present.all() and not np.isnan(exposed).any()
-    return exposed if is_known else np.zeros(len(exposed))
+    return np.zeros(len(exposed)) if np.isnan(exposed).any() else exposed
 
 
 def _common(values: Floats) -> Floats:
@@ -128,7 +128,7 @@ def _best_ramp(series: Floats) -> _Ramp | None:
     # Neighbouring ramps are nearly the same test, so there are about as many tests as corners.
     is_significant = rise > critical_score(len(corners), freedom) * error
     least = HEALTHY_SPREAD if best.is_sudden else _LEAST_DRIFT
-    return best if before > 0 and is_significant and rise > least * before else None
+    return best if is_significant and rise > least * before else None
 
 
 def _sharpest_rise(series: Floats) -> _Ramp:
@@ -145,7 +145,7 @@ def _cure(workload: Workload, shape: Floats, transfer: Floats) -> Edit:
     def factor(values: Floats) -> Floats:
         before, rise = _fit(_common(values), shape)
         before = max(before, 0)
-        return np.nan_to_num(robust.ratio(before, before + max(rise, 0) * shape), nan=1)
+        return robust.factor(before, before + max(rise, 0) * shape)
 
     work = workload.scaled_to(np.stack([time * factor(time) for time in workload.time])).work
     return Edit(work=work, transfer=factor(transfer)[workload.calls.step])
