@@ -234,7 +234,7 @@ def _united(exported: Calls, marked: Calls) -> Calls:
     size = len(exported)
     around = np.full(size, MISSING)
     # The two may spell the group differently, or only one of them may know the device.
-    for key in (kind * len(both) + group, kind, both.operation):
+    for key in (kind * len(both) + group, both.operation + group * len(Operation), kind, both.operation):
         free = np.setdiff1d(np.flatnonzero(marked.start >= 0), around)
         lacking = np.flatnonzero(around < 0)
         found = innermost(

@@ -131,6 +131,17 @@ def test_a_call_that_is_recorded_twice_counts_once(prof, tmp_path):
     assert collectives(prof)["Calls"].tolist() == collectives(tmp_path / "ranges")["Calls"].tolist() == [4]
 
 
+def test_a_call_within_a_longer_one_of_another_group_keeps_its_own_range(prof, tmp_path):
+    """A database does not say on which device a call ran, so only its group tells the two ranges apart."""
+    job = Job(ranks=8, tp=2, steps=4, microbatches=2, buckets=4).with_fault("slow_device", 2, size=0.5)
+    simulation = simulate(job)
+    simulation.write(prof, fillers=50)
+    simulation.write(tmp_path / "ranges")
+    columns = ["Group", "Calls", "Bytes"]
+    both, ranges = (collectives(each)[columns].to_numpy().tolist() for each in (prof, tmp_path / "ranges"))
+    assert sorted(both) == sorted(ranges)
+
+
 def test_sizes_that_all_differ_share_a_few_rows(prof):
     counts = range(1000, 1400)
     for rank in (0, 1):
