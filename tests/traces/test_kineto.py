@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import mstxan
 from mstxan.model.events import Kind
 from mstxan.model.table import MISSING
 from mstxan.read.timeline import kineto
@@ -107,3 +108,25 @@ def test_names_that_kineto_mangles(tmp_path, block):
     recording = read(tmp_path, text, block=block, reader=kineto)
     assert [row[1] for row in rows(recording)] == ['a"b', '{"x": "y"}', "前", "unknown", '"']
     assert problems(recording) == ["names_lost"]
+
+
+@pytest.mark.parametrize(
+    ("stream", "own_marker", "device_us"), [(7, False, 30), (8, False, 10), (7, True, 10)]
+)
+def test_backward_is_found_on_its_thread_without_autograds_rows(tmp_path, stream, own_marker, device_us):
+    """A thread with a stream or markers of its own runs beside the main one, and not on its behalf."""
+    events = [
+        event("user_annotation", "ProfilerStep#1", 0, 100),
+        event("user_annotation", "backward", 10, 50),
+        event("cuda_runtime", "cudaLaunchKernel", 11, 1, correlation=1),
+        event("kernel", "fill", 20, 10, pid=0, tid=7, correlation=1, stream=7),
+        event("cuda_runtime", "cudaLaunchKernel", 15, 1, tid=2, correlation=2),
+        event("kernel", "gemm", 30, 20, pid=0, tid=stream, correlation=2, stream=stream),
+        event("user_annotation", "nccl:all_reduce", 17, 2, tid=2),
+        event("cuda_runtime", "cudaLaunchKernel", 17.5, 1, tid=2, correlation=3),
+        event("kernel", "ncclKernel_AllReduce", 31, 5, pid=0, tid=20, correlation=3, stream=20),
+    ]
+    events += [event("user_annotation", "prefetch", 14, 2.5, tid=2)] * own_marker
+    (tmp_path / "rank0.pt.trace.json").write_text(json.dumps({"schemaVersion": 1, "traceEvents": events}))
+    marks = mstxan.analyze(tmp_path, jobs=1).mark_stats.set_index("Name")
+    assert marks.loc["backward", "DeviceDuration(Us)"] == device_us
