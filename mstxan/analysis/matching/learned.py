@@ -16,6 +16,8 @@ from mstxan.model.run import Run
 from mstxan.model.table import MISSING
 
 _PEER_LABELS = ("tp", "cp", "ep", "dp", "dp_cp", PIPELINE)
+_TURN = 0.1
+"""Of the time between two batches. A stage waits for a whole pass of its neighbour, which is far longer."""
 
 
 def with_learned_layout(run: Run, matching: Matching) -> Run:
@@ -72,6 +74,7 @@ def _pipelines_of_messages(matching: Matching) -> list[CallGroup]:
     first_operation = dict(zip(members.tolist(), calls.operation[rows[firsts]].tolist(), strict=True))
 
     pipelines = []
+    pairs_take_turns = all(len(around) == 1 for around in neighbours.values()) and _take_turns(matching)
     for head in sorted(member for member, around in neighbours.items() if len(around) == 1):
         line = [head]
         while len(onward := neighbours[line[-1]].difference(line[-2:])) == 1:
@@ -79,8 +82,42 @@ def _pipelines_of_messages(matching: Matching) -> list[CallGroup]:
         job = membership.job_of[head]
         operations = [first_operation[member] for member in line]
         sends_first = operations[0] == Operation.SEND and set(operations[1:]) == {Operation.RECEIVE}
-        batched = set(operations) == {Operation.SEND_RECEIVE} and len(line) > 2 and head < line[-1]
-        if not onward and job.is_whole and (sends_first or batched):
+        batched = set(operations) == {Operation.SEND_RECEIVE} and head < line[-1]
+        if not onward and (sends_first or (batched and (len(line) > 2 or pairs_take_turns))):
             ranks = tuple(membership.own_rank[member] for member in line)
             pipelines.append(CallGroup(job, "", PIPELINE, ranks, len(ranks)))
-    return pipelines
+    return pipelines if all(line.job.is_whole for line in pipelines) else _like_groups(matching, pipelines)
+
+
+def _take_turns(matching: Matching) -> bool:
+    """The second of two stages waits in a step's first batch, and the first in the next. A ring does not."""
+    calls = matching.calls
+    one, other = matching.pairs
+    is_earlier = calls.member[one] < calls.member[other]
+    earlier, later = np.where(is_earlier, one, other), np.where(is_earlier, other, one)
+    duration = calls.end - calls.start
+    batches = pd.DataFrame(
+        {
+            "member": calls.member[earlier],
+            "step": calls.step[earlier],
+            "end": calls.end[earlier],
+            "lead": duration[later] - duration[earlier],
+        }
+    ).sort_values("end")
+    in_step = batches.groupby(["member", "step"])
+    place = in_step.cumcount()
+    turn = in_step["end"].diff()[place == 1].median()
+    first_wait, second_wait = batches["lead"][place == 0].median(), -batches["lead"][place == 1].median()
+    return bool(first_wait > _TURN * turn and second_wait > _TURN * turn)
+
+
+def _like_groups(matching: Matching, lines: list[CallGroup]) -> list[CallGroup]:
+    """An absent rank may cut a line short. One that fills its group shows the size of all pipelines."""
+    passes_messages = np.unique(matching.group[matching.calls.operation >= Operation.SEND])
+    groups = [matching.membership.groups[index] for index in passes_messages if index != MISSING]
+    whole = {(line.job, line.ranks) for line in lines}
+    sizes = {(group.job, group.size) for group in groups if (group.job, tuple(group.ranks)) in whole}
+    like = [group for group in groups if (group.job, group.size) in sizes and group.ranks]
+    return [line for line in lines if line.job.is_whole] + [
+        replace(group, label=PIPELINE) for group in like if not group.job.is_whole
+    ]

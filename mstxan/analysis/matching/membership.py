@@ -14,6 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mstxan.analysis.matching.arrays import ROWS_PER_BATCH, numbered
+from mstxan.analysis.matching.even_cuts import whole_groups
 from mstxan.model.breakdown import COLUMNS
 from mstxan.model.calls import NO_GROUP, StatedGroup, compact_ranks
 from mstxan.model.run import Run
@@ -91,6 +92,8 @@ class Membership:
         """MISSING where a call names no group, until matching finds it."""
         for group in self.groups:
             self._complete(group)
+        for job in dict.fromkeys(self.job_of):
+            self._add_absent_ranks(job)
         self._add_from_layout(run)
 
     def assumed(self, job: JobRanks, ranks: Sequence[int], label: str) -> int:
@@ -194,6 +197,16 @@ class Membership:
         elif len(calling) >= group.size > 0 or (job.is_whole and job.size > 1 and not group.size):
             group.ranks = compact_ranks(calling)
         group.size = len(group.ranks) or group.size
+
+    def _add_absent_ranks(self, job: JobRanks) -> None:
+        """The ranks of the groups that are left, in a job of which most was captured."""
+        if job.is_whole or len(job.members) <= job.size / 2:
+            return
+        groups = [group for group in self.groups if group.job is job and group.callers and not group.ranks]
+        seen = [(tuple(self.own_rank[member] for member in group.callers), group.size) for group in groups]
+        for group, ranks in zip(groups, whole_groups(seen, job.members, job.size), strict=True):
+            group.ranks = compact_ranks(ranks) if ranks else ()
+            group.size = len(ranks) or group.size
 
     def _add_from_layout(self, run: Run) -> None:
         """The groups that follow from the parallel sizes. They label listed ones, or stand in for them."""

@@ -124,7 +124,8 @@ class Schedule:
 
     def step_opening(self, calls: CallSites) -> Ints:
         """By call: when its member opened the step."""
-        return self.segments.start[np.searchsorted(self.cell, self.cell[calls.issued_at])]
+        cell = calls.member.astype(np.int64) * self.steps + calls.step
+        return self.segments.start[np.searchsorted(self.cell, cell)]
 
 
 @dataclass(frozen=True, eq=False)
