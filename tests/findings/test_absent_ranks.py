@@ -255,3 +255,12 @@ def test_without_replicas_the_bubble_around_it_stays_part_of_the_step(judge_simu
     summary = judge_simulated(job.with_fault("step_change", size=0.5))
     (finding,) = summary["findings"]
     assert finding["cost_percent"] < summary["truth"][1] + 1
+
+
+@pytest.mark.parametrize(
+    ("absent", "change"), [([2], "all_reduce=0.5"), ([2], "forward=0.5"), ([], "all_reduce=0.5")]
+)
+def test_a_what_if_says_when_its_transfers_may_be_waits_for_an_absent_rank(judge, absent, change):
+    summary = judge(training(meet=Meet(transfer=100)), {"what_if": [change]}, absent=absent)
+    is_flagged = any(f"--what-if {change} may be far out" in text for text in summary["unjudged"])
+    assert is_flagged == (bool(absent) and change == "all_reduce=0.5")

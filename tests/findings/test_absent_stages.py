@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from mstxan.simulate import Job
-from tests.findings.lockstep import found
+from tests.findings.lockstep import found, kinds
 
 JOB = Job(ranks=8, steps=6, pp=4, microbatches=8, noise=0.003)
 """Ranks 1, 3, 5 and 7 are one pipeline."""
@@ -52,3 +52,17 @@ def test_a_healthy_first_stage_is_not_blamed_when_another_pipeline_opens_late(ju
 
 def test_a_whole_stage_that_is_absent_has_no_peer_to_be_held_against(judge_simulated):
     assert found(judge_simulated(JOB, ranks="0-5")) == []
+
+
+def test_it_is_found_in_a_light_stage_although_a_heavy_one_covers_the_waits_for_it(judge_simulated):
+    job = replace(JOB, pp=2, microbatches=4).with_fault("stage_imbalance", 0, 0.5)
+    summary = judge_simulated(job.with_fault("late_peer", 6, 0.18))
+    assert found(summary) == [("late_peer", [6]), ("stage_imbalance", [0, 1, 2, 3])]
+    assert costs(summary) == pytest.approx(summary["truth"][::-1], abs=2)
+
+
+def test_uneven_data_is_not_charged_for_the_late_rank_of_a_pipeline(judge_simulated):
+    job = replace(JOB, pp=2, steps=10, seed=1).with_fault("late_peer", 1, 0.6)
+    summary = judge_simulated(job.with_fault("data_imbalance", size=0.2))
+    assert kinds(summary) == ["late_peer", "data_imbalance"]
+    assert costs(summary)[1] == pytest.approx(summary["truth"][1], abs=3)

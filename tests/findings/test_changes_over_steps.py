@@ -229,3 +229,10 @@ def test_kernels_show_what_the_host_did_in_a_stall(judge_simulated, kernels, mar
     job = Job(ranks=4, steps=6, names=Names(checkpoint=marker)).with_fault("stall", 1)
     (finding,) = judge_simulated(job, kernels)["findings"]
     assert finding["evidence"].endswith(ending)
+
+
+def test_a_long_stall_among_pauses_is_a_cause_of_its_own(judge):
+    stall = cells(0, 900, [1], [4])
+    summary = judge(training(forward=100 + 100 * IN_TURN + stall))
+    assert sorted(kinds(summary)) == ["gc_pause", "stall"]
+    assert ("stall", [1]) in found(summary)

@@ -383,3 +383,39 @@ def test_a_fixed_hot_rank_is_charted_among_its_peers_and_a_moving_one_by_step(tm
     write_job(tmp_path, layers(hot))
     (finding,) = mstxan.analyze(tmp_path, jobs=1)._diagnosis.findings
     assert finding.chart.style == style
+
+
+def test_one_very_long_batch_among_uneven_ones_is_no_stall(judge):
+    data = (1 + (DATA - 1) / 4) * cells(1, 1.8, [2], [5])
+    assert kinds(judge(training(forward=100 * data, backward=200 * data))) == ["data_imbalance"]
+
+
+def test_an_expert_that_is_often_hot_on_slow_ranks_is_no_stall(judge):
+    pace = cells(1, 1.15, [0, 1])
+    hot = 1 + np.eye(RANKS)[:, [0, 1, 0, 1, 0, 1, 2, 3, 4, 5]]
+    summary = judge([Work("attention", 200 * pace), Work("experts", 100 * hot * pace), Meet()])
+    assert sorted(kinds(summary)) == ["load_imbalance", "slow_rank"]
+
+
+def test_short_work_between_calls_does_not_shift_the_experts_places(judge):
+    phases = []
+    for layer in range(6):
+        phases += [Work("forward", 30), Meet(), Work("forward", 3), Meet("all_to_all")]
+        phases += [Work("forward", 30 * hot_on(layer, 1.6)), Meet("all_to_all")]
+    summary = judge(phases, noise=0.03)
+    (finding,) = summary["findings"]
+    assert finding["kind"] == "load_imbalance"
+    assert finding["cost_percent"] == pytest.approx(100 * 6 * 30 * (1.6 / 1.1 - 1) / summary["step"], abs=2)
+
+
+@pytest.mark.parametrize(
+    ("hot", "size", "steps", "seed"),
+    [((), 0.6, 6, 1), ((), 0.6, 6, 7), ((3,), 0.24, 10, 0), ((3,), 0.24, 10, 4)],
+)
+def test_hot_experts_under_uneven_data_leave_no_slow_card(judge_simulated, hot, size, steps, seed):
+    """Experts that were evened out in part, or in whole, would be slow, or would pass for a steady marker."""
+    faults = (Fault("load_imbalance", hot, size), Fault("data_imbalance", (), 0.2 if hot else 0.25))
+    job = Job(
+        steps=steps, microbatches=4, experts=True, seed=seed, noise=0.03 if hot else 0.01, faults=faults
+    )
+    assert sorted(kinds(judge_simulated(job))) == ["data_imbalance", "load_imbalance"]

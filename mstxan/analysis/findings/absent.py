@@ -42,10 +42,15 @@ def passed_on(measured: Workload, cured: Workload, wait: Floats) -> Floats:
     return wait * has_absent * np.where(is_delayed_pipeline, 1, share[calls.group])
 
 
+def time_saved(measured: Workload, cured: Workload) -> Floats:
+    """By member, in a mean step."""
+    transfer = measured.add_up_calls(measured.calls.transfer - cured.calls.transfer)
+    return robust.mean(measured.own_time - cured.own_time + transfer, axis=1)
+
+
 def _cured_delays(measured: Workload, cured: Workload) -> dict[int, float]:
     """By rank that lost time: how much more the cures save it in a step than they save its peers."""
-    transfer = measured.add_up_calls(measured.calls.transfer - cured.calls.transfer)
-    saved = robust.mean(measured.own_time - cured.own_time + transfer, axis=1)
+    saved = time_saved(measured, cured)
     delay = saved - measured.peers.quantile(saved, HEALTHY_QUANTILE).clip(min=0)
     matters = delay > LEAST_COST * measured.typical_work
     return dict(zip(measured.ranks[matters].tolist(), delay[matters].tolist(), strict=True))

@@ -24,7 +24,7 @@ from mstxan.analysis.findings.build_workload import (
 )
 from mstxan.analysis.findings.cause import Cause
 from mstxan.analysis.findings.finding import as_finding, worst_steps
-from mstxan.analysis.findings.limits import has_peers, is_timed, limits
+from mstxan.analysis.findings.limits import has_peers, is_timed, limits, may_wait_for_absent
 from mstxan.analysis.findings.pricing import Priced, price
 from mstxan.analysis.findings.thresholds import LEAST_COST
 from mstxan.analysis.findings.verdict import verdict
@@ -82,6 +82,9 @@ def diagnose(
     options = [("--work", work), ("--wait", wait), *(("--what-if", pattern) for _, pattern, _ in what_ifs)]
     unjudged = [limit for workload in workloads for limit in limits(workload)]
     unjudged += _unmatched(markers, options)
+    for text, pattern, _ in what_ifs:
+        if any(may_wait_for_absent(workload, markers.matching(pattern)) for workload in workloads):
+            unjudged.append(Message("findings.unjudged.what_if_absent", change=text))
     if not roles:
         unjudged.append(Message("findings.unjudged.no_spans"))
     critical_paths = [

@@ -18,6 +18,7 @@ from mstxan.analysis.findings.thresholds import (
 )
 from mstxan.analysis.findings.wording import in_role, ranks_text, which_ranks
 from mstxan.analysis.findings.workload import Workload
+from mstxan.analysis.replay.absent_waits import absent_counts
 from mstxan.analysis.replay.judged_steps import JudgedSteps
 from mstxan.model.table import Mask
 from mstxan.text import Message, duration_text, numbers_text
@@ -51,6 +52,13 @@ def limits(workload: Workload) -> list[Message]:
         in_role(workload, Message(f"findings.unjudged.{name}", **values))
         for name, values in (*_of_ranks(workload), *(_of_evidence(workload) if has_peers(workload) else ()))
     ]
+
+
+def may_wait_for_absent(workload: Workload, markers: Mask) -> bool:
+    """Whether some of these markers' calls lack a member, and may wait for it for an unknown time."""
+    calls = workload.calls
+    has_absent = absent_counts(workload.run)[calls.group] > 0
+    return bool((markers[calls.marker] & has_absent & np.isnan(workload.measured_transfer)).any())
 
 
 def _of_ranks(workload: Workload) -> Iterator[tuple[str, dict[str, object]]]:

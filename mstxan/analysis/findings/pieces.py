@@ -17,8 +17,8 @@ from mstxan.analysis.replay.schedule import Edit
 from mstxan.model.intervals import run_starts
 from mstxan.model.table import Floats, Ints
 
-_FRAGMENT = 0.1
-"""A piece under this share of its column's typical one comes and goes, so it joins the piece before it."""
+_FRAGMENT = (0.05, 0.2)
+"""A piece under about this share of its column's typical one comes and goes, so it joins the one before."""
 _MOST_CELLS = 2_000_000
 
 
@@ -59,9 +59,8 @@ def split_column(workload: Workload, column: int, *, at_calls: bool) -> Pieces:
         issued = np.sort(schedule.calls.issued_at, kind="stable").searchsorted(rows, "right")
         is_new[1:] |= np.diff(issued) != 0
     piece = np.cumsum(is_new) - 1
-    length = np.bincount(piece, work)
-    typical_length = (length**2).sum() / max(length.sum(), 1)
-    counts_as_new = is_new & (length >= _FRAGMENT * typical_length)[piece]
+    length = np.bincount(piece, work).astype(float)
+    counts_as_new = is_new & (length > _longest_fragment(length))[piece]
 
     firsts = run_starts(cell)
     sizes = np.diff(firsts, append=len(rows))
@@ -73,6 +72,14 @@ def split_column(workload: Workload, column: int, *, at_calls: bool) -> Pieces:
     place = cell * count + order * count // np.repeat(own_count, sizes)
     time = np.bincount(place, work, workload.present.size * count).reshape(*workload.present.shape, count)
     return Pieces(column, np.where(time > 0, time, np.nan), rows, place)
+
+
+def _longest_fragment(length: Floats) -> float:
+    """The limit lies in the widest gap between lengths, so that noise seldom takes a piece across it."""
+    typical_length = (length**2).sum() / max(length.sum(), 1)
+    least, most = (share * typical_length for share in _FRAGMENT)
+    lengths = np.sort(np.append(length[(length > least) & (length < most)], (least, most)))
+    return float(lengths[robust.share(lengths[1:], lengths[:-1]).argmax()])
 
 
 def reshaped(workload: Workload, targets: list[tuple[Pieces, Floats]]) -> Edit:

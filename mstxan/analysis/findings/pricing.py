@@ -130,7 +130,7 @@ def _cures(workload: Workload, causes: list[Cause], but: Cause | None = None) ->
     if but and but.kind == "late_peer":
         wait = wait - saved_transfer(workload, but.cure)
         cures.append(but.likeness)
-    elif but:
+    elif but and (but.is_local or not blamed):
         wait = wait - passed_on(workload, workload.after(but.cure), wait)
     return [*cures, without_waits(workload.calls, wait)]
 

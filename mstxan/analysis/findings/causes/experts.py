@@ -29,6 +29,8 @@ _STEADY_MARGIN = 2
 """Routed work must be this many times as uneven as the steadiest, whose jitter is the least there is."""
 _USUALLY = 0.75
 """A member that is hot in this share of the calls is the fixed hot one."""
+_NEARLY = 0.75
+"""Of the worst place's imbalance. Places of the same routed work differ by less."""
 _FEWEST_CALLS = 8
 """With one or two steps, only so many uneven calls in each tell routing from jitter."""
 
@@ -60,7 +62,7 @@ def uneven_load(workload: Workload) -> Iterator[Cause]:
     # Without a sign of routing, a layer must differ by more to be told from its own jitter.
     has_experts = has_all_to_all or workload.markers.matching(hints.EXPERTS).any()
     least = (HEALTHY_SPREAD if has_experts else PLAIN_EXCESS) + _STEADY_MARGIN * _steady_imbalance(spreads)
-    uneven = [(spread, robust.largest(spread.imbalance) > least) for spread in spreads]
+    uneven = [(spread, _hot_places(spread, least)) for spread in spreads]
     uneven = [
         (spread, hot)
         for spread, hot in uneven
@@ -74,6 +76,13 @@ def uneven_load(workload: Workload) -> Iterator[Cause]:
         yield _cause(workload, uneven, hit, is_fixed=bool(fixed.any()))
     elif has_experts:
         yield from _steadily_hot(workload, spreads)
+
+
+def _hot_places(spread: _Spread, least: float) -> Mask:
+    """Once a place is hot, so are those nearly as uneven. What they left would pass for a slow card."""
+    imbalance = robust.largest(spread.imbalance)
+    worst = float(robust.largest(imbalance))
+    return imbalance > (min(least, _NEARLY * worst) if worst > least else least)
 
 
 def _steadily_hot(workload: Workload, spreads: list[_Spread]) -> Iterator[Cause]:
@@ -108,18 +117,21 @@ def _is_layer(workload: Workload, column: int) -> bool:
 
 
 def _spreads(workload: Workload, routine: list[int]) -> list[_Spread]:
-    """Each member's own pace is taken out. A slow member is left out, as its markers need not slow alike."""
+    """Each member's own pace is taken out: a slow member's call by call, as they need not slow alike."""
     columns = [split_column(workload, column, at_calls=True) for column in routine]
     excesses = [robust.log(pieces.time / workload.peers.quantile(pieces.time, 0.5)) for pieces in columns]
     works = [np.nansum(pieces.time, axis=(0, 1)) / workload.present.sum() for pieces in columns]
     usual_excess = np.concatenate([robust.median(excess, axis=1) for excess in excesses], axis=1)
     pace = _of_steady_work(np.nan_to_num(usual_excess), np.concatenate(works))
+    # Long batches can pass for a pace, which the cure would then make a slow card's.
+    is_slow = steadily_slow(workload.fit, workload.peers) | workload.has_slow_host
+    kept_pace = np.exp(np.where(is_slow, pace, np.minimum(pace, HEALTHY_SPREAD)))[:, None, None]
     pace = pace[:, None, None]
 
     spreads = []
     for pieces, excess, work in zip(columns, excesses, works, strict=True):
-        excess = np.where(pace > HEALTHY_SPREAD, np.nan, excess - pace)
-        even = workload.peers.mean(pieces.time / np.exp(pace)) * np.exp(pace)
+        excess = excess - np.where(pace > HEALTHY_SPREAD, robust.median(excess, axis=1)[:, None], pace)
+        even = workload.peers.mean(pieces.time / kept_pace) * kept_pace
         largest = workload.peers.by_group(excess, robust.largest)
         spreads.append(_Spread(pieces, excess, robust.quantile(largest, 0.5, axis=1), work, even))
     return spreads

@@ -9,7 +9,7 @@ import numpy as np
 
 from mstxan.analysis import robust
 from mstxan.analysis.findings import charts
-from mstxan.analysis.findings.absent import absent_ranks, passed_on
+from mstxan.analysis.findings.absent import absent_ranks, passed_on, time_saved
 from mstxan.analysis.findings.cause import Cause
 from mstxan.analysis.findings.outliers import fit_peers, steadily_slow
 from mstxan.analysis.findings.peers import Peers
@@ -26,8 +26,13 @@ _NAMED = 0.5
 
 
 def late_peer(workload: Workload) -> Iterator[Cause]:
-    if workload.absent_wait.any():
-        yield from list(_waited_for(workload)) or _slow_first_passes(workload)
+    if not workload.absent_wait.any():
+        return
+    by_waits = list(_waited_for(workload))
+    # A longer delay of another cause covers a part of the waits, or is passed on in them.
+    other_delay = robust.largest(time_saved(workload.measured, workload))
+    is_plain = any(cause.own > other_delay for cause in by_waits)
+    yield from by_waits if is_plain else list(_slow_first_passes(workload)) or by_waits
 
 
 def _waited_for(workload: Workload) -> Iterator[Cause]:

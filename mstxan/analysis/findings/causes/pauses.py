@@ -17,7 +17,7 @@ from mstxan.analysis.replay.schedule import Edit
 from mstxan.model.table import Floats, Mask
 
 _LESSER_STALL = 0.25
-"""A spike under this share of the longest stall would only distract from it."""
+"""A spike under this share of another has some other cause, and would only distract from that stall."""
 
 
 def recorded_collections(workload: Workload) -> Iterator[Cause]:
@@ -50,6 +50,7 @@ def lone_spikes(workload: Workload) -> Iterator[Cause]:
     may_hide_a_pause[columns.INPUT] = False
     may_hide_a_pause[columns.UNMARKED] = True
     wandering = ((spikes > 0) & may_hide_a_pause[:, :, None]).any(axis=0) & ~is_common
+    wandering &= _LESSER_STALL * length < robust.median(length[wandering])
     if _looks_like_collection(workload, wandering):
         yield _pauses(workload, wandering, spikes * wandering, recorded=False)
         hit &= ~wandering

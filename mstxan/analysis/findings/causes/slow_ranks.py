@@ -12,8 +12,8 @@ from mstxan.analysis import robust
 from mstxan.analysis.findings import charts, columns
 from mstxan.analysis.findings.cause import Cause, members_of, steps_in, whole_hosts
 from mstxan.analysis.findings.causes.pauses import stall
-from mstxan.analysis.findings.causes.uneven_data import occasional_long_batches
-from mstxan.analysis.findings.host_or_device import Sides, find_sides
+from mstxan.analysis.findings.causes.uneven_data import occasional_long_batches, uneven_passes
+from mstxan.analysis.findings.host_or_device import Sides, find_sides, layer_total
 from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE, Fit, fit_peers, steadily_slow
 from mstxan.analysis.findings.spikes import LEAST_SPIKE, stands_apart
 from mstxan.analysis.findings.thresholds import (
@@ -90,7 +90,7 @@ def slow_steps(workload: Workload) -> Iterator[Cause]:
     factor = np.where(hit, np.exp(-_rise(workload)), 1)
     if habitual.sum() > _HABITUAL_SHARE * hit.sum():
         yield from _by_side(workload, habitual, _at_peers_pace(workload, habitual))
-    elif steps_in(hit) >= FEWEST_STEPS:
+    elif steps_in(hit) >= FEWEST_STEPS or any(uneven_passes(workload.after(workload.scaled_by(factor)))):
         yield occasional_long_batches(workload, factor)
     else:
         yield stall(workload, hit, workload.scaled_by(factor), workload.work * (1 - factor))
@@ -127,10 +127,15 @@ def _level_in_steady_marker(workload: Workload, fits: dict[int, Fit]) -> Floats:
     NaN if the data is even, or no marker is steady.
     """
     total = workload.fit
-    steady = [(fit.noise, column) for column, fit in fits.items() if 0 < fit.noise < total.noise / 2]
-    if not steady:
+    # As measured, since an earlier cure may have evened a marker out.
+    steady = [
+        fit_peers(workload.measured.time[column], workload.peers)
+        for column, fit in fits.items()
+        if fit.noise < total.noise / 2
+    ]
+    steadiest = min(steady, key=lambda fit: fit.noise, default=total)
+    if not 0 < steadiest.noise < total.noise / 2:
         return np.full(len(total.level), np.nan)
-    steadiest = fit_peers(workload.time[min(steady)[1]], workload.peers)
     # The stages of a pipeline share their data, so they are no further samples.
     score = critical_score(len(total.level), total.freedom // len(workload.peers.groups))
     agrees = np.abs(total.level - steadiest.level) < score * total.noise / math.sqrt(workload.steps)
@@ -208,7 +213,13 @@ def _input_at_same_pace(workload: Workload, hit: Mask, target: Floats, sides: Si
         np.nansum(workload.work, axis=1), np.nansum(target[columns.WORK], axis=(0, 2))
     )
     slowdown = np.fmax(work_slowdown, sides.host_slowdown)[:, None]
-    usual = _usual(workload, hit, time)
-    is_in_step = time <= usual * slowdown * _INPUT_MARGIN
-    cured: Floats = np.where(is_in_step, np.minimum(usual, time), time)
+    # A healthy host fetches while its device is still busy, so little of that shows as input.
+    segments = workload.schedule.segments
+    is_input = workload.columns.of_segment == columns.INPUT
+    fetches = workload.markers.add_up(segments.marker, np.where(is_input, segments.work, -segments.work)) > 0
+    fetching = np.fmax(time, layer_total(workload, "host", fetches))
+    is_in_step = fetching <= _usual(workload, hit, fetching) * slowdown * _INPUT_MARGIN
+    # The peers' mean may hold a late loader's time.
+    usual = np.fmin(_usual(workload, hit, time), workload.peers.median(np.where(hit, np.nan, time)))
+    cured: Floats = np.where(is_in_step & hit, np.minimum(usual, time), time)
     return cured
