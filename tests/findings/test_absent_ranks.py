@@ -264,3 +264,18 @@ def test_a_what_if_says_when_its_transfers_may_be_waits_for_an_absent_rank(judge
     summary = judge(training(meet=Meet(transfer=100)), {"what_if": [change]}, absent=absent)
     is_flagged = any(f"--what-if {change} may be far out" in text for text in summary["unjudged"])
     assert is_flagged == (bool(absent) and change == "all_reduce=0.5")
+
+
+@pytest.mark.parametrize(("absent", "title"), [([2], "waits for rank 2"), ([2, 4], "waits for one of ranks")])
+def test_an_estimated_wait_says_so_and_names_the_rank_or_the_candidates(judge, absent, title):
+    pace = cells(1, 1.5, [2])
+    phases = [phase for work in (30, 60, 120) for phase in (Work("layer", work * pace), Meet())]
+    (finding,) = judge(phases, absent=absent)["findings"]
+    assert title in finding["text"]
+    assert "so it is estimated" in finding["evidence"]
+
+
+def test_a_wait_that_like_groups_measure_is_no_estimate(judge_simulated):
+    summary = judge_simulated(Job(ranks=8, pp=2, steps=6, microbatches=4).with_fault("late_peer", 1, 0.4))
+    (finding,) = summary["findings"]
+    assert "so it is estimated" not in finding["evidence"]

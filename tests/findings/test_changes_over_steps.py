@@ -236,3 +236,32 @@ def test_a_long_stall_among_pauses_is_a_cause_of_its_own(judge):
     summary = judge(training(forward=100 + 100 * IN_TURN + stall))
     assert sorted(kinds(summary)) == ["gc_pause", "stall"]
     assert ("stall", [1]) in found(summary)
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_pauses_say_whether_a_record_confirms_them(judge_simulated, recorded):
+    (finding,) = judge_simulated(Job(gc_records=recorded).with_fault("gc_pause"))["findings"]
+    assert finding["evidence"].startswith("Recorded collections") == recorded
+
+
+def test_a_stage_that_always_fetches_is_not_held_against_those_that_do_not(judge_simulated):
+    job = Job(ranks=8, pp=4, steps=6, microbatches=4, faults=(Fault("dataloader_stall", (0, 1), 0.3),))
+    assert "dataloader_stall" not in kinds(judge_simulated(job))
+
+
+def test_with_one_rank_a_stage_input_is_held_against_the_other_stages(judge_simulated):
+    job = Job(ranks=4, pp=4, steps=6, microbatches=4).with_fault("dataloader_stall", 0)
+    assert found(judge_simulated(job)) == [("dataloader_stall", [0])]
+
+
+def test_late_input_on_half_of_the_ranks_is_priced_against_the_other_half(judge):
+    summary = judge(training(fetch=cells(3, 103, [0, 1, 2])))
+    assert [each["cost_percent"] for each in summary["findings"]] == [
+        pytest.approx(1e4 / summary["step"], abs=1)
+    ]
+
+
+def test_a_stall_hides_no_step_change(judge):
+    pace = cells(1, 1.15, steps=slice(5, None))
+    summary = judge(training(forward=100 * pace + cells(0, 2000, [1], [2]), backward=200 * pace))
+    assert sorted(kinds(summary)) == ["stall", "step_change"]

@@ -30,6 +30,7 @@ def test_slow_transfer(judge_simulated, kind, ranks):
     summary = judge_simulated(JOB.with_fault(kind, 1))
     assert found(summary) == [("slow_collective", ranks)]
     assert summary["findings"][0]["cost_percent"] == pytest.approx(summary["truth"][0], abs=1)
+    assert summary["findings"][0]["text"].startswith("Slow link") == (kind == "slow_link")
 
 
 def test_a_slow_group_and_a_slow_link_are_two_findings(judge_simulated):
@@ -139,3 +140,8 @@ def test_late_input_makes_the_work_under_buckets_no_longer(judge_simulated):
 def test_links_need_no_sizes(tmp_path):
     job = replace(JOB, pp=4, microbatches=12).with_fault("slow_link", 3, 0.055)
     assert found(without_sizes(job, tmp_path)) == [("slow_collective", [3, 5])]
+
+
+def test_without_sizes_or_labels_groups_that_make_more_calls_are_of_another_use(tmp_path):
+    job = Job(ranks=4, tp=2, steps=6, microbatches=8, group_info=False, distributed_args=False)
+    assert found(without_sizes(job, tmp_path)) == []

@@ -103,7 +103,7 @@ def paced(time, pace):
 
 
 @pytest.mark.parametrize("write", [write_kernels, write_markers])
-@pytest.mark.parametrize(("pace", "expected"), [(1.03, []), (1.4, [[2]])])
+@pytest.mark.parametrize(("pace", "expected"), [(1.03, []), (1.05, []), (1.4, [[2]])])
 def test_hosts_are_compared_by_their_launching_where_they_bound_the_job(tmp_path, write, pace, expected):
     write(tmp_path, layer_by_layer(paced(600, pace), 100))
     findings = analyzed(tmp_path)["findings"]

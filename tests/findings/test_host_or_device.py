@@ -132,3 +132,32 @@ def test_a_marker_in_which_every_host_waits_for_its_device_hides_no_slow_host(tm
             lines.append(line("optimizer", *ns(host + 0.1, 298), ns(232.1, 297.9)))
         write_capture(tmp_path, tx_table(lines), rank=rank)
     assert found(analyzed(tmp_path)) == [("slow_host", [2])]
+
+
+def test_with_one_clock_the_finding_says_why_it_cannot_tell(tmp_path):
+    write_spans(tmp_path, host=SLOW, device=SLOW, lag=0)
+    (finding,) = analyzed(tmp_path)["findings"]
+    assert "Host and device times move as one" in finding["evidence"]
+
+
+def test_a_slow_host_whose_peers_fetch_under_their_devices_work_has_no_late_loader(tmp_path):
+    """Rank 2's host does everything 4 times slower, so its device idles while it fetches."""
+    for rank in range(RANKS):
+        pace, lines = 4 if rank == 2 else 1, []
+        for step in range(STEPS):
+
+            def ns(*times, opened=1 + 250 * step):
+                return [round(1e6 * (opened + time)) for time in times]
+
+            lines.append(line(f"step {step}", *ns(0, 250), thread=4077))
+            host = device = 0.1
+            for _ in range(4):
+                lines.append(line("dataloader", *ns(host, host + 5 * pace)))
+                begun, host = host + 5 * pace + 0.01, host + 15 * pace
+                started = max(device, begun + 0.1)
+                device = max(started + 30, host + 0.1)
+                lines.append(line("forward", *ns(begun, host), ns(started, device)))
+                host += 0.01
+            lines.append(line(ALL_REDUCE, *ns(host, host), ns(device + 0.01, 249), domain="communication"))
+        write_capture(tmp_path, tx_table(lines), rank=rank)
+    assert found(analyzed(tmp_path)) == [("slow_host", [2])]

@@ -89,12 +89,23 @@ def test_token_counts_tell_more_data_from_a_slow_card(tmp_path, tokens, steps, k
     shape, last = (len(tokens), steps), len(tokens) - 1
     pace = cells(1, 1.3, [last], shape=shape)
     write_job(tmp_path, training(forward=100 * pace, backward=200 * pace), shape)
+    assert found(with_tokens(tmp_path, tokens, steps)) == [(kind, [last])]
+
+
+def with_tokens(folder, tokens, steps=STEPS):
     rows = [f"{rank},{step},{count}" for rank, count in enumerate(tokens) for step in range(steps)]
-    log = tmp_path / "log" / "training.csv"
+    log = folder / "log" / "training.csv"
     log.parent.mkdir()
     header = "Rank,StepId,RealTokens,Duration(Us),Loss,LearningRate,PaddedTokens,Profiled"
     log.write_text("\n".join([header, *(row + ",,,,," for row in rows)]))
-    assert found(analyzed(tmp_path, trainer_log=log)) == [(kind, [last])]
+    return analyzed(folder, trainer_log=log)
+
+
+def test_even_tokens_keep_the_total_work(tmp_path):
+    pace = cells(1, 1.6, [4, 5])
+    step = write_job(tmp_path, [Work("forward", 100 * pace), Work("backward", 200 * pace), Meet()])
+    (finding,) = with_tokens(tmp_path, [1000] * 4 + [1600] * 2)["findings"]
+    assert finding["cost_percent"] == pytest.approx(100 * 300 * (1.6 - 1.2) / step, abs=1)
 
 
 def test_an_expert_that_is_hot_on_another_rank_in_each_layer(judge):
@@ -419,3 +430,65 @@ def test_hot_experts_under_uneven_data_leave_no_slow_card(judge_simulated, hot, 
         steps=steps, microbatches=4, experts=True, seed=seed, noise=0.03 if hot else 0.01, faults=faults
     )
     assert sorted(kinds(judge_simulated(job))) == ["data_imbalance", "load_imbalance"]
+
+
+def test_cards_that_differ_steadily_in_both_passes_have_no_uneven_data(judge):
+    pace = np.linspace(1, 1.04, RANKS)[:, None]
+    assert found(judge(training(forward=100 * pace, backward=200 * pace), noise=0.001)) == []
+
+
+def test_three_steps_of_two_ranks_can_agree_by_chance(judge):
+    data = np.array([[1.2, 0.9, 1.0], [0.8, 1.1, 1.0]])
+    assert found(judge(training(forward=100 * data, backward=200 * data), shape=(2, 3), noise=0)) == []
+
+
+def test_one_rank_a_stage_shows_uneven_micro_batches(judge_simulated):
+    fault = Fault("data_imbalance", (), 0.5, per_microbatch=True)
+    assert kinds(judge_simulated(Job(ranks=4, pp=4, microbatches=8, faults=(fault,)))) == ["data_imbalance"]
+
+
+@pytest.mark.parametrize(("forward", "backward"), [(1, 2), (2, 1)])
+def test_passes_in_unequal_numbers_of_spans_are_compared_micro_batch_by_micro_batch(judge, forward, backward):
+    """Every step has the same total."""
+    phases = []
+    for data in (DATA, 2 - DATA):
+        phases += [Work("forward", 50 * data / forward)] * forward
+        phases += [Work("backward", 100 * data / backward)] * backward + [Meet()]
+    assert kinds(judge(phases)) == ["data_imbalance"]
+
+
+def test_uneven_data_is_not_charged_for_the_scatter_of_other_work(judge):
+    logging = Work("logging", np.random.default_rng(1).uniform(1, 80, (RANKS, STEPS)))
+    summary, healthy = (
+        judge([*training(forward=100 * data, backward=200 * data), logging, Meet()]) for data in (DATA, 1)
+    )
+    truth = 100 * (1 - healthy["step"] / summary["step"])
+    assert [each["cost_percent"] for each in summary["findings"]] == [pytest.approx(truth, abs=1)]
+
+
+def test_two_ranks_are_enough_to_show_a_hot_expert(judge):
+    hot = cells(0.7, 1.3, [1], shape=(2, STEPS))
+    assert found(judge(layers(lambda layer: hot), shape=(2, STEPS))) == [("load_imbalance", [1])]
+
+
+def test_a_fixed_hot_rank_is_named_alone_although_another_was_hot_once(judge):
+    once = cells(1, 1.5, [1], [3])
+    summary = judge(layers(lambda layer: hot_on(4) * (1 if layer else once)))
+    assert found(summary) == [("load_imbalance", [4])]
+
+
+def test_layers_that_are_hot_to_different_degrees_are_all_evened(judge):
+    summary, healthy = (
+        judge(layers(lambda layer: hot_on(layer, 1.5 if layer else 3))),
+        judge(layers(lambda _: 1)),
+    )
+    truth = 100 * (1 - healthy["step"] / summary["step"])
+    assert [each["cost_percent"] for each in summary["findings"]] == [pytest.approx(truth, abs=1)]
+
+
+def test_experts_in_no_marker_are_told_from_the_other_unmarked_work(judge):
+    phases = [Work("", 60), Work("attention", 30), Work("", 20 * HOT), Meet("all_to_all")] * 4
+    summary, healthy = judge(phases), judge([Work("", 60), Work("attention", 30), Work("", 20), Meet()] * 4)
+    truth = 100 * (1 - healthy["step"] / summary["step"])
+    assert found(summary) == [("load_imbalance", [4])]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(truth, abs=2)

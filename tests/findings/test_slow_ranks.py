@@ -202,3 +202,20 @@ def test_under_uneven_data_one_rank_of_a_pipeline_can_have_slow_passes(judge_sim
     faults = (Fault("stage_imbalance", (5,), 0.2), Fault("data_imbalance", size=0.08))
     job = replace(SMALL, steps=12, pp=2, microbatches=4, noise=0.005, faults=faults)
     assert ("slow_device", [5]) in found(judge_simulated(job))
+
+
+def test_a_rank_that_is_always_slow_and_at_times_slower_is_slow_in_every_step(judge):
+    (finding,) = judge(at_pace(cells(1, 1.3, [2]) * cells(1, 1.4, [2], [1, 5])), noise=0.002)["findings"][:1]
+    assert (finding["kind"], len(finding["steps"])) == ("slow_rank", STEPS)
+
+
+@pytest.mark.parametrize(("ranks", "advice"), [((2, 3), "Every card of a host"), ((2,), "Check the card's")])
+def test_the_advice_is_for_the_host_if_all_of_its_cards_are_slow(judge_simulated, ranks, advice):
+    (finding,) = judge_simulated(replace(SMALL, faults=(Fault("slow_device", ranks, 0.3),)))["findings"]
+    assert finding["advice"].startswith(advice)
+
+
+def test_a_slow_ranks_fetching_is_not_held_against_a_late_loader(judge):
+    pace = cells(1, 1.4, [2])
+    summary = judge(at_pace(pace, fetch=60 * pace + cells(0, 200, [4])))
+    assert sorted(found(summary)) == [("dataloader_stall", [4]), ("slow_rank", [2])]

@@ -124,7 +124,7 @@ def _spreads(workload: Workload, routine: list[int]) -> list[_Spread]:
     usual_excess = np.concatenate([robust.median(excess, axis=1) for excess in excesses], axis=1)
     pace = _of_steady_work(np.nan_to_num(usual_excess), np.concatenate(works))
     # Long batches can pass for a pace, which the cure would then make a slow card's.
-    is_slow = steadily_slow(workload.fit, workload.peers) | workload.has_slow_host
+    is_slow = steadily_slow(workload.fit, workload.peers)
     kept_pace = np.exp(np.where(is_slow, pace, np.minimum(pace, HEALTHY_SPREAD)))[:, None, None]
     pace = pace[:, None, None]
 

@@ -100,7 +100,7 @@ def _beyond_the_bubble(workload: Workload, wait: Floats) -> Floats:
     calls = workload.calls
     is_message = calls.operation >= Operation.SEND
     in_messages = np.nansum(workload.add_up_calls(wait * is_message), axis=1)
-    if not in_messages.any():
+    if not is_message.any():
         return wait
     fit = fit_peers(_until_last_message(workload), workload.peers)
     lateness = np.nansum(fit.usual * np.expm1(fit.rise), axis=1) * steadily_slow(fit, workload.peers)
