@@ -62,7 +62,8 @@ def _on_streams_of(main: int, recording: Recording) -> Ints:
     """The threads that compute on the main thread's streams, and mark nothing of their own."""
     kernels, events = recording.kernels, recording.events
     is_other = (kernels.thread != main) & (kernels.thread != MISSING) & (kernels.is_copy != 1)
-    if not is_other.any():
+    # Ascend's markers are recorded on the queue's thread, so there any thread seems to mark nothing.
+    if recording.platform == "ascend" or not is_other.any():
         return kernels.thread[:0]
     stream = kernels.stream * (kernels.device.max() + 2) + kernels.device
     sharing = kernels.thread[is_other & np.isin(stream, stream[kernels.thread == main])]
