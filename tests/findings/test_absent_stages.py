@@ -66,3 +66,11 @@ def test_uneven_data_is_not_charged_for_the_late_rank_of_a_pipeline(judge_simula
     summary = judge_simulated(job.with_fault("data_imbalance", size=0.2))
     assert kinds(summary) == ["late_peer", "data_imbalance"]
     assert costs(summary)[1] == pytest.approx(summary["truth"][1], abs=3)
+
+
+@pytest.mark.parametrize(("ranks", "slow", "pace"), [(8, 5, 0), (8, 5, 0.25), (4, 1, 0)])
+def test_the_slowdown_is_about_what_a_capture_of_every_rank_gives(judge_simulated, ranks, slow, pace):
+    job = replace(JOB, ranks=ranks).with_fault("slow_device", slow, 0.6)
+    whole = judge_simulated(job.with_fault("slow_rank", 3, pace))
+    partial = judge_simulated(job.with_fault("late_peer", 3, pace))
+    assert partial["slowdown"] == pytest.approx(whole["slowdown"], rel=0.06)

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from mstxan.simulate import Fault, Job, Names
+import mstxan
+from mstxan.simulate import Fault, Job, Names, simulate
 from tests.findings.lockstep import (
     RANKS,
     STEPS,
@@ -239,9 +240,13 @@ def test_a_long_stall_among_pauses_is_a_cause_of_its_own(judge):
 
 
 @pytest.mark.parametrize("recorded", [True, False])
-def test_pauses_say_whether_a_record_confirms_them(judge_simulated, recorded):
-    (finding,) = judge_simulated(Job(gc_records=recorded).with_fault("gc_pause"))["findings"]
-    assert finding["evidence"].startswith("Recorded collections") == recorded
+def test_pauses_say_and_chart_whether_a_record_confirms_them(tmp_path, recorded):
+    job = Job(gc_records=recorded).with_fault("gc_pause")
+    simulate(job).write(tmp_path)
+    analysis = mstxan.analyze(tmp_path, jobs=1)
+    assert analysis.summary["findings"][0]["evidence"].startswith("Recorded collections") == recorded
+    typical, _ = analysis._diagnosis.findings[0].chart.series
+    assert (max(typical.y) < job.work / 2) == recorded
 
 
 def test_a_stage_that_always_fetches_is_not_held_against_those_that_do_not(judge_simulated):

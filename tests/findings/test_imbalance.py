@@ -57,9 +57,11 @@ def test_a_slight_unevenness_counts_only_if_the_passes_move_in_lockstep(judge, n
 
 def test_occasional_long_batches(judge):
     long = 1 + np.eye(RANKS, STEPS, 1)
-    assert kinds(judge(training(forward=100 * long, backward=200 * long, optimizer=20 * long))) == [
-        "data_imbalance"
-    ]
+    summary = judge(training(forward=100 * long, backward=200 * long))
+    evened = judge(training(forward=100 * long.mean(axis=0), backward=200 * long.mean(axis=0)))
+    (finding,) = summary["findings"]
+    assert finding["kind"] == "data_imbalance"
+    assert finding["cost_percent"] == pytest.approx(100 * (1 - evened["step"] / summary["step"]), abs=1.5)
 
 
 @pytest.mark.parametrize(("data", "expected"), [(DATA, ["data_imbalance"]), (1 + (DATA - 1) / 4, [])])

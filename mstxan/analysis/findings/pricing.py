@@ -19,7 +19,7 @@ from mstxan.analysis.replay.scenarios import even_job, what_if
 from mstxan.analysis.replay.schedule import Edit, Schedule, edited
 from mstxan.analysis.replay.slow_hosts import SlowHosts
 from mstxan.model.calls import Operation
-from mstxan.model.table import Mask
+from mstxan.model.table import Floats, Mask
 
 
 @dataclass(frozen=True)
@@ -101,9 +101,11 @@ def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
         min(step_time_with_launching(edits) - cured, _longest_delay(workload, cause, causes))
         for cause, edits in zip(causes, alone, strict=True)
     ]
-    if workload.absent_wait.any():
-        # Waiting for absent ranks that no cause explains stays in the cured step.
+    evened = step_time(even)
+    if causes and workload.absent_wait.any():
+        # Waiting for absent ranks that no cause explains stays in the cured step, and in the even one.
         cured = max(cured, unedited - sum(added))
+        evened = max(evened, cured)
     costs = [(cause, time / _share_seen(workload, cause)) for cause, time in zip(causes, added, strict=True)]
     return Priced(
         workload=workload,
@@ -111,7 +113,7 @@ def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
         step_time=unedited,
         costs=costs,
         cured_step_time=cured,
-        unevenness=max(unedited - step_time(even), 0),
+        unevenness=max(unedited - evened, 0),
         bubble=max(step_time(even_pipeline) - busy_time, 0) if even_pipeline else None,
         what_if_savings=[unedited - step_time_with_launching(edits) for edits in changes],
     )
@@ -123,16 +125,25 @@ def _cures(workload: Workload, causes: list[Cause], but: Cause | None = None) ->
     Those ranks come on time otherwise. They may share a cause, and waiting for them would hide its cure.
     """
     cures = [cause.cure for cause in causes if cause is not but and cause.kind != "late_peer"]
-    blamed = [saved_transfer(workload, cause.cure) for cause in causes if cause.kind == "late_peer"]
-    wait = reduce(np.maximum, blamed, workload.absent_wait)
+    wait = _absent_waits(workload, causes)
     if not wait.any():
         return cures
     if but and but.kind == "late_peer":
         wait = wait - saved_transfer(workload, but.cure)
         cures.append(but.likeness)
-    elif but and (but.is_local or not blamed):
+    elif but and (but.is_local or not _has_late_peer(causes)):
         wait = wait - passed_on(workload, workload.after(but.cure), wait)
     return [*cures, without_waits(workload.calls, wait)]
+
+
+def _has_late_peer(causes: list[Cause]) -> bool:
+    return any(cause.kind == "late_peer" for cause in causes)
+
+
+def _absent_waits(workload: Workload, causes: list[Cause]) -> Floats:
+    """By call, with the stalls that are blamed on absent ranks."""
+    blamed = [saved_transfer(workload, cause.cure) for cause in causes if cause.kind == "late_peer"]
+    return reduce(np.maximum, blamed, workload.absent_wait)
 
 
 def _with_idling(
@@ -149,14 +160,15 @@ def _with_idling(
 
 def _longest_delay(workload: Workload, cause: Cause, causes: list[Cause]) -> float:
     """Beside a late peer, the waits that a cause passes on hold that peer's delay too."""
-    if not cause.is_local or all(other.kind != "late_peer" for other in causes):
+    if not cause.is_local or not _has_late_peer(causes):
         return np.inf
     return float(saved_by_step(workload, cause.cure).mean())
 
 
 def _even(workload: Workload, causes: list[Cause]) -> list[Edit]:
     """The edits that give an even job. An absent rank has no markers to even out, so it comes on time."""
-    on_time = [cause.cure for cause in causes if cause.kind == "late_peer"]
+    wait = _absent_waits(workload, causes)
+    on_time = [without_waits(workload.calls, wait)] if causes and wait.any() else []
     return [*on_time, even_job(reduce(edited, on_time, workload.schedule), workload.call_bytes)]
 
 
