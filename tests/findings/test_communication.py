@@ -145,3 +145,10 @@ def test_links_need_no_sizes(tmp_path):
 def test_without_sizes_or_labels_groups_that_make_more_calls_are_of_another_use(tmp_path):
     job = Job(ranks=4, tp=2, steps=6, microbatches=8, group_info=False, distributed_args=False)
     assert found(without_sizes(job, tmp_path)) == []
+
+
+def test_a_send_is_not_queued_behind_a_bucket_that_happens_to_end_as_it_starts(judge_simulated):
+    job = Job(ranks=16, steps=6, pp=8, microbatches=16, layers=0, work=200e6, noise=0.02, buckets=4)
+    summary = judge_simulated(job, what_if=["HcclAllreduce=1.5"])
+    rerun = summary["simulation"].what_if("HcclAllreduce", 1.5)
+    assert summary["what_if"][0]["step_time_us"] == pytest.approx(rerun.step_times.mean() / 1000, rel=0.01)

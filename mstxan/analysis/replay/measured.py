@@ -220,7 +220,8 @@ def _ahead_in_queue(calls: CallSites, window: Ints) -> Ints:
     held_by = _ended_last(calls, calls.member, window)
     group = calls.group.astype(np.int64) + 1
     in_group = _ended_last(calls, calls.member * (group.max(initial=0) + 1) + group, window)
-    was_held = (held_by >= 0) & (calls.end[held_by] > calls.issued)
+    # One that started as it was issued was not held, even if another group's call ended just then.
+    was_held = (held_by >= 0) & (calls.end[held_by] > calls.issued) & (calls.start > calls.issued)
     return np.where(was_held, held_by, in_group)
 
 
