@@ -494,3 +494,9 @@ def test_experts_in_no_marker_are_told_from_the_other_unmarked_work(judge):
     truth = 100 * (1 - healthy["step"] / summary["step"])
     assert found(summary) == [("load_imbalance", [4])]
     assert summary["findings"][0]["cost_percent"] == pytest.approx(truth, abs=2)
+
+
+@pytest.mark.parametrize(("ranks", "kind"), [([1, 4], "data_imbalance"), ([1], "stall")])
+def test_one_long_step_of_a_whole_pipeline_is_a_long_batch(judge, ranks, kind):
+    pace = cells(1, 1.6, ranks, [5])
+    assert kinds(judge(training(forward=100 * pace, backward=200 * pace), {"pp": 2})) == [kind]

@@ -48,9 +48,7 @@ def slow_ranks(workload: Workload) -> Iterator[Cause]:
         for column in workload.sizeable_columns[:_MOST_EXAMINED]
     }
     level = _level_in_steady_marker(workload, fits)
-    stage_counts = np.bincount(workload.peers.label, slow)
-    if len(stage_counts) > 1 and stage_counts.all():
-        # A whole pipeline may just have got the longest batches.
+    if _in_every_stage(workload, slow):
         slow &= level != 0
     slow |= workload.has_slow_host
     target = _at_peers_pace(workload, workload.throughout(slow))
@@ -67,6 +65,12 @@ def slow_ranks(workload: Workload) -> Iterator[Cause]:
 
     culprits = members_of(target[columns.WORK].sum(axis=0) < workload.work)
     yield from _by_side(workload, workload.throughout(culprits), target)
+
+
+def _in_every_stage(workload: Workload, suspects: Mask) -> bool:
+    """Then a whole pipeline may just have got the longest batches."""
+    stage_counts = np.bincount(workload.peers.label, suspects)
+    return len(stage_counts) > 1 and bool(stage_counts.all())
 
 
 def _is_host_bound(workload: Workload) -> bool:
@@ -90,7 +94,11 @@ def slow_steps(workload: Workload) -> Iterator[Cause]:
     factor = np.where(hit, np.exp(-_rise(workload)), 1)
     if habitual.sum() > _HABITUAL_SHARE * hit.sum():
         yield from _by_side(workload, habitual, _at_peers_pace(workload, habitual))
-    elif steps_in(hit) >= FEWEST_STEPS or any(uneven_passes(workload.after(workload.scaled_by(factor)))):
+    elif (
+        steps_in(hit) >= FEWEST_STEPS
+        or _in_every_stage(workload, members_of(hit))
+        or any(uneven_passes(workload.after(workload.scaled_by(factor))))
+    ):
         yield occasional_long_batches(workload, factor)
     else:
         yield stall(workload, hit, workload.scaled_by(factor), workload.work * (1 - factor))
