@@ -9,7 +9,7 @@ from mstxan.analysis import robust
 from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE
 from mstxan.analysis.findings.thresholds import LEAST_COST
 from mstxan.analysis.findings.workload import Workload
-from mstxan.analysis.replay.absent_waits import absent_counts, exposed_part
+from mstxan.analysis.replay.absent_waits import exposed_part, lacks_a_member
 from mstxan.model.calls import Operation
 from mstxan.model.run import Run
 from mstxan.model.table import Floats
@@ -25,7 +25,7 @@ def absent_ranks(run: Run) -> list[int]:
 def passed_on(measured: Workload, cured: Workload, wait: Floats) -> Floats:
     """By call: the part of `wait` in which the absent member was itself held up by what has been cured."""
     calls, groups = measured.calls, measured.run.call_groups
-    has_absent = absent_counts(measured.run)[calls.group] > 0
+    has_absent = lacks_a_member(measured.run, calls)
     if not has_absent.any():
         return np.zeros(len(wait))
     delays = _cured_delays(measured, cured)

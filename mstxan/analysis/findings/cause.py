@@ -29,7 +29,7 @@ class Cause:
     """With `usual`, the two times that its evidence compares."""
     usual: float
     forms: tuple[str, ...] = ()
-    """These choose among the kind's sentences, and `values` fill in what only they mention. See `finding`."""
+    """These choose among the kind's sentences, and `values` fill in what only they mention. See `wording`."""
     values: dict[str, object] = field(default_factory=dict)
     marker: int = NO_MARKER
     """A cause names it only if it is a call. Otherwise `located` does."""

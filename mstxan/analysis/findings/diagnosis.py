@@ -82,8 +82,8 @@ def diagnose(
     options = [("--work", work), ("--wait", wait), *(("--what-if", pattern) for _, pattern, _ in what_ifs)]
     unjudged = [limit for workload in workloads for limit in limits(workload)]
     unjudged += _unmatched(markers, options)
-    for text, pattern, _ in what_ifs:
-        if any(may_wait_for_absent(workload, markers.matching(pattern)) for workload in workloads):
+    for (text, _, _), (chosen, _) in zip(what_ifs, changes, strict=True):
+        if any(may_wait_for_absent(workload, chosen) for workload in workloads):
             unjudged.append(Message("findings.unjudged.what_if_absent", change=text))
     if not roles:
         unjudged.append(Message("findings.unjudged.no_spans"))

@@ -35,10 +35,15 @@ def absent_counts(run: Run) -> Ints:
     return np.array([*map(len, run.call_groups["absent"]), 0])
 
 
+def lacks_a_member(run: Run, calls: CallSites) -> Mask:
+    """By call: its group has an absent member."""
+    return absent_counts(run)[calls.group] > 0
+
+
 def absent_waits(run: Run, schedule: Schedule) -> Floats:
     """By call: how much of its transfer in the schedule is really such a wait."""
     calls = schedule.calls
-    has_absent = absent_counts(run)[calls.group] > 0
+    has_absent = lacks_a_member(run, calls)
     if not has_absent.any():
         return np.zeros(len(calls.row))
     transfer = calls.recorded(run, "transfer", np.nan)
@@ -66,7 +71,7 @@ def exposed_part(calls: CallSites, wait: Floats) -> Floats:
 
 def without_waits(calls: CallSites, wait: Floats) -> Edit:
     """The edit that takes `wait` out of the calls' transfer."""
-    return Edit(transfer=np.nan_to_num(1 - robust.ratio(wait, calls.transfer), nan=1))
+    return Edit(transfer=1 - robust.share(wait, calls.transfer))
 
 
 def _from_complete_groups(run: Run, calls: CallSites, size: Ints, has_absent: Mask) -> Floats:

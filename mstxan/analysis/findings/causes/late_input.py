@@ -28,7 +28,7 @@ def late_input(workload: Workload) -> Iterator[Cause]:
     # All ranks may read slowly in the same step, as when an epoch starts.
     is_later = time > usual + HEALTHY_SPREAD * workload.typical_work
     is_spike = find_spikes(workload)[columns.INPUT] > 0
-    hit = (workload.throughout(always)) | (is_spike & is_later)
+    hit = workload.throughout(always) | (is_spike & is_later)
     if not hit.any():
         return
 

@@ -99,9 +99,9 @@ def _beyond_the_bubble(workload: Workload, wait: Floats) -> Floats:
     """By call. A healthy pipeline waits for messages too, so they count only where it ends late."""
     calls = workload.calls
     is_message = calls.operation >= Operation.SEND
-    in_messages = np.nansum(workload.add_up_calls(wait * is_message), axis=1)
     if not is_message.any():
         return wait
+    in_messages = np.nansum(workload.add_up_calls(wait * is_message), axis=1)
     fit = fit_peers(_until_last_message(workload), workload.peers)
     lateness = np.nansum(fit.usual * np.expm1(fit.rise), axis=1) * steadily_slow(fit, workload.peers)
     share = robust.share(lateness, in_messages).clip(0, 1)
