@@ -16,6 +16,11 @@ def on(usual, value, ranks=(2,)):
     return np.array([value if rank in ranks else usual for rank in range(RANKS)])
 
 
+def clock_from(opened):
+    """Turns times since a step opened into ns."""
+    return lambda *times: [round(1e6 * (opened + time)) for time in times]
+
+
 def write_spans(folder, host, device, lag, logging=5, two_hosts=False):
     """Each step has a span with these times by rank, an all-reduce, and `logging` on the host alone."""
     host, device, lag, logging = (np.broadcast_to(time, RANKS) for time in (host, device, lag, logging))
@@ -24,10 +29,7 @@ def write_spans(folder, host, device, lag, logging=5, two_hosts=False):
     for rank in range(RANKS):
         lines = []
         for step in range(STEPS):
-
-            def ns(*times, opened=1 + step * length):
-                return [round(1e6 * (opened + time)) for time in times]
-
+            ns = clock_from(1 + step * length)
             issued, done = 0.1 + host[rank], 0.1 + lag[rank] + device[rank]
             lines.append(line(f"step {step}", *ns(0, length), thread=4077))
             lines.append(line("forward", *ns(0.1, issued), ns(0.1 + lag[rank], done)))
@@ -122,10 +124,7 @@ def test_a_marker_in_which_every_host_waits_for_its_device_hides_no_slow_host(tm
     for rank, (host, device) in enumerate(zip(on(30, 130), on(100, 130.1), strict=True)):
         lines = []
         for step in range(STEPS):
-
-            def ns(*times, opened=1 + 300 * step):
-                return [round(1e6 * (opened + time)) for time in times]
-
+            ns = clock_from(1 + 300 * step)
             lines.append(line(f"step {step}", *ns(0, 299), thread=4077))
             lines.append(line("forward", *ns(0.1, host), ns(0.2, device)))
             lines.append(line(ALL_REDUCE, *ns(host, host), ns(device + 0.1, 232), domain="communication"))
@@ -145,10 +144,7 @@ def test_a_slow_host_whose_peers_fetch_under_their_devices_work_has_no_late_load
     for rank in range(RANKS):
         pace, lines = 4 if rank == 2 else 1, []
         for step in range(STEPS):
-
-            def ns(*times, opened=1 + 250 * step):
-                return [round(1e6 * (opened + time)) for time in times]
-
+            ns = clock_from(1 + 250 * step)
             lines.append(line(f"step {step}", *ns(0, 250), thread=4077))
             host = device = 0.1
             for _ in range(4):

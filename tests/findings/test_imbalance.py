@@ -57,6 +57,9 @@ def test_a_slight_unevenness_counts_only_if_the_passes_move_in_lockstep(judge, n
 
 def test_occasional_long_batches(judge):
     long = 1 + np.eye(RANKS, STEPS, 1)
+    assert kinds(judge(training(forward=100 * long, backward=200 * long, optimizer=20 * long))) == [
+        "data_imbalance"
+    ]
     summary = judge(training(forward=100 * long, backward=200 * long))
     evened = judge(training(forward=100 * long.mean(axis=0), backward=200 * long.mean(axis=0)))
     (finding,) = summary["findings"]
