@@ -11,7 +11,7 @@ from mstxan.model import name_hints
 from mstxan.model.breakdown import NO_MARKER, PARTS, Basis, StepPart, completed
 from mstxan.model.intervals import lookup, pick
 from mstxan.model.run import COMMUNICATION, Run
-from mstxan.model.table import Floats, Ints, Mask
+from mstxan.model.table import Floats, Ints
 
 _STEP = ["member", "step"]
 
@@ -20,7 +20,8 @@ def with_breakdown_of_totals(run: Run) -> Run:
     """The run with `self_times` estimated from its totals, and `breakdown` for the steps that lack a row.
 
     Totals do not say what ran side by side. Where children add up to more than their parent, or markers to
-    more than the step, they are shrunk to fit: host-only ones first, as they ran ahead of the device.
+    more than the step, they are shrunk to fit: host-only ones first, as they ran ahead of the device, and of
+    each kind the calls first, as they ran beside the work.
     A saved row of the breakdown stands, and its parts are shared out among the markers by these estimates.
     """
     steps = run.steps[[*_STEP, "duration"]].reset_index(drop=True)
@@ -31,15 +32,16 @@ def with_breakdown_of_totals(run: Run) -> Run:
     marker, step_row = rows["marker"].to_numpy(), rows["step_row"].to_numpy()
     streamed = rows["streamed"].to_numpy()
     part = _parts(run)[marker]
+    is_call = part == StepPart.COMMUNICATION
     # Off a CPU, a collective's host time is only its launch.
-    part[(part == StepPart.COMMUNICATION) & ~streamed & (run.platform != "cpu")] = StepPart.OTHER
+    part[is_call & ~streamed & (run.platform != "cpu")] = StepPart.OTHER
 
     # The steps come first, as the parents of the outermost markers.
     size = len(run.markers)
     parent_row = lookup(step_row * size + marker, _key_of_parent(run, marker, step_row))
     parent = np.where(parent_row >= 0, parent_row + len(steps), step_row)
     time = np.concatenate([steps["duration"].to_numpy(float), rows["time"].to_numpy()])
-    own = _fitted_self_times(time, parent, streamed)
+    own = _fitted_self_times(time, parent, precedence=2 * ~streamed + is_call)
 
     owner = np.concatenate([np.arange(len(steps)), step_row])
     part = np.concatenate([np.full(len(steps), StepPart.OTHER), part])
@@ -119,14 +121,18 @@ def _key_of_parent(run: Run, marker: Ints, step_row: Ints) -> Ints:
     return np.where(ancestor >= 0, step_row * len(run.markers) + ancestor, -1)
 
 
-def _fitted_self_times(time: Floats, parent: Ints, streamed: Mask) -> Floats:
-    """What each row keeps once its children have their time. The last `len(parent)` rows have parents."""
+def _fitted_self_times(time: Floats, parent: Ints, precedence: Ints) -> Floats:
+    """What each row keeps once its children have their time, those of the lowest `precedence` first.
+
+    The last `len(parent)` rows have parents.
+    """
     roots = len(time) - len(parent)
     # A step of unknown length has room for everything, and no remainder.
     own = np.where(np.isnan(time), np.inf, time)
     level = np.arange(len(time)) < roots
     while (children := level[parent]).any():
-        for chosen in (children & streamed, children & ~streamed):
+        for turn in np.unique(precedence[children]):
+            chosen = children & (precedence == turn)
             rows, above = np.flatnonzero(chosen) + roots, parent[chosen]
             wanted = np.bincount(above, own[rows], len(own))
             given = np.minimum(wanted, own)
