@@ -47,7 +47,7 @@ class Cause:
 
 def saved_work(workload: Workload, cure: Edit) -> Floats:
     """By segment."""
-    work = workload.schedule.segments.work
+    work = workload.segments.work
     return np.zeros(len(work)) if cure.work is None else (work * (1 - cure.work)).clip(min=0)
 
 
@@ -67,8 +67,8 @@ def located(workload: Workload, cause: Cause) -> Cause:
     if cause.marker != NO_MARKER:
         return cause
     markers = workload.markers
-    own = markers.add_up(workload.schedule.segments.marker, saved_work(workload, cause.cure))
-    share = np.where(markers.is_call, 0, markers.inclusive(own) / max(own.sum(), 1))
+    own = workload.by_marker(saved_work(workload, cause.cure))
+    share = markers.inclusive(own) / max(own.sum(), 1)
     # Parents come first, so the last of the markers around the excess is the innermost.
     holds_most = np.flatnonzero((share[:-1] > 0.5) & listed_markers(workload.run))
     marker = int(holds_most[-1] if len(holds_most) else share.argmax())

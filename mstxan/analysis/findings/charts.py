@@ -30,7 +30,7 @@ def by_rank(workload: Workload, values: Floats, hit: Mask, measure: str) -> Char
         _series("suspects", workload.ranks[suspects], means[suspects], suspect=True),
     ]
     style = "bars" if (peers | suspects).sum() <= _MOST_BARS else "points"
-    return Chart(style, _text("rank"), _text(measure), [one for one in series if one.x])
+    return _chart(style, "rank", measure, series)
 
 
 def slowest_by_step(workload: Workload, values: Floats, measure: str) -> Chart:
@@ -46,7 +46,7 @@ def over_steps(workload: Workload, lines: dict[str, Floats], measure: str) -> Ch
     series = [
         _series(label, workload.judged.labels, values, label == suspect) for label, values in lines.items()
     ]
-    return Chart("lines", _text("step"), _text(measure), [one for one in series if one.x])
+    return _chart("lines", "step", measure, series)
 
 
 def by_group(names: list[str], values: Floats, suspects: Mask, axis: str, measure: str) -> Chart:
@@ -56,7 +56,11 @@ def by_group(names: list[str], values: Floats, suspects: Mask, axis: str, measur
         series.append(
             Series(_text(label), [names[row] for row in rows], values[rows].tolist(), label == "slow")
         )
-    return Chart("bars", _text(axis), _text(measure), [one for one in series if one.x])
+    return _chart("bars", axis, measure, series)
+
+
+def _chart(style: str, axis: str, measure: str, series: list[Series]) -> Chart:
+    return Chart(style, _text(axis), _text(measure), [one for one in series if one.x])
 
 
 def _text(name: str) -> Message:

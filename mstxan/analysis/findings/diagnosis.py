@@ -33,7 +33,6 @@ from mstxan.analysis.marker_names import MarkerNames
 from mstxan.analysis.replay import paths
 from mstxan.analysis.replay.judged_steps import JudgedSteps, line_up_steps
 from mstxan.analysis.replay.longest_path import CycleError
-from mstxan.model.breakdown import State
 from mstxan.model.diagnosis import Bottleneck, Diagnosis, WhatIf
 from mstxan.model.run import Run
 from mstxan.model.table import Mask
@@ -206,9 +205,8 @@ def _waiting_names(markers: MarkerNames, roles: list[Priced]) -> list[str]:
     """The markers whose own time was mostly taken for waiting."""
     names = []
     for role in roles:
-        segments = role.workload.schedule.segments
-        own = np.where(segments.state == State.BLOCKED, 0, segments.work)
-        waits = markers.add_up(segments.marker, segments.end - segments.start - 2 * own) > 0
+        segments = role.workload.segments
+        waits = role.workload.by_marker(segments.end - segments.start - 2 * segments.work) > 0
         names += [markers.names[marker] for marker in np.flatnonzero(waits[:-1])]
     return list(dict.fromkeys(names))
 

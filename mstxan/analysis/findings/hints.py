@@ -12,7 +12,7 @@ def _words(whole: str, anywhere: str) -> re.Pattern[str]:
 
 
 WAIT = _words(
-    "wait(ing|s)?|sync|comms?|p2p|idle|a2a|bcast|bubble",
+    "wait(ing|s)?|sync|comms?|p2p|idle|a2a|reduce|bcast|bubble",
     "all.?reduce|all.?gather|reduce.?scatter|all.?(to|2).?all|broadcast|barrier|synchroni[sz]|communicat"
     "|send|recv|receive|^hccl|^hcom_|^nccl|等待|同步|通信|通讯|归约|规约|广播|发送|接收|屏障",
 )

@@ -102,13 +102,12 @@ def _caught_up(workload: Workload) -> Floats:
 
 def _marker_work(workload: Workload) -> Floats:
     """By marker, with the work of those nested in it."""
-    markers, segments = workload.markers, workload.schedule.segments
-    return markers.inclusive(markers.add_up(segments.marker, segments.work))
+    return workload.markers.inclusive(workload.by_marker(workload.segments.work))
 
 
 def _work_within(workload: Workload, markers: Mask) -> Floats:
     """By member and step: the measured work in these markers and in those nested in them."""
-    segments = workload.schedule.segments
+    segments = workload.segments
     return workload.add_up(segments.work * workload.markers.with_descendants(markers)[segments.marker])
 
 

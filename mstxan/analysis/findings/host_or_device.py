@@ -49,7 +49,7 @@ def _streamed_means(workload: Workload, hit: Mask, layer: str) -> tuple[Floats, 
 def _by_kernels(workload: Workload, hit: Mask) -> tuple[Mask, Mask] | None:
     """The members that are slow on the host, and on the device. None if some slow member has no kernels."""
     work, usual_work = _means(workload, hit, workload.work)
-    compute, usual_compute = _means(workload, hit, workload.add_up(workload.schedule.segments.compute))
+    compute, usual_compute = _means(workload, hit, workload.add_up(workload.segments.compute))
     share_in_kernels = robust.ratio(compute - usual_compute, work - usual_work)
     if np.isnan(share_in_kernels[members_of(hit)]).any():
         return None

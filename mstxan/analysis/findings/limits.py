@@ -112,4 +112,4 @@ def _of_evidence(workload: Workload) -> Iterator[tuple[str, dict[str, object]]]:
 
 
 def _sends_and_receives(workload: Workload) -> bool:
-    return bool(workload.markers.matching(hints.POINT_TO_POINT)[workload.schedule.segments.marker].any())
+    return bool(workload.markers.matching(hints.POINT_TO_POINT)[workload.segments.marker].any())

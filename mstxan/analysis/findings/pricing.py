@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
 from mstxan.analysis import robust
-from mstxan.analysis.findings.absent import passed_on
+from mstxan.analysis.findings.absent import delayed_members, passed_on
 from mstxan.analysis.findings.cause import Cause, located, members_of, saved_by_step, saved_transfer, steps_in
 from mstxan.analysis.findings.causes import CAUSES
+from mstxan.analysis.findings.causes.uneven_data import as_one_cause
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.absent_waits import without_waits
 from mstxan.analysis.replay.engine import Replayed, replay
 from mstxan.analysis.replay.scenarios import even_job, what_if
 from mstxan.analysis.replay.schedule import Edit, Schedule, edited
 from mstxan.analysis.replay.slow_hosts import SlowHosts
-from mstxan.model.calls import Operation
 from mstxan.model.table import Floats, Mask
 
 
@@ -45,32 +45,22 @@ def find_causes(workload: Workload) -> tuple[list[Cause], Schedule]:
     causes: list[Cause] = []
     for examine in CAUSES:
         for cause in list(examine(workload)):
-            causes = _with_cause(causes, located(workload, cause))
+            causes.append(located(workload, cause))
             workload = workload.after(cause.cure)
-    return causes, workload.schedule
-
-
-def _with_cause(causes: list[Cause], cause: Cause) -> list[Cause]:
-    """Uneven data can show in several ways, and is still one cause."""
-    earlier = next((each for each in causes if each.kind == cause.kind == "data_imbalance"), None)
-    if earlier is None:
-        return [*causes, cause]
-    assert earlier.cure.work is not None
-    assert cause.cure.work is not None
-    both = replace(cause, cure=Edit(earlier.cure.work * cause.cure.work))
-    return [both if each is earlier else each for each in causes]
+    return as_one_cause(causes), workload.schedule
 
 
 def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
     """A cause costs what it adds to the cured step when it is the only one. Else one could hide another."""
     schedule = workload.schedule
     causes, cured_schedule = find_causes(workload)
-    cures = _cures(workload, causes)
-    alone = [
-        _with_idling(workload, [cause], _cures(workload, causes, but=cause), peers_are_late=len(causes) == 1)
-        for cause in causes
-    ]
-    even = _even(workload, causes)
+    # Absent ranks may share a cause, and waiting for them would hide its cure. So they come on time.
+    blamed = [saved_transfer(workload, cause.cure) for cause in causes if cause.kind == "late_peer"]
+    wait = reduce(np.maximum, blamed, workload.absent_wait * bool(causes))
+    on_time = [without_waits(workload.calls, wait)] if wait.any() else []
+    cures = _cures(causes) + on_time
+    alone = [_alone(workload, causes, cause, wait) for cause in causes]
+    even = [*on_time, even_job(reduce(edited, on_time, schedule), workload.call_bytes)]
     even_pipeline = _even_pipeline(workload, causes, cured_schedule, even)
     changes = [
         _with_idling(workload, causes, [what_if(schedule, workload.markers, *change, workload.absent_wait)])
@@ -87,22 +77,18 @@ def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
         return total_time[tuple(edits)] / workload.steps
 
     unedited = step_time([])
-    unedited_launching = _longest_launching(workload, [])
+    # The launching is partly an estimate, but it did fit into the measured step.
+    overestimate = max(_longest_launching(workload, []) - unedited, 0)
 
     def step_time_with_launching(edits: list[Edit]) -> float:
         """Replay knows only the devices' work. No step is shorter than a host needs to launch it."""
-        launching = _longest_launching(workload, edits)
-        # The launching is partly an estimate, but it did fit into the measured step.
-        host_floor = min(launching, unedited + max(launching - unedited_launching, 0))
-        return max(step_time(edits), host_floor)
+        return max(step_time(edits), _longest_launching(workload, edits) - overestimate)
 
     cured = step_time_with_launching(cures)
-    added = [
-        min(step_time_with_launching(edits) - cured, _longest_delay(workload, cause, causes))
-        for cause, edits in zip(causes, alone, strict=True)
-    ]
+    added = [step_time_with_launching(edits) - cured for edits in alone]
     evened = step_time(even)
-    if causes and workload.absent_wait.any():
+    if on_time:
+        added = list(np.minimum(added, [_longest_delay(workload, cause) for cause in causes]))
         # Waiting for absent ranks that no cause explains stays in the cured step, and in the even one.
         cured = max(cured, unedited - sum(added))
         evened = max(evened, cured)
@@ -119,31 +105,29 @@ def price(workload: Workload, what_ifs: Sequence[tuple[Mask, float]]) -> Priced:
     )
 
 
-def _cures(workload: Workload, causes: list[Cause], but: Cause | None = None) -> list[Edit]:
-    """The edits that leave no cause, or only one with the waits for absent ranks that are its doing.
-
-    Those ranks come on time otherwise. They may share a cause, and waiting for them would hide its cure.
-    """
-    cures = [cause.cure for cause in causes if cause is not but and cause.kind != "late_peer"]
-    wait = _absent_waits(workload, causes)
-    if not wait.any():
-        return cures
-    if but and but.kind == "late_peer":
-        wait = wait - saved_transfer(workload, but.cure)
-        cures.append(but.likeness)
-    elif but and (but.is_local or not _has_late_peer(causes)):
-        wait = wait - passed_on(workload, workload.after(but.cure), wait)
-    return [*cures, without_waits(workload.calls, wait)]
+def _cures(causes: list[Cause]) -> list[Edit]:
+    """Those of the captured ranks."""
+    return [cause.cure for cause in causes if cause.kind != "late_peer"]
 
 
-def _has_late_peer(causes: list[Cause]) -> bool:
-    return any(cause.kind == "late_peer" for cause in causes)
+def _alone(workload: Workload, causes: list[Cause], cause: Cause, wait: Floats) -> list[Edit]:
+    """The edits that leave only this cause, with its part of the `wait` for absent ranks."""
+    others = [other for other in causes if other is not cause]
+    edits = _cures(others)
+    if wait.any():
+        own_wait = _own_wait(workload, cause, others, wait)
+        edits += [cause.likeness, without_waits(workload.calls, wait - own_wait)]
+    return _with_idling(workload, [cause], edits, peers_are_late=not others)
 
 
-def _absent_waits(workload: Workload, causes: list[Cause]) -> Floats:
-    """By call, with the stalls that are blamed on absent ranks."""
-    blamed = [saved_transfer(workload, cause.cure) for cause in causes if cause.kind == "late_peer"]
-    return reduce(np.maximum, blamed, workload.absent_wait)
+def _own_wait(workload: Workload, cause: Cause, others: list[Cause], wait: Floats) -> Floats:
+    if cause.kind == "late_peer":
+        return saved_transfer(workload, cause.cure)
+    if not cause.is_local and any(other.kind == "late_peer" for other in others):
+        # Nothing would tell the two apart, as `_longest_delay` does for a local cause.
+        return np.zeros(len(wait))
+    cured = workload.after(cause.cure)
+    return passed_on(cured, wait) * delayed_members(cured).any()
 
 
 def _with_idling(
@@ -158,18 +142,9 @@ def _with_idling(
     return [*edits, hosts.idling_after(edits, peers_are_late)]
 
 
-def _longest_delay(workload: Workload, cause: Cause, causes: list[Cause]) -> float:
-    """Beside a late peer, the waits that a cause passes on hold that peer's delay too."""
-    if not cause.is_local or not _has_late_peer(causes):
-        return np.inf
-    return float(saved_by_step(workload, cause.cure).mean())
-
-
-def _even(workload: Workload, causes: list[Cause]) -> list[Edit]:
-    """The edits that give an even job. An absent rank has no markers to even out, so it comes on time."""
-    wait = _absent_waits(workload, causes)
-    on_time = [without_waits(workload.calls, wait)] if causes and wait.any() else []
-    return [*on_time, even_job(reduce(edited, on_time, workload.schedule), workload.call_bytes)]
+def _longest_delay(workload: Workload, cause: Cause) -> float:
+    """The waits that a cause passes on may hold other delays too, but it costs no more than its own."""
+    return float(saved_by_step(workload, cause.cure).mean()) if cause.is_local else np.inf
 
 
 def _even_pipeline(
@@ -193,8 +168,6 @@ def _longest_launching(workload: Workload, edits: list[Edit]) -> float:
         # A marker's host time may hold waiting for its transfers.
         saved += workload.exposed_transfer - changed.exposed_transfer
     busy = (workload.launching - saved) * workload.judged.relative_weights
-    # In a step that a rank lacks, the others set the pace.
-    busy = np.where(workload.present, busy, robust.largest(busy))
     return float(robust.largest(robust.mean(busy, axis=1)))
 
 
@@ -206,8 +179,8 @@ def _share_seen(workload: Workload, cause: Cause) -> float:
 
 
 def _is_pipeline(workload: Workload) -> bool:
-    matched = workload.calls.operation[workload.schedule.memberships.call]
-    return len(workload.peers.groups) > 1 and bool((matched >= Operation.SEND).any())
+    has_messages = workload.calls.is_message[workload.schedule.memberships.call].any()
+    return len(workload.peers.groups) > 1 and bool(has_messages)
 
 
 def _busy_time(workload: Workload, schedule: Schedule) -> float:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from itertools import combinations
 
@@ -10,14 +9,16 @@ import numpy as np
 
 from mstxan.analysis import robust
 from mstxan.analysis.findings import columns, hints
-from mstxan.analysis.findings.thresholds import WIDE_SPREAD, critical_score
+from mstxan.analysis.findings.thresholds import WIDE_SPREAD, critical_correlation
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.buckets import WIDER_IF_OVERLAPPED
 from mstxan.analysis.replay.from_totals import filled_to_step_time
 from mstxan.model.table import Floats, Mask
 
-_CANCELS = -0.5
-"""The correlation with the other work below which a marker is one side of a wait."""
+_OFTEN = 0.1
+"""Of the ranks' steps."""
+_CANCELS = 0.5
+"""The negative correlation with the other work from which a marker is one side of a wait."""
 _FOLLOWS = 0.5
 """The correlation over ranks with a pass below which an uneven marker is no work of that pass."""
 _TOGETHER = 0.95
@@ -38,7 +39,7 @@ def without_waiting(workload: Workload, is_work: Mask) -> Workload:
         return workload
     overlapped = [column for column in _beside_calls(workload, pool) if not is_work[column]]
     mixed: list[int] = []
-    for find_waits in (_against_the_passes, _cancelling, _swinging, _between_stages):
+    for find_waits in (_remainder, _against_the_passes, _cancelling, _swinging, _between_stages):
         left = [column for column in pool if column not in overlapped + mixed]
         mixed += [column for column in find_waits(workload, left) if not is_work[column]]
     guessed = overlapped + mixed
@@ -66,7 +67,7 @@ def _deviation(workload: Workload, column: int) -> Floats:
 
 def _beside_calls(workload: Workload, pool: list[int]) -> list[int]:
     """Markers from which nested collectives were subtracted although they ran beside the work."""
-    markers, segments = workload.markers, workload.schedule.segments
+    markers, segments = workload.markers, workload.segments
     holds_calls = np.isin(segments.marker, markers.parent[markers.is_call & (markers.parent >= 0)])
     holders = np.unique(workload.columns.of_segment[holds_calls])
     spread = {
@@ -82,6 +83,12 @@ def _beside_calls(workload: Workload, pool: list[int]) -> list[int]:
     ]
 
 
+def _remainder(workload: Workload, pool: list[int]) -> list[int]:
+    """Time in no marker is what the markers leave. Where they often leave none, they overlap and hide it."""
+    is_filled = workload.time[columns.UNMARKED][workload.present] == 0
+    return [columns.UNMARKED] if columns.UNMARKED in pool and is_filled.mean() > _OFTEN else []
+
+
 def _against_the_passes(workload: Workload, pool: list[int]) -> list[int]:
     """Two markers that are long on the same ranks are passes. One that differs otherwise waits for them."""
     means = {column: robust.mean(workload.time[column], axis=1) for column in pool}
@@ -95,9 +102,7 @@ def _against_the_passes(workload: Workload, pool: list[int]) -> list[int]:
 
 def _cancelling(workload: Workload, pool: list[int]) -> list[int]:
     """Ranks finish a step together, so waiting falls where the other work rises."""
-    freedom = int(workload.present.sum()) - len(workload.peers.groups) * workload.steps - 1
-    score = critical_score(1, freedom)
-    limit = min(_CANCELS, -score / math.sqrt(max(freedom, 0) + score**2))
+    limit = -max(_CANCELS, critical_correlation(workload.fit.freedom))
     left = {column: _deviation(workload, column) for column in pool}
     while len(left) > 1:
         total = sum(left.values()) + _deviation(workload, columns.INPUT)

@@ -25,44 +25,28 @@ def find_spikes(workload: Workload) -> Floats:
     spikes = np.zeros_like(workload.time)
     if workload.steps < FEWEST_STEPS:
         return spikes
-    candidates = np.array([columns.INPUT, *range(columns.UNMARKED, len(workload.columns))])
-    ranges = robust.largest(workload.time[candidates], axis=2) - robust.smallest(
-        workload.time[candidates], axis=2
-    )
-    candidates = candidates[robust.largest(ranges, axis=1) > LEAST_SPIKE * workload.typical_work]
-    if not len(candidates):
+    ranges = robust.largest(workload.time, axis=2) - robust.smallest(workload.time, axis=2)
+    may_spike = robust.largest(ranges, axis=1) > LEAST_SPIKE * workload.typical_work
+    may_spike[[columns.BLOCKED, columns.ESTIMATED, columns.GARBAGE_COLLECTION]] = False
+    if not may_spike.any():
         return spikes
 
-    excess = np.stack([_excess(workload, column) for column in candidates])
+    time = workload.time[may_spike]
+    other = workload.work - time * (np.flatnonzero(may_spike) != columns.INPUT)[:, None, None]
+    usual, usual_other = (robust.quantile(values, 0.5, axis=2)[:, :, None] for values in (time, other))
+    # More data slows all work, so a marker is held against the pace of the member's other work in that step.
+    steadying = _STEADYING * workload.typical_work
+    excess = time - usual * (other + steadying) / (usual_other + steadying)
+    is_shared = (other - usual_other) * usual > (time - usual) * usual_other / 2
+
     noise = np.array([robust.deviation(values) for values in excess])
     critical = critical_score(excess.size, freedom=excess[0].size - len(excess[0]))
     # A spike as long as a whole step's work needs no test, which a few steps could not pass anyway.
     least = np.clip(critical * noise, LEAST_SPIKE * workload.typical_work, workload.typical_work)
-    score = np.nan_to_num(excess) / least[:, None, None]
-    score *= np.stack([_is_lone(workload, column) for column in candidates])
+    score = np.nan_to_num(excess) / least[:, None, None] * ~is_shared
     worst = score.max(axis=0)
-    spikes[candidates] = np.where(score >= worst[stands_apart(worst)].min(initial=np.inf), excess, 0)
+    spikes[may_spike] = np.where(score >= worst[stands_apart(worst)].min(initial=np.inf), excess, 0)
     return spikes
-
-
-def _excess(workload: Workload, column: int) -> Floats:
-    """Over the member's usual time, at the pace of its other work in that step: more data slows all work."""
-    time = workload.time[column]
-    usual = robust.quantile(time, 0.5, axis=1)[:, None]
-    if column != columns.INPUT:
-        other = workload.work - time + _STEADYING * workload.typical_work
-        usual = usual * other / robust.quantile(other, 0.5, axis=1)[:, None]
-    excess: Floats = time - usual
-    return excess
-
-
-def _is_lone(workload: Workload, column: int) -> Mask:
-    """False where the member's other work is long too, by over half as much."""
-    time = workload.time[column]
-    other = workload.work if column == columns.INPUT else workload.work - time
-    usual, usual_other = (robust.quantile(values, 0.5, axis=1)[:, None] for values in (time, other))
-    is_shared: Mask = (other - usual_other) * usual > (time - usual) * usual_other / 2
-    return ~is_shared
 
 
 def stands_apart(score: Floats) -> Mask:

@@ -27,3 +27,12 @@ FEWEST_PEERS_FOR_ONE_STEP = 4
 def critical_score(tests: int, freedom: int = MOST_FREEDOM) -> float:
     """The t score that the largest of so many tests reaches by chance only at the false alarm rate."""
     return critical_value(2 * FALSE_ALARM_RATE / max(tests, 1), min(max(freedom, 1), MOST_FREEDOM))
+
+
+def critical_correlation(freedom: int) -> float:
+    """The same for one correlation over so many independent differences."""
+    if math.lgamma(max(freedom, 0) + 2) < -math.log(FALSE_ALARM_RATE):
+        # So few values can fall into the same order by chance.
+        return 1.0
+    score = critical_score(1, freedom - 1)
+    return score / math.sqrt(freedom - 1 + score**2)

@@ -16,7 +16,7 @@ from mstxan.analysis.findings.peers import Peers
 from mstxan.analysis.findings.thresholds import SIZEABLE_SHARE
 from mstxan.analysis.marker_names import MarkerNames
 from mstxan.analysis.replay.judged_steps import JudgedSteps
-from mstxan.analysis.replay.schedule import CallSites, Edit, Schedule, edited
+from mstxan.analysis.replay.schedule import CallSites, Edit, Schedule, Segments, edited
 from mstxan.model.run import Run
 from mstxan.model.table import MISSING, Floats, Ints, Mask
 
@@ -50,6 +50,10 @@ class Workload:
     @property
     def measured(self) -> Workload:
         return self.unedited or self
+
+    @property
+    def segments(self) -> Segments:
+        return self.schedule.segments
 
     @property
     def calls(self) -> CallSites:
@@ -88,7 +92,7 @@ class Workload:
     @cached_property
     def segment_work(self) -> Floats:
         """By segment: its work, as it is compared between ranks."""
-        work, launch_factor = self.schedule.segments.work, self.schedule.launch_factor
+        work, launch_factor = self.segments.work, self.schedule.launch_factor
         if launch_factor is None:
             return work
         is_work = self.columns.of_segment >= columns.UNMARKED
@@ -165,6 +169,10 @@ class Workload:
         """A value of each segment, by member and step."""
         return self._summed(self.schedule.cell, values)
 
+    def by_marker(self, values: Floats) -> Floats:
+        """A value of each segment, by marker."""
+        return self.markers.add_up(self.segments.marker, values)
+
     def add_up_calls(self, values: Floats) -> Floats:
         """A value of each call, by member and step."""
         return self.by_cell(self.calls.member, self.calls.step, values)
@@ -190,14 +198,16 @@ class Workload:
         target[columns.WORK] *= np.nan_to_num(factor, nan=1)
         return self.scaled_to(target)
 
-    def shortened_by(self, delay: Floats) -> Edit:
-        """The edit that takes a delay, given like `time`, out of the longest segments of its column."""
-        delay = np.nan_to_num(delay).ravel()
+    def shortened_by(self, delay: Floats, column: int | slice = slice(None)) -> Edit:
+        """The edit that takes a delay, given like `time[column]`, out of the longest segments there."""
+        by_column = np.zeros_like(self.time)
+        by_column[column] = delay
+        delay = by_column.ravel()
         rows = np.flatnonzero(delay[self._place] > 0)
         work = self.segment_work[rows]
         pieces = pd.DataFrame({"place": self._place[rows], "work": work}).sort_values("work", ascending=False)
         taken_before = (pieces.groupby("place")["work"].cumsum() - pieces["work"]).sort_index().to_numpy()
         taken = (delay[self._place[rows]] - taken_before).clip(0, work)
         factor = np.ones(len(self.schedule.cell), np.float32)
-        factor[rows] = 1 - taken / np.maximum(work, 1)
+        factor[rows] = 1 - robust.share(taken, work)
         return Edit(work=factor)

@@ -13,7 +13,6 @@ from mstxan.analysis import robust
 from mstxan.analysis.collectives import bus_factor
 from mstxan.analysis.replay.measured import STAMP_TOLERANCE
 from mstxan.analysis.replay.schedule import CallSites, Edit, Schedule
-from mstxan.model.calls import Operation
 from mstxan.model.intervals import run_starts
 from mstxan.model.run import Run
 from mstxan.model.table import MISSING, Floats, Ints, Mask
@@ -47,7 +46,7 @@ def absent_waits(run: Run, schedule: Schedule) -> Floats:
     if not has_absent.any():
         return np.zeros(len(calls.row))
     transfer = calls.recorded(run, "transfer", np.nan)
-    transfer[np.isnan(transfer) & (calls.operation >= Operation.SEND)] = 0
+    transfer[np.isnan(transfer) & calls.is_message] = 0
     if np.isnan(transfer[has_absent]).any():
         size = calls.recorded(run, "bytes", MISSING)
         transfer = robust.first_known(transfer, _from_complete_groups(run, calls, size, has_absent))
@@ -67,6 +66,43 @@ def exposed_part(calls: CallSites, wait: Floats) -> Floats:
     while (first != first[first]).any():
         first = first[first]
     return np.minimum(wait, np.bincount(first, calls.blocked, len(first))[first])
+
+
+def held_elsewhere(run: Run, schedule: Schedule, wait: Floats) -> Floats:
+    """By call: the part of `wait` that even a healthy absent member would cause.
+
+    Its other groups show when its last call released it. From then, it needs as long as this rank did.
+    """
+    calls = schedule.calls
+    all_there = calls.end - calls.transfer
+    release = _last_releases(run, schedule, wait, arrival=all_there + wait)
+    healthy_arrival = calls.end[release] + work_since_meeting(schedule)
+    lateness = np.where(release >= 0, healthy_arrival - all_there, 0)
+    # Where it kept that last call waiting by itself, the late release is its own doing too.
+    own_wait = (wait - lateness.clip(0, wait)) * ~calls.is_message
+    held: Floats = (lateness - own_wait[release]).clip(0, wait)
+    return held
+
+
+def _last_releases(run: Run, schedule: Schedule, wait: Floats, arrival: Floats) -> Ints:
+    """By collective that waits: the last call before `arrival` in its absent members' other groups, or -1."""
+    calls = schedule.calls
+    # A message without a partner was exchanged with the absent rank.
+    is_lone = np.bincount(schedule.memberships.call, minlength=len(wait)) == 0
+    releases = np.where(calls.is_message, is_lone, calls.blocked > 0)
+    by_end = np.flatnonzero(releases)[np.argsort(calls.end[releases])]
+    places = pd.Series(by_end).groupby(calls.group[by_end]).indices
+
+    waiting = np.flatnonzero((wait > 0) & ~calls.is_message & lacks_a_member(run, calls))
+    absent = run.call_groups["absent"].explode()
+    release = np.full(len(wait), MISSING)
+    for group, rows in pd.Series(waiting).groupby(calls.group[waiting]):
+        others = set(absent.index[absent.isin(absent[absent.index == group])]) - {group}
+        if found := [places[other] for other in others & places.keys()]:
+            earlier = by_end[np.sort(np.concatenate(found))]
+            count = np.searchsorted(calls.end[earlier], arrival[rows] + STAMP_TOLERANCE)
+            release[rows] = np.append(MISSING, earlier)[count]
+    return release
 
 
 def without_waits(calls: CallSites, wait: Floats) -> Edit:

@@ -78,6 +78,11 @@ class CallSites:
         return values
 
     @property
+    def is_message(self) -> Mask:
+        """A send or a receive, or a batch of them."""
+        return self.operation >= Operation.SEND
+
+    @property
     def exposed_transfer(self) -> Floats:
         return np.minimum(self.transfer, self.blocked)
 

@@ -184,7 +184,7 @@ def _ends_in_all_to_all(workload: Workload, pieces: Pieces, hot: Mask) -> bool:
         MISSING,
     )
     is_followed = np.append(all_to_all_cell[order], MISSING)[following] == workload.schedule.cell[rows]
-    work = workload.schedule.segments.work[rows]
+    work = workload.segments.work[rows]
     return bool(work[is_followed].sum() > work.sum() / 2)
 
 

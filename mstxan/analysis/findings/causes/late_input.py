@@ -14,6 +14,7 @@ from mstxan.analysis.findings.peers import Peers
 from mstxan.analysis.findings.spikes import find_spikes
 from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, LEAST_COST, PLAIN_EXCESS
 from mstxan.analysis.findings.workload import Workload
+from mstxan.model.table import Floats, Mask
 
 
 def late_input(workload: Workload) -> Iterator[Cause]:
@@ -32,10 +33,14 @@ def late_input(workload: Workload) -> Iterator[Cause]:
     if not hit.any():
         return
 
-    usual = np.fmin(peers.median(np.where(hit, np.nan, time)), time)
-    delay = np.zeros_like(workload.time)
-    delay[columns.INPUT] = np.where(hit, time - usual, 0)
+    cured = np.where(hit, usual_input(workload, peers, hit), time)
+    cure = workload.shortened_by(time - cured, columns.INPUT)
     chart = charts.by_rank(workload, time, hit, "input")
-    yield Cause(
-        "dataloader_stall", hit, workload.shortened_by(delay), chart, time[hit].mean(), usual[hit].mean()
-    )
+    yield Cause("dataloader_stall", hit, cure, chart, time[hit].mean(), cured[hit].mean())
+
+
+def usual_input(workload: Workload, peers: Peers, hit: Mask) -> Floats:
+    """By member and step: what the peers that were not hit take, if that is less."""
+    time = workload.time[columns.INPUT]
+    usual: Floats = np.fmin(peers.median(np.where(hit, np.nan, time)), time)
+    return usual

@@ -18,7 +18,6 @@ from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.absent_waits import exposed_part, without_waits
 from mstxan.analysis.replay.first_pass import first_passes
 from mstxan.analysis.replay.schedule import Edit, take
-from mstxan.model.calls import Operation
 from mstxan.model.table import MISSING, Floats, Mask
 
 _NAMED = 0.5
@@ -30,7 +29,7 @@ def late_peer(workload: Workload) -> Iterator[Cause]:
         return
     by_waits = list(_waited_for(workload))
     # A longer delay of another cause covers a part of the waits, or is passed on in them.
-    other_delay = robust.largest(time_saved(workload.measured, workload))
+    other_delay = robust.largest(time_saved(workload))
     is_plain = any(cause.own > other_delay for cause in by_waits)
     yield from by_waits if is_plain else list(_slow_first_passes(workload)) or by_waits
 
@@ -38,7 +37,7 @@ def late_peer(workload: Workload) -> Iterator[Cause]:
 def _waited_for(workload: Workload) -> Iterator[Cause]:
     calls, measured = workload.calls, workload.measured
     exposed = _beyond_the_bubble(workload, exposed_part(calls, workload.absent_wait))
-    exposed -= passed_on(measured, workload, exposed)
+    exposed -= passed_on(workload, exposed)
     is_held = _is_held(workload, exposed, measured.fit.member_noise.max())
     # Tensor-parallel ranks share their batch, so its length does not blur their waits.
     in_tp = np.append(workload.run.call_groups["label"] == "tp", False)[calls.group]
@@ -98,20 +97,17 @@ def _slow_first_passes(workload: Workload) -> Iterator[Cause]:
 def _beyond_the_bubble(workload: Workload, wait: Floats) -> Floats:
     """By call. A healthy pipeline waits for messages too, so they count only where it ends late."""
     calls = workload.calls
-    is_message = calls.operation >= Operation.SEND
-    if not is_message.any():
-        return wait
-    in_messages = np.nansum(workload.add_up_calls(wait * is_message), axis=1)
+    in_messages = np.nansum(workload.add_up_calls(wait * calls.is_message), axis=1)
     fit = fit_peers(_until_last_message(workload), workload.peers)
     lateness = np.nansum(fit.usual * np.expm1(fit.rise), axis=1) * steadily_slow(fit, workload.peers)
     share = robust.share(lateness, in_messages).clip(0, 1)
-    return np.where(is_message, wait * share[calls.member], wait)
+    return np.where(calls.is_message, wait * share[calls.member], wait)
 
 
 def _until_last_message(workload: Workload) -> Floats:
     """By member and step: from the step's opening to the end of its last send or receive, as measured."""
     schedule = workload.schedule
-    messages = take(schedule.calls, schedule.calls.operation >= Operation.SEND)
+    messages = take(schedule.calls, schedule.calls.is_message)
     elapsed = np.full(workload.present.shape, np.nan)
     np.fmax.at(elapsed, (messages.member, messages.step), messages.end - schedule.step_opening(messages))
     return elapsed

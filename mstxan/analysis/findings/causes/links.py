@@ -89,7 +89,7 @@ def _matches(workload: Workload) -> pd.DataFrame:
     member = calls.member[call]
     host = workload.hosts[member]
     any_call = largest(call).astype(np.int64)
-    is_pair = calls.operation[any_call] >= Operation.SEND
+    is_pair = calls.is_message[any_call]
     group = np.where(is_pair, MISSING, calls.group[any_call])
     labels = np.append(pd.factorize(run.call_groups["label"])[0], MISSING)
     size = workload.call_bytes[any_call]
@@ -147,6 +147,6 @@ def _cause(
         chart=charts.by_group(names, means[like], slow[like], "ranks", "transfer"),
         own=means[worst],
         usual=means[worst] * math.exp(-level[worst]),
-        forms=("link",) if calls.operation[worst_call] >= Operation.SEND else (),
+        forms=("link",) if calls.is_message[worst_call] else (),
         marker=calls.marker[worst_call],
     )

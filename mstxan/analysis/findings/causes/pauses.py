@@ -25,11 +25,10 @@ def recorded_collections(workload: Workload) -> Iterator[Cause]:
     time = workload.time[columns.GARBAGE_COLLECTION]
     excess = np.nan_to_num(time - robust.smallest(time))
     hit = excess > HEALTHY_SPREAD * workload.own_time
-    if not hit.any():
-        return
-    delay = np.zeros_like(workload.time)
-    delay[columns.GARBAGE_COLLECTION] = excess
-    yield _pauses(workload, hit, delay, recorded=True)
+    if hit.any():
+        cure = workload.shortened_by(excess, columns.GARBAGE_COLLECTION)
+        chart = charts.slowest_by_step(workload, time, "gc")
+        yield Cause("gc_pause", hit, cure, chart, excess[hit].mean(), 0, ("recorded",))
 
 
 def lone_spikes(workload: Workload) -> Iterator[Cause]:
@@ -52,7 +51,9 @@ def lone_spikes(workload: Workload) -> Iterator[Cause]:
     wandering = ((spikes > 0) & may_hide_a_pause[:, :, None]).any(axis=0) & ~is_common
     wandering &= _LESSER_STALL * length < robust.median(length[wandering])
     if _looks_like_collection(workload, wandering):
-        yield _pauses(workload, wandering, spikes * wandering, recorded=False)
+        cure = workload.shortened_by(spikes * wandering)
+        chart = charts.slowest_by_step(workload, workload.work, "work")
+        yield Cause("gc_pause", wandering, cure, chart, length[wandering].mean(), 0)
         hit &= ~wandering
     hit &= length > _LESSER_STALL * (length * hit).max()
     if hit.any():
@@ -63,15 +64,6 @@ def _looks_like_collection(workload: Workload, hit: Mask) -> bool:
     has_records = bool(np.nansum(workload.time[columns.GARBAGE_COLLECTION]))
     on_changing_ranks = hit.sum(axis=1).max() < steps_in(hit)
     return not has_records and on_changing_ranks and steps_in(hit) >= FEWEST_STEPS
-
-
-def _pauses(workload: Workload, hit: Mask, delay: Floats, recorded: bool) -> Cause:
-    values = workload.time[columns.GARBAGE_COLLECTION] if recorded else workload.work
-    chart = charts.slowest_by_step(workload, values, "gc" if recorded else "work")
-    forms = ("recorded",) if recorded else ()
-    return Cause(
-        "gc_pause", hit, workload.shortened_by(delay), chart, delay.sum(axis=0)[hit].mean(), 0, forms
-    )
 
 
 def stall(workload: Workload, hit: Mask, cure: Edit, length: Floats) -> Cause:

@@ -11,6 +11,7 @@ import numpy as np
 from mstxan.analysis import robust
 from mstxan.analysis.findings import charts, columns
 from mstxan.analysis.findings.cause import Cause, members_of, steps_in, whole_hosts
+from mstxan.analysis.findings.causes.late_input import usual_input
 from mstxan.analysis.findings.causes.pauses import stall
 from mstxan.analysis.findings.causes.uneven_data import occasional_long_batches, uneven_passes
 from mstxan.analysis.findings.host_or_device import Sides, find_sides, layer_total
@@ -197,8 +198,7 @@ def _by_side(workload: Workload, hit: Mask, target: Floats) -> Iterator[Cause]:
 def _cause(workload: Workload, kind: str, hit: Mask, target: Floats, sides: Sides) -> Cause:
     """`target` is like `workload.time`, and counts in the cells that were hit."""
     target = np.where(hit, target, workload.time)
-    if kind != "slow_device":
-        target[columns.INPUT] = _input_at_same_pace(workload, hit, target, sides)
+    target[columns.INPUT] = _input_at_same_pace(workload, hit, target, sides)
     usual = target[columns.WORK].sum(axis=0)[hit].mean()
     launch_factor = workload.schedule.launch_factor
     if launch_factor is not None:
@@ -222,12 +222,8 @@ def _input_at_same_pace(workload: Workload, hit: Mask, target: Floats, sides: Si
     )
     slowdown = np.fmax(work_slowdown, sides.host_slowdown)[:, None]
     # A healthy host fetches while its device is still busy, so little of that shows as input.
-    segments = workload.schedule.segments
     is_input = workload.columns.of_segment == columns.INPUT
-    fetches = workload.markers.add_up(segments.marker, np.where(is_input, segments.work, -segments.work)) > 0
+    fetches = workload.by_marker(workload.segments.work * np.where(is_input, 1, -1)) > 0
     fetching = np.fmax(time, layer_total(workload, "host", fetches))
     is_in_step = fetching <= _usual(workload, hit, fetching) * slowdown * _INPUT_MARGIN
-    # The peers' mean may hold a late loader's time.
-    usual = np.fmin(_usual(workload, hit, time), workload.peers.median(np.where(hit, np.nan, time)))
-    cured: Floats = np.where(is_in_step & hit, np.minimum(usual, time), time)
-    return cured
+    return np.where(is_in_step & hit, usual_input(workload, workload.peers, hit), time)

@@ -24,7 +24,7 @@ def stalled_transfers(workload: Workload) -> Iterator[Cause]:
     if not (workload.exposed_transfer > least).any():
         return
     excess = (calls.transfer - calls.usual_transfer).clip(0, calls.blocked) * (calls.row >= 0)
-    excess -= passed_on(workload.measured, workload, excess)
+    excess -= passed_on(workload, excess)
     delay = np.nan_to_num(workload.add_up_calls(excess))
     hit = stands_apart(delay / least)
     excess *= hit[calls.member, calls.step]

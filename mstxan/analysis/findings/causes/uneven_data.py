@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -13,7 +14,7 @@ from mstxan.analysis import robust
 from mstxan.analysis.findings import charts, hints
 from mstxan.analysis.findings.cause import Cause
 from mstxan.analysis.findings.pieces import Pieces, reshaped, split_column
-from mstxan.analysis.findings.thresholds import FALSE_ALARM_RATE, FEWEST_STEPS, HEALTHY_SPREAD, critical_score
+from mstxan.analysis.findings.thresholds import FEWEST_STEPS, HEALTHY_SPREAD, critical_correlation
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.schedule import Edit
 from mstxan.model.table import Floats
@@ -42,7 +43,7 @@ def uneven_tokens(workload: Workload) -> Iterator[Cause]:
     if robust.deviation(changes[0]) < HEALTHY_SPREAD:
         changes = [tokens, work]
     agreement = robust.correlation(*changes)
-    if agreement < _FOLLOWS or not _is_significant(agreement, workload.fit.freedom):
+    if agreement <= max(_FOLLOWS, critical_correlation(workload.fit.freedom)):
         return
     slope = min(np.nansum(changes[0] * changes[1]) / np.nansum(changes[0] ** 2), _STEEPEST)
     if np.nanmax(slope * tokens) > HEALTHY_SPREAD:
@@ -90,7 +91,7 @@ def _agreement(workload: Workload, first: Floats, second: Floats) -> float | Non
     # A step's micro-batches may share their noise, so they do not count as further samples.
     compared = len(first) - (len(workload.peers.groups) if first.shape[2] == 1 else 0)
     freedom = compared * (workload.steps - 1)
-    if not _is_significant(agreement, freedom):
+    if agreement <= critical_correlation(freedom):
         return None
     # Taking out each member's and each step's mean also took that share of the variance.
     variance = robust.deviation(first) * robust.deviation(second) * len(first) * workload.steps / freedom
@@ -104,7 +105,7 @@ def _agreement(workload: Workload, first: Floats, second: Floats) -> float | Non
 
 def _optimizer_follows(workload: Workload) -> bool:
     """Its work does not depend on the batch, so then it is the rank's pace that varies."""
-    markers, segments = workload.markers, workload.schedule.segments
+    markers, segments = workload.markers, workload.segments
     is_optimizer = markers.with_descendants(markers.matching(hints.OPTIMIZER))[segments.marker]
     time = workload.add_up(workload.segment_work * is_optimizer)
     parts = (_fluctuation(workload, part[:, :, None]) for part in (time, workload.work - time))
@@ -117,15 +118,6 @@ def _agreement_of_neighbours(first: Floats, second: Floats) -> float:
         return 1.0
     pairs = ((first, second), (second, first))
     return max(robust.rank_correlation(earlier[:, :, :-1], later[:, :, 1:]) for earlier, later in pairs)
-
-
-def _is_significant(correlation: float, freedom: int) -> bool:
-    log_orders = math.lgamma(max(freedom, 0) + 2)
-    if log_orders < -math.log(FALSE_ALARM_RATE):
-        # So few values can fall into the same order by chance.
-        return False
-    score = correlation * math.sqrt(max(freedom - 1, 0) / max(1 - correlation**2, 1e-9))
-    return score > critical_score(1, freedom - 1)
 
 
 def _two_passes(workload: Workload, pieces: list[Pieces]) -> list[tuple[Floats, Floats]]:
@@ -148,12 +140,13 @@ def _two_passes(workload: Workload, pieces: list[Pieces]) -> list[tuple[Floats, 
 
 
 def _is_pass(workload: Workload, pieces: Pieces) -> bool:
-    return bool(np.nansum(pieces.time) > _SECOND_PASS * np.nansum(workload.work))
+    is_large = np.nansum(pieces.time) > _SECOND_PASS * np.nansum(workload.work)
+    return bool(is_large) and not hints.OPTIMIZER.search(workload.columns.names[pieces.column])
 
 
 def _shares_by_root(workload: Workload, pieces: Pieces) -> Floats:
     """By outermost marker: its share of the column's work."""
-    segments = workload.schedule.segments
+    segments = workload.segments
     work = workload.markers.add_up(
         workload.markers.root[segments.marker[pieces.rows]], segments.work[pieces.rows]
     )
@@ -187,7 +180,7 @@ def _evened(workload: Workload, pieces: list[Pieces], noise_share: float) -> Edi
 
 
 def _cause(workload: Workload, cure: Edit, sign: str, correlation: float = math.nan) -> Cause:
-    moved = np.abs(workload.schedule.segments.work - workload.after(cure).schedule.segments.work)
+    moved = np.abs(workload.segments.work - workload.after(cure).segments.work)
     excess = np.nan_to_num(workload.work - workload.peers.mean(workload.work))
     usual = float(robust.mean(workload.work))
     return Cause(
@@ -212,3 +205,11 @@ def _redistributed(workload: Workload, factor: Floats) -> Edit:
     evened = workload.work * factor
     evened *= workload.peers.mean(workload.work) / workload.peers.mean(evened)
     return workload.scaled_by(robust.ratio(evened, workload.work))
+
+
+def as_one_cause(causes: list[Cause]) -> list[Cause]:
+    """Uneven data can show in several ways. All are cured together, and the last gives the evidence."""
+    signs = [cause for cause in causes if cause.kind == "data_imbalance"]
+    cure = Edit(np.array([sign.cure.work for sign in signs]).prod(axis=0))
+    others = [cause for cause in causes if cause.kind != "data_imbalance"]
+    return others + [replace(sign, cure=cure) for sign in signs[-1:]]
