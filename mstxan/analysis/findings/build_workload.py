@@ -57,8 +57,7 @@ def measured_workload(run: Run, judged: JudgedSteps, markers: MarkerNames, overr
     elif not schedule.has_kernels:
         schedule = with_overlapped_buckets(schedule, markers, run.call_groups)
     schedule = with_barriers(schedule, partitions(run, judged, peers), overrides.work)
-    workload = _workload(run, judged, peers, markers, schedule)
-    return workload if run.platform == "cpu" else with_hidden_launching(with_slow_hosts(workload))
+    return with_hidden_launching(with_slow_hosts(_workload(run, judged, peers, markers, schedule)))
 
 
 def rough_workload(

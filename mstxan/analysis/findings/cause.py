@@ -42,13 +42,7 @@ class Cause:
     @property
     def is_local(self) -> bool:
         """It lies with the members that were hit, rather than with how the job shares out its work."""
-        return self.kind.startswith("slow_") or self.kind.endswith("stall")
-
-
-def saved_work(workload: Workload, cure: Edit) -> Floats:
-    """By segment."""
-    work = workload.segments.work
-    return np.zeros(len(work)) if cure.work is None else (work * (1 - cure.work)).clip(min=0)
+        return self.kind.startswith("slow_") or self.kind.endswith(("stall", "pause"))
 
 
 def saved_transfer(workload: Workload, cure: Edit) -> Floats:
@@ -56,10 +50,9 @@ def saved_transfer(workload: Workload, cure: Edit) -> Floats:
     return workload.calls.transfer * (0 if cure.transfer is None else 1 - cure.transfer)
 
 
-def saved_by_step(workload: Workload, cure: Edit) -> Floats:
-    """The most that the cure takes from one member."""
-    work = workload.add_up(saved_work(workload, cure))
-    return robust.largest(work + workload.add_up_calls(saved_transfer(workload, cure)))
+def saved_by_step(workload: Workload, cause: Cause) -> Floats:
+    """The most that its cure takes from one member."""
+    return robust.largest(workload.after(cause.cure).time_saved)
 
 
 def located(workload: Workload, cause: Cause) -> Cause:
@@ -67,7 +60,8 @@ def located(workload: Workload, cause: Cause) -> Cause:
     if cause.marker != NO_MARKER:
         return cause
     markers = workload.markers
-    own = workload.by_marker(saved_work(workload, cause.cure))
+    saved = workload.segments.work - workload.after(cause.cure).segments.work
+    own = workload.by_marker(saved.clip(min=0))
     share = markers.inclusive(own) / max(own.sum(), 1)
     # Parents come first, so the last of the markers around the excess is the innermost.
     holds_most = np.flatnonzero((share[:-1] > 0.5) & listed_markers(workload.run))
@@ -76,10 +70,10 @@ def located(workload: Workload, cause: Cause) -> Cause:
 
 
 def whole_hosts(workload: Workload, members: Mask) -> Mask:
-    """Those of `members` whose host has several ranks, all of them among `members`."""
+    """By member: its host has several ranks, all of them among `members`."""
     judged = np.bincount(workload.hosts, workload.present.any(axis=1))
     is_whole = (np.bincount(workload.hosts, members) >= judged) & (judged > 1)
-    return members & is_whole[workload.hosts]
+    return is_whole[workload.hosts]
 
 
 def members_of(cells: Mask) -> Mask:

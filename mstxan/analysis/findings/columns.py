@@ -53,7 +53,7 @@ def choose_columns(schedule: Schedule, markers: MarkerNames, streamed: Mask) -> 
         weights[family] += time[marker]
     most = int(np.clip(_MOST_CELLS // (schedule.members * schedule.steps), *_COLUMN_LIMITS))
     names = [""] * (POOLED + 1) + [family for family, _ in weights.most_common(most)]
-    numbers = {name: number for number, name in enumerate(names) if name}
+    numbers = {name: number for number, name in enumerate(names)}
 
     of_marker = np.full(len(markers), UNMARKED, np.int8)
     of_marker[used] = [numbers.get(family, POOLED) for family in families]

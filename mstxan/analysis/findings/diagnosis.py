@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,7 +32,7 @@ from mstxan.analysis.findings.verdict import verdict
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.marker_names import MarkerNames
 from mstxan.analysis.replay import paths
-from mstxan.analysis.replay.judged_steps import JudgedSteps, line_up_steps
+from mstxan.analysis.replay.judged_steps import line_up_steps
 from mstxan.analysis.replay.longest_path import CycleError
 from mstxan.model.diagnosis import Bottleneck, Diagnosis, WhatIf
 from mstxan.model.run import Run
@@ -64,7 +65,8 @@ def diagnose(
     markers = MarkerNames(run.markers)
     overrides = Overrides(markers.matching(work), markers.matching(wait))
     changes = [(markers.matching(pattern), factor) for _, pattern, factor in what_ifs]
-    roles = list(_examine_roles(run, markers, overrides, changes))
+    examined = (_examine(run, role, markers, overrides, changes) for role in run.members["role"].unique())
+    roles = [role for role in examined if role]
     workloads = [role.workload for role in roles]
     replayed = [role for role in roles if not role.workload.why_rough]
     rough = any(workload.why_rough and has_peers(workload) for workload in workloads)
@@ -109,32 +111,23 @@ def diagnose(
     )
 
 
-def _examine_roles(
-    run: Run, markers: MarkerNames, overrides: Overrides, changes: list[tuple[Mask, float]]
-) -> Iterator[Priced]:
-    """The roles that have steps, and something timed in them."""
-    for role in run.members["role"].unique():
-        judged = line_up_steps(run, role)
-        if judged and (priced := _examine(run, judged, markers, overrides, changes)):
-            yield priced
-
-
 def _examine(
     run: Run,
-    judged: JudgedSteps,
+    role: str,
     markers: MarkerNames,
     overrides: Overrides,
     changes: list[tuple[Mask, float]],
 ) -> Priced | None:
-    """By replaying the role's calls if that reproduces its steps, else roughly."""
+    """By replaying the role's calls if that reproduces its steps, else roughly. None if nothing was timed."""
+    judged = line_up_steps(run, role)
+    if judged is None:
+        return None
     why_rough = why_not_replay(run, judged, markers, overrides)
     if why_rough is None:
-        try:
+        with suppress(CycleError):
             priced = price(measured_workload(run, judged, markers, overrides), changes)
-        except CycleError:
-            priced = None
-        if priced and priced.replayed.error <= _LARGEST_REPLAY_ERROR:
-            return priced
+            if priced.replayed.error <= _LARGEST_REPLAY_ERROR:
+                return priced
     workload = rough_workload(run, judged, markers, overrides, why_rough or "replay")
     return price(workload, changes) if workload else None
 

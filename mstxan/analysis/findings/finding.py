@@ -46,7 +46,7 @@ def as_finding(workload: Workload, cause: Cause, cost_share: float) -> Finding:
 
 def worst_steps(workload: Workload, cause: Cause) -> Ints:
     """The steps that it hit, by how much its cure takes from their worst member."""
-    order = np.argsort(-saved_by_step(workload, cause.cure), kind="stable")
+    order = np.argsort(-saved_by_step(workload, cause), kind="stable")
     worst: Ints = order[cause.hit.sum(axis=0)[order] > 0]
     return worst
 

@@ -37,15 +37,15 @@ def with_slow_hosts(workload: Workload) -> Workload:
     host = robust.median(layer_total(workload, "host", markers), axis=1)
     work = robust.median(_work_within(workload, markers), axis=1)
     is_behind = host > AHEAD * work
-    usual_work = _of_others(workload, work, is_behind, HEALTHY_QUANTILE)
+    usual_work = _of_others(workload, work, is_behind)
     falls_behind = is_behind & (host > usual_work)
     if not falls_behind.any():
         return workload
 
     # A host also takes long behind a full queue. Then its spans wait at least as long as the others' do.
     # A short span behind a collective lags far even when its host is slow, so each counts by its work.
-    lag = robust.median(layer_total(workload, "lag", _marker_work(workload) * markers), axis=1)
-    has_short_queue = lag * np.exp(PLAIN_EXCESS) < _of_others(workload, lag, is_behind, 1 - HEALTHY_QUANTILE)
+    lag = robust.median(layer_total(workload, "lag", _marker_work(workload)), axis=1)
+    has_short_queue = lag * np.exp(PLAIN_EXCESS) < _of_others(workload, lag, is_behind)
     is_held_back = work > usual_work * (1 + WIDE_SPREAD)
     sets_the_pace = is_held_back & (host > work * (1 - HEALTHY_SPREAD))
     is_starved = falls_behind & (has_short_queue | sets_the_pace)
@@ -68,29 +68,27 @@ def _without_sync(workload: Workload) -> Mask:
     count = markers.add_up(marker, np.ones(len(rows)))
     is_ahead = layer_times(totals, "host")[rows] < AHEAD * robust.ratio(_marker_work(workload), count)[marker]
     keep_ahead = markers.add_up(marker, is_ahead.astype(float)) > HEALTHY_QUANTILE * count
-    return markers.outermost(keep_ahead & workload.device_work)
+    return markers.outermost(keep_ahead)
 
 
-def _of_others(workload: Workload, values: Floats, is_behind: Mask, share: float) -> Floats:
-    """That quantile of the peers that keep ahead. A stage that lies on one machine may have none."""
+def _of_others(workload: Workload, values: Floats, is_behind: Mask) -> Floats:
+    """The median of the peers that keep ahead. A stage that lies on one machine may have none."""
     values = np.where(is_behind, np.nan, values)
     machine = _machines(workload)
     is_one_machine = workload.peers.largest(machine) == workload.peers.smallest(machine)
-    of_stages = np.where(is_one_machine, robust.quantile(values, share), np.nan)
-    return robust.first_known(workload.peers.quantile(values, share), of_stages)
+    of_stages = np.where(is_one_machine, robust.median(values), np.nan)
+    return robust.first_known(workload.peers.median(values), of_stages)
 
 
 def with_hidden_launching(workload: Workload) -> Workload:
-    """Sets `launching`, and the launch factor where enough of it hides under waits to matter."""
+    """Sets `launching`, and the launch factor where some of it hides under waits."""
     has_kernels = workload.schedule.has_kernels
     hidden = _hidden_with_kernels(workload) if has_kernels else _hidden_in_markers(workload)
-    slow = workload.has_slow_host[:, None]
-    launching = np.where(slow, np.nan, workload.own_time + hidden + workload.exposed_transfer)
-    if slow.any():
-        hidden = np.where(slow, np.fmax(hidden, _caught_up(workload)), hidden)
+    launching = workload.own_time + hidden + workload.exposed_transfer
+    if workload.has_slow_host.any():
+        hidden = np.where(workload.has_slow_host[:, None], _caught_up(workload), hidden)
     factor = 1 + robust.share(hidden, workload.work).clip(min=0)
-    matters = factor.max() > 1 + HEALTHY_SPREAD
-    schedule = replace(workload.schedule, launch_factor=factor if matters else None)
+    schedule = replace(workload.schedule, launch_factor=factor if factor.max() > 1 else None)
     return replace(workload, schedule=schedule, launching=None if np.isnan(launching).all() else launching)
 
 
@@ -142,9 +140,9 @@ def _hidden_in_marker(workload: Workload, root: int) -> Floats:
     host, device, lag = (layer_total(workload, layer, is_root) for layer in ("host", "device", "queued"))
     host_ends_earlier_by = lag + device - host
     # Even a host that bounds the job ends ahead of its device, but by less than the time between two calls.
-    least_lead = workload.peers.smallest(host_ends_earlier_by).clip(min=0)
+    least_lead = workload.peers.smallest(host_ends_earlier_by)
     is_host_bound = robust.mean(least_lead, axis=1) < robust.mean(device, axis=1) / calls_per_span
     shown = _work_within(workload, is_root)
     shown += workload.add_up_calls(calls.exposed_transfer * is_inside)
-    hidden = np.nan_to_num(host + least_lead - shown).clip(min=0)
+    hidden = np.nan_to_num(host + least_lead - shown)
     return np.where(is_host_bound[:, None] & (host_ends_earlier_by > 0), hidden, 0)

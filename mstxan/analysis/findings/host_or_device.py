@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
 from mstxan.analysis import robust
 from mstxan.analysis.findings.cause import members_of, whole_hosts
+from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.table import Floats, Mask
 
@@ -18,38 +17,32 @@ _QUEUED = 0.1
 """A device whose spans wait this share of their length before they start has work queued."""
 
 
-@dataclass(frozen=True)
-class Sides:
-    """By member, and meant only for the slow ones. One that is in neither could not be placed."""
-
-    host: Mask
-    device: Mask
-    host_slowdown: Floats
-    """How many times longer its host takes than the healthy ones'; NaN if unknown."""
-
-
-def find_sides(workload: Workload, hit: Mask) -> Sides:
-    """By the kernels if there are any, else by the markers' two clocks."""
+def find_sides(workload: Workload, hit: Mask) -> tuple[Mask, Mask]:
+    """The members that are slow on the host, and on the device. Some may be placed in neither."""
     host, device = _by_kernels(workload, hit) or _by_markers(workload, hit)
     # Its device may wait in calls for so long that the host seems to keep ahead.
-    is_known = workload.has_slow_host
-    return Sides(host | is_known, device & ~is_known, robust.ratio(*_streamed_means(workload, hit, "host")))
+    return host | workload.has_slow_host, device & ~workload.has_slow_host
 
 
-def _means(workload: Workload, hit: Mask, values: Floats) -> tuple[Floats, Floats]:
-    """By member: its mean in the cells that were hit, and its healthy peers' mean."""
-    healthy = np.where(members_of(hit), np.nan, robust.mean(values, axis=1))
-    return robust.mean(np.where(hit, values, np.nan), axis=1), workload.peers.median(healthy)
+def host_slowdown(workload: Workload) -> Floats:
+    """By member: how many times longer its host takes than a healthy one; NaN if unknown."""
+    return robust.ratio(*_streamed_means(workload, "host"))
 
 
-def _streamed_means(workload: Workload, hit: Mask, layer: str) -> tuple[Floats, Floats]:
-    return _means(workload, hit, layer_total(workload, layer, workload.device_work))
+def _means(workload: Workload, values: Floats) -> tuple[Floats, Floats]:
+    """By member: its mean, and a healthy peer's."""
+    means = robust.mean(values, axis=1)
+    return means, workload.peers.quantile(means, HEALTHY_QUANTILE)
+
+
+def _streamed_means(workload: Workload, layer: str) -> tuple[Floats, Floats]:
+    return _means(workload, layer_total(workload, layer, workload.device_work))
 
 
 def _by_kernels(workload: Workload, hit: Mask) -> tuple[Mask, Mask] | None:
-    """The members that are slow on the host, and on the device. None if some slow member has no kernels."""
-    work, usual_work = _means(workload, hit, workload.work)
-    compute, usual_compute = _means(workload, hit, workload.add_up(workload.segments.compute))
+    """None if some slow member has no kernels."""
+    work, usual_work = _means(workload, workload.work)
+    compute, usual_compute = _means(workload, workload.add_up(workload.segments.compute))
     share_in_kernels = robust.ratio(compute - usual_compute, work - usual_work)
     if np.isnan(share_in_kernels[members_of(hit)]).any():
         return None
@@ -59,9 +52,9 @@ def _by_kernels(workload: Workload, hit: Mask) -> tuple[Mask, Mask] | None:
 
 def _by_markers(workload: Workload, hit: Mask) -> tuple[Mask, Mask]:
     """The same. A member with one clock, or with no sign either way, is in neither."""
-    host, usual_host = _streamed_means(workload, hit, "host")
-    device, usual_device = _streamed_means(workload, hit, "device")
-    lag, usual_lag = _streamed_means(workload, hit, "queued")
+    host, usual_host = _streamed_means(workload, "host")
+    device, usual_device = _streamed_means(workload, "device")
+    lag, usual_lag = _streamed_means(workload, "queued")
     has_two_clocks = host != device
 
     # A full queue blocks the host too, but leaves the device's spans waiting as long as on other ranks.
@@ -70,8 +63,8 @@ def _by_markers(workload: Workload, hit: Mask) -> tuple[Mask, Mask]:
     others_keep_ahead = (usual_host < AHEAD * usual_device) | (usual_lag > _QUEUED * usual_device)
 
     # Where every host waits for its device in each span, only work that never touches the device can tell.
-    host_only, usual_host_only = _means(workload, hit, layer_total(workload, "host", ~workload.device_work))
-    work, usual_work = _means(workload, hit, workload.work)
+    host_only, usual_host_only = _means(workload, layer_total(workload, "host", ~workload.device_work))
+    work, usual_work = _means(workload, workload.work)
     host_only_excess = host_only / np.maximum(usual_host_only, 1) - 1
     host_only_is_slow = host_only_excess > (work / usual_work - 1) / 2
 

@@ -100,19 +100,19 @@ def steadily_slow(fit: Fit, peers: Peers, least: float = HEALTHY_SPREAD) -> Mask
     # A few steps of a few ranks cannot reach the critical score, however plain the difference is in each.
     is_plain = (steps >= FEWEST_STEPS) & (robust.smallest(fit.rise, axis=1) > least + PLAIN_EXCESS)
     stands_out = (np.abs(fit.level) > threshold) | is_plain
-    return _beyond_spread(fit.level, stands_out, peers, critical_score(members))
+    return _beyond_spread(fit.level, stands_out, critical_score(members))
 
 
 def _slow_in_one_step(fit: Fit, peers: Peers, least: float, members: int) -> Mask:
     stands_out = (np.abs(fit.level) > _ONE_STEP_MARGIN * least) & (peers.sizes >= FEWEST_PEERS_FOR_ONE_STEP)
     freedom = members - int(stands_out.sum()) - len(peers.groups)
-    return _beyond_spread(fit.level, stands_out, peers, critical_score(members, freedom))
+    return _beyond_spread(fit.level, stands_out, critical_score(members, freedom))
 
 
-def _beyond_spread(level: Floats, stands_out: Mask, peers: Peers, score: float) -> Mask:
+def _beyond_spread(level: Floats, stands_out: Mask, score: float) -> Mask:
     """Of those that stand out upwards, the ones that are not just the tail of the others' spread."""
     while stands_out.any():
-        others = level[~stands_out & (peers.sizes > 1)]
+        others = level[~stands_out]
         spread = np.sqrt(np.nan_to_num(robust.mean(others**2)))
         beyond = stands_out & (np.abs(level) > score * spread)
         if (beyond == stands_out).all():

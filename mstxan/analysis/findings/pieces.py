@@ -40,11 +40,11 @@ class Pieces:
         """`time`, with neighbouring pieces added up so that `count` are left."""
         firsts = np.arange(count) * self.count // count
         sums: Floats = np.add.reduceat(np.nan_to_num(self.time), firsts, axis=2)
-        return np.where(sums > 0, sums, np.nan)
+        return sums
 
 
 def split_column(workload: Workload, column: int, *, at_calls: bool) -> Pieces:
-    """Unmarked work has no spans, so collectives and other markers always split it."""
+    """Unmarked work has no spans, so whatever lies between its segments splits it."""
     schedule = workload.schedule
     rows = np.flatnonzero(workload.columns.of_segment == column)
     cell = schedule.cell[rows]
@@ -55,7 +55,7 @@ def split_column(workload: Workload, column: int, *, at_calls: bool) -> Pieces:
         is_new[1:] |= np.diff(rows) > 1
     else:
         is_new[1:] |= np.diff(schedule.segments.span[rows]) != 0
-    if at_calls or column == columns.UNMARKED:
+    if at_calls:
         issued = np.sort(schedule.calls.issued_at, kind="stable").searchsorted(rows, "right")
         is_new[1:] |= np.diff(issued) != 0
     piece = np.cumsum(is_new) - 1
@@ -77,9 +77,9 @@ def split_column(workload: Workload, column: int, *, at_calls: bool) -> Pieces:
 def _longest_fragment(length: Floats) -> float:
     """The limit lies in the widest gap between lengths, so that noise seldom takes a piece across it."""
     typical_length = (length**2).sum() / max(length.sum(), 1)
-    least, most = (share * typical_length for share in _FRAGMENT)
-    lengths = np.sort(np.append(length[(length > least) & (length < most)], (least, most)))
-    return float(lengths[robust.share(lengths[1:], lengths[:-1]).argmax()])
+    bounds = typical_length * np.array(_FRAGMENT)
+    lengths = np.unique(np.append(length.clip(*bounds), bounds))
+    return float(lengths[robust.share(np.roll(lengths, -1), lengths).argmax()])
 
 
 def reshaped(workload: Workload, targets: list[tuple[Pieces, Floats]]) -> Edit:
@@ -88,7 +88,6 @@ def reshaped(workload: Workload, targets: list[tuple[Pieces, Floats]]) -> Edit:
     for pieces, target in targets:
         factor[pieces.rows] = robust.factor(target, pieces.time).ravel()[pieces.place]
     is_estimated = workload.columns.of_segment == columns.ESTIMATED
-    if is_estimated.any():
-        change = robust.factor(workload.after(Edit(work=factor)).work, workload.work)
-        factor[is_estimated] = change.ravel()[workload.schedule.cell[is_estimated]]
+    change = robust.factor(workload.after(Edit(work=factor)).work, workload.work)
+    factor[is_estimated] = change.ravel()[workload.schedule.cell[is_estimated]]
     return Edit(work=factor)

@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 
 from mstxan.analysis import robust
-from mstxan.analysis.findings.absent import delayed_members, passed_on
+from mstxan.analysis.findings.absent import passed_on
 from mstxan.analysis.findings.cause import Cause, located, members_of, saved_by_step, saved_transfer, steps_in
 from mstxan.analysis.findings.causes import CAUSES
 from mstxan.analysis.findings.causes.uneven_data import as_one_cause
@@ -114,20 +114,13 @@ def _alone(workload: Workload, causes: list[Cause], cause: Cause, wait: Floats) 
     """The edits that leave only this cause, with its part of the `wait` for absent ranks."""
     others = [other for other in causes if other is not cause]
     edits = _cures(others)
-    if wait.any():
-        own_wait = _own_wait(workload, cause, others, wait)
-        edits += [cause.likeness, without_waits(workload.calls, wait - own_wait)]
-    return _with_idling(workload, [cause], edits, peers_are_late=not others)
-
-
-def _own_wait(workload: Workload, cause: Cause, others: list[Cause], wait: Floats) -> Floats:
     if cause.kind == "late_peer":
-        return saved_transfer(workload, cause.cure)
-    if not cause.is_local and any(other.kind == "late_peer" for other in others):
-        # Nothing would tell the two apart, as `_longest_delay` does for a local cause.
-        return np.zeros(len(wait))
-    cured = workload.after(cause.cure)
-    return passed_on(cured, wait) * delayed_members(cured).any()
+        wait = wait - saved_transfer(workload, cause.cure)
+    elif cause.is_local or not others:
+        # Beside another cause, only `_longest_delay` could keep that one's share of these waits out.
+        wait = wait - passed_on(workload.after(cause.cure), wait)
+    edits += [cause.likeness, without_waits(workload.calls, wait)]
+    return _with_idling(workload, [cause], edits, peers_are_late=not others)
 
 
 def _with_idling(
@@ -144,7 +137,7 @@ def _with_idling(
 
 def _longest_delay(workload: Workload, cause: Cause) -> float:
     """The waits that a cause passes on may hold other delays too, but it costs no more than its own."""
-    return float(saved_by_step(workload, cause.cure).mean()) if cause.is_local else np.inf
+    return float(saved_by_step(workload, cause).mean()) if cause.is_local else np.inf
 
 
 def _even_pipeline(

@@ -9,7 +9,7 @@ import numpy as np
 
 from mstxan.analysis import robust
 from mstxan.analysis.findings import columns, hints
-from mstxan.analysis.findings.thresholds import WIDE_SPREAD, critical_correlation
+from mstxan.analysis.findings.thresholds import WIDE_SPREAD
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.buckets import WIDER_IF_OVERLAPPED
 from mstxan.analysis.replay.from_totals import filled_to_step_time
@@ -38,13 +38,10 @@ def without_waiting(workload: Workload, is_work: Mask) -> Workload:
     if len(pool) < 2 or workload.peers.sizes.max() < 2:
         return workload
     overlapped = [column for column in _beside_calls(workload, pool) if not is_work[column]]
-    mixed: list[int] = []
+    guessed = overlapped.copy()
     for find_waits in (_remainder, _against_the_passes, _cancelling, _swinging, _between_stages):
-        left = [column for column in pool if column not in overlapped + mixed]
-        mixed += [column for column in find_waits(workload, left) if not is_work[column]]
-    guessed = overlapped + mixed
-    if not guessed:
-        return workload
+        left = [column for column in pool if column not in guessed]
+        guessed += [column for column in find_waits(workload, left) if not is_work[column]]
 
     visible = workload.work - workload.time[guessed].sum(axis=0)
     target = workload.time.copy()
@@ -52,7 +49,6 @@ def without_waiting(workload: Workload, is_work: Mask) -> Workload:
         shares = robust.ratio(workload.time[column], visible)
         last_rank = robust.largest(shares) if column in overlapped else robust.smallest(shares)
         target[column] = np.nan_to_num(robust.median(last_rank)) * visible
-    target[mixed] = np.fmin(target[mixed], workload.time[mixed])
     schedule = filled_to_step_time(workload.after(workload.scaled_to(target)).schedule)
     of_segment = np.where(
         np.isin(workload.columns.of_segment, guessed), columns.ESTIMATED, workload.columns.of_segment
@@ -86,7 +82,7 @@ def _beside_calls(workload: Workload, pool: list[int]) -> list[int]:
 def _remainder(workload: Workload, pool: list[int]) -> list[int]:
     """Time in no marker is what the markers leave. Where they often leave none, they overlap and hide it."""
     is_filled = workload.time[columns.UNMARKED][workload.present] == 0
-    return [columns.UNMARKED] if columns.UNMARKED in pool and is_filled.mean() > _OFTEN else []
+    return [column for column in pool if column == columns.UNMARKED and is_filled.mean() > _OFTEN]
 
 
 def _against_the_passes(workload: Workload, pool: list[int]) -> list[int]:
@@ -102,7 +98,6 @@ def _against_the_passes(workload: Workload, pool: list[int]) -> list[int]:
 
 def _cancelling(workload: Workload, pool: list[int]) -> list[int]:
     """Ranks finish a step together, so waiting falls where the other work rises."""
-    limit = -max(_CANCELS, critical_correlation(workload.fit.freedom))
     left = {column: _deviation(workload, column) for column in pool}
     while len(left) > 1:
         total = sum(left.values()) + _deviation(workload, columns.INPUT)
@@ -111,7 +106,7 @@ def _cancelling(workload: Workload, pool: list[int]) -> list[int]:
             column
             for column, deviation in left.items()
             if np.nanstd(deviation) > largest / _WIDER
-            and robust.correlation(deviation, total - deviation) < limit
+            and robust.correlation(deviation, total - deviation) < -_CANCELS
         ]
         if not cancelling:
             break
@@ -136,7 +131,8 @@ def _swinging(workload: Workload, pool: list[int]) -> list[int]:
     }
     time = {column: np.nansum(workload.time[column]) for column in pool}
     # An optimizer is steady even when the data is uneven, so only large markers set the standard.
-    steadiest = min(swing[column] for column in pool if time[column] >= _LARGE * max(time.values()))
+    large = [column for column in pool if time[column] >= _LARGE * max(time.values())]
+    steadiest = min((swing[column] for column in large), default=0)
     return [column for column in pool if swing[column] > _WIDER * steadiest > 0]
 
 

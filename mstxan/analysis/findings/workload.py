@@ -119,6 +119,12 @@ class Workload:
     def exposed_transfer(self) -> Floats:
         return self.add_up_calls(self.calls.exposed_transfer)
 
+    @property
+    def time_saved(self) -> Floats:
+        """What the edits so far take from a member's own time and its transfers."""
+        transfer = self.add_up_calls(self.measured.calls.transfer - self.calls.transfer)
+        return self.measured.own_time - self.own_time + transfer
+
     @cached_property
     def typical_work(self) -> float:
         """A member's own time in a step, input included."""

@@ -52,7 +52,7 @@ def absent_waits(run: Run, schedule: Schedule) -> Floats:
         transfer = robust.first_known(transfer, _from_complete_groups(run, calls, size, has_absent))
         transfer = robust.first_known(
             transfer,
-            _from_work_before(schedule, has_absent & np.isnan(transfer)),
+            _from_work_before(schedule, np.isnan(transfer)),
             np.fmin(_from_quickest_calls(calls, size), _from_bandwidth(run, calls, size)),
         )
     return np.where(has_absent, np.nan_to_num(calls.transfer - transfer).clip(min=0), 0)
@@ -89,7 +89,7 @@ def _last_releases(run: Run, schedule: Schedule, wait: Floats, arrival: Floats) 
     calls = schedule.calls
     # A message without a partner was exchanged with the absent rank.
     is_lone = np.bincount(schedule.memberships.call, minlength=len(wait)) == 0
-    releases = np.where(calls.is_message, is_lone, calls.blocked > 0)
+    releases = is_lone | ~calls.is_message
     by_end = np.flatnonzero(releases)[np.argsort(calls.end[releases])]
     places = pd.Series(by_end).groupby(calls.group[by_end]).indices
 

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from mstxan.analysis import robust
-from mstxan.analysis.replay.absent_waits import absent_counts, work_since_meeting
+from mstxan.analysis.replay.absent_waits import absent_counts
 from mstxan.analysis.replay.judged_steps import JudgedSteps
 from mstxan.analysis.replay.schedule import Schedule
 from mstxan.model.calls import Operation
@@ -33,8 +33,6 @@ class FirstPass:
     marker: int
     time: Floats
     """By `ranks` and step."""
-    work: float
-    """How much of a healthy rank's work lies before the batch comes out, since the rank last waited."""
 
 
 def first_passes(run: Run, schedule: Schedule, judged: JudgedSteps, stage: Ints) -> Iterator[FirstPass]:
@@ -64,16 +62,11 @@ def first_passes(run: Run, schedule: Schedule, judged: JudgedSteps, stage: Ints)
         comes_out = _at_place(messages, "end", received["rank"] + shifts, received["place"])
         if is_first_stage:
             goes_in = _at_place(messages, "opened", absent + shifts, 0)
-            # Nothing shows when the absent rank opened its step, so the later of two guesses is taken.
-            neighbours = _at_place(messages, "opened", received["rank"] + shifts, 0)
-            goes_in[0] = np.fmax(robust.median(goes_in), robust.median(neighbours))
+            # Nothing shows when the absent rank opened its step, so it is taken to do so with its peers.
+            goes_in[0] = robust.median(goes_in)
         else:
             goes_in = _at_place(messages, "start", sent["rank"] + shifts, sent["place"])
-        time = comes_out - goes_in
-        # The first stage's work began with the step before, in its optimizer.
-        work = _at_place(messages, "work", absent + shifts, 0) if is_first_stage else time[1:]
-        usual = float(robust.median(work.ravel()))
-        yield FirstPass(absent + shifts, peer, received["member"], received["marker"], time, usual)
+        yield FirstPass(absent + shifts, peer, received["member"], received["marker"], comes_out - goes_in)
 
 
 def _messages(schedule: Schedule, ranks: pd.Index) -> pd.DataFrame:
@@ -82,12 +75,11 @@ def _messages(schedule: Schedule, ranks: pd.Index) -> pd.DataFrame:
     columns = ("member", "step", "group", "marker", "operation", "start", "end")
     table = pd.DataFrame({name: getattr(calls, name) for name in columns})
     table["rank"] = ranks[calls.member]
-    table["work"] = work_since_meeting(schedule)
     table["opened"] = schedule.step_opening(calls)
     # Floats, which the missing ones will need, cannot hold whole timestamps.
     table[["start", "end", "opened"]] -= table["opened"].min()
     table["is_lone"] = ~table.index.isin(schedule.memberships.call)
-    table = table[table["operation"] >= Operation.SEND]
+    table = table[calls.is_message]
     return table.assign(place=table.groupby(["member", "step"]).cumcount())
 
 

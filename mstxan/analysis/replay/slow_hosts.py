@@ -37,7 +37,7 @@ class SlowHosts:
         transfer_pace = robust.share(changed.calls.transfer, calls.transfer)
         longer = calls.exposed_transfer * (transfer_pace - 1)
         if not peers_are_late:
-            longer -= (calls.blocked - calls.exposed_transfer) * (calls.operation < Operation.SEND)
+            longer -= (calls.blocked - calls.exposed_transfer) * ~calls.is_message
         blocked = segments.end - segments.start - segments.work
         now_blocked = blocked + np.bincount(calls.awaited_at.clip(min=1) - 1, longer, len(blocked))
 

@@ -17,7 +17,6 @@ from mstxan.analysis.findings.thresholds import (
     FEWEST_STEPS,
     HEALTHY_SPREAD,
     PLAIN_EXCESS,
-    SIZEABLE_SHARE,
 )
 from mstxan.analysis.findings.workload import Workload
 from mstxan.model.calls import Operation
@@ -64,10 +63,7 @@ def uneven_load(workload: Workload) -> Iterator[Cause]:
     least = (HEALTHY_SPREAD if has_experts else PLAIN_EXCESS) + _STEADY_MARGIN * _steady_imbalance(spreads)
     uneven = [(spread, _hot_places(spread, least)) for spread in spreads]
     uneven = [
-        (spread, hot)
-        for spread, hot in uneven
-        if spread.work[hot].sum() > SIZEABLE_SHARE * workload.typical_work
-        and not _may_be_a_pause(workload, spread, hot)
+        (spread, hot) for spread, hot in uneven if hot.any() and not _may_be_a_pause(workload, spread, hot)
     ]
     if any(_is_routed(workload, spread, hot) for spread, hot in uneven):
         excess = np.concatenate([spread.excess[:, :, hot] for spread, hot in uneven], axis=2)
@@ -125,7 +121,7 @@ def _spreads(workload: Workload, routine: list[int]) -> list[_Spread]:
     pace = _of_steady_work(np.nan_to_num(usual_excess), np.concatenate(works))
     # Long batches can pass for a pace, which the cure would then make a slow card's.
     is_slow = steadily_slow(workload.fit, workload.peers)
-    kept_pace = np.exp(np.where(is_slow, pace, np.minimum(pace, HEALTHY_SPREAD)))[:, None, None]
+    kept_pace = np.exp(pace * is_slow)[:, None, None]
     pace = pace[:, None, None]
 
     spreads = []
@@ -150,7 +146,7 @@ def _steady_imbalance(spreads: list[_Spread]) -> float:
     """Noise and uneven data reach the steadiest work too. One stage's own trouble does not count."""
     imbalance = np.nan_to_num(np.concatenate([robust.median(spread.imbalance) for spread in spreads]))
     work = np.concatenate([spread.work for spread in spreads])
-    return max(float(_of_steady_work(imbalance[None], work)[0]), 0)
+    return float(_of_steady_work(imbalance[None], work)[0])
 
 
 def _may_be_a_pause(workload: Workload, spread: _Spread, hot: Mask) -> bool:

@@ -33,14 +33,14 @@ def late_input(workload: Workload) -> Iterator[Cause]:
     if not hit.any():
         return
 
-    cured = np.where(hit, usual_input(workload, peers, hit), time)
+    cured = usual_input(workload, peers, hit)
     cure = workload.shortened_by(time - cured, columns.INPUT)
     chart = charts.by_rank(workload, time, hit, "input")
     yield Cause("dataloader_stall", hit, cure, chart, time[hit].mean(), cured[hit].mean())
 
 
 def usual_input(workload: Workload, peers: Peers, hit: Mask) -> Floats:
-    """By member and step: what the peers that were not hit take, if that is less."""
+    """By member and step: the input time, with what was hit brought down to the other peers' median."""
     time = workload.time[columns.INPUT]
-    usual: Floats = np.fmin(peers.median(np.where(hit, np.nan, time)), time)
-    return usual
+    usual = peers.median(np.where(hit, np.nan, time))
+    return np.where(hit & (usual < time), usual, time)

@@ -9,7 +9,7 @@ import numpy as np
 
 from mstxan.analysis import robust
 from mstxan.analysis.findings import charts
-from mstxan.analysis.findings.absent import absent_ranks, passed_on, time_saved
+from mstxan.analysis.findings.absent import absent_ranks, passed_on
 from mstxan.analysis.findings.cause import Cause
 from mstxan.analysis.findings.outliers import fit_peers, steadily_slow
 from mstxan.analysis.findings.peers import Peers
@@ -17,7 +17,7 @@ from mstxan.analysis.findings.thresholds import HEALTHY_SPREAD, critical_score
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.absent_waits import exposed_part, without_waits
 from mstxan.analysis.replay.first_pass import first_passes
-from mstxan.analysis.replay.schedule import Edit, take
+from mstxan.analysis.replay.schedule import Edit
 from mstxan.model.table import MISSING, Floats, Mask
 
 _NAMED = 0.5
@@ -29,7 +29,7 @@ def late_peer(workload: Workload) -> Iterator[Cause]:
         return
     by_waits = list(_waited_for(workload))
     # A longer delay of another cause covers a part of the waits, or is passed on in them.
-    other_delay = robust.largest(time_saved(workload))
+    other_delay = robust.largest(robust.mean(workload.time_saved, axis=1))
     is_plain = any(cause.own > other_delay for cause in by_waits)
     yield from by_waits if is_plain else list(_slow_first_passes(workload)) or by_waits
 
@@ -49,7 +49,7 @@ def _waited_for(workload: Workload) -> Iterator[Cause]:
 
     waited = workload.add_up_calls(exposed)
     hit = is_held[:, None] & (waited > 0)
-    ranks, is_certain = _late_ranks(workload, exposed * is_held[calls.member])
+    ranks, is_certain = _late_ranks(workload, exposed)
     is_estimated = exposed[np.isnan(workload.measured_transfer)].sum() > exposed.sum() / 2
     yield Cause(
         kind="late_peer",
@@ -73,8 +73,7 @@ def _slow_first_passes(workload: Workload) -> Iterator[Cause]:
         if not steadily_slow(fit, pipelines)[0]:
             continue
         means = robust.mean(passage.time, axis=1)
-        usual = means[0] * np.exp(-fit.level[0])
-        extra = (means[0] - usual) / passage.work
+        extra = np.expm1(fit.level[0])
         if workload.peers.label[passage.peer] == 0:
             # The first stage may just fetch slowly, which only the first batch feels.
             waited = workload.add_up_calls(workload.absent_wait)[passage.member]
@@ -86,7 +85,7 @@ def _slow_first_passes(workload: Workload) -> Iterator[Cause]:
             cure=Edit(),
             chart=charts.by_group(list(map(str, passage.ranks)), means, is_absent, "rank", "first_pass"),
             own=means[0],
-            usual=usual,
+            usual=means[0] / np.exp(fit.level[0]),
             forms=("first_pass",),
             marker=passage.marker,
             absent=(int(passage.ranks[0]),),
@@ -97,19 +96,19 @@ def _slow_first_passes(workload: Workload) -> Iterator[Cause]:
 def _beyond_the_bubble(workload: Workload, wait: Floats) -> Floats:
     """By call. A healthy pipeline waits for messages too, so they count only where it ends late."""
     calls = workload.calls
-    in_messages = np.nansum(workload.add_up_calls(wait * calls.is_message), axis=1)
+    waited = np.nansum(workload.add_up_calls(wait), axis=1)
     fit = fit_peers(_until_last_message(workload), workload.peers)
     lateness = np.nansum(fit.usual * np.expm1(fit.rise), axis=1) * steadily_slow(fit, workload.peers)
-    share = robust.share(lateness, in_messages).clip(0, 1)
+    share = robust.share(lateness, waited).clip(0, 1)
     return np.where(calls.is_message, wait * share[calls.member], wait)
 
 
 def _until_last_message(workload: Workload) -> Floats:
     """By member and step: from the step's opening to the end of its last send or receive, as measured."""
-    schedule = workload.schedule
-    messages = take(schedule.calls, schedule.calls.is_message)
+    calls = workload.calls
+    since_opening = np.where(calls.is_message, calls.end - workload.schedule.step_opening(calls), np.nan)
     elapsed = np.full(workload.present.shape, np.nan)
-    np.fmax.at(elapsed, (messages.member, messages.step), messages.end - schedule.step_opening(messages))
+    np.fmax.at(elapsed, (calls.member, calls.step), since_opening)
     return elapsed
 
 

@@ -39,7 +39,7 @@ def slow_links(workload: Workload) -> Iterator[Cause]:
     cell = route * workload.steps + matches["step"].to_numpy()
     size = len(routes) * workload.steps
     transfer = robust.ratio(np.bincount(cell, matches["transfer"], size), np.bincount(cell, minlength=size))
-    transfer = np.where(peers.sizes[:, None] > 1, transfer.reshape(-1, workload.steps), np.nan)
+    transfer = transfer.reshape(-1, workload.steps)
 
     fit = fit_peers(transfer, peers)
     slow = steadily_slow(fit, peers, least=PLAIN_EXCESS)
@@ -75,20 +75,16 @@ def _matches(workload: Workload) -> pd.DataFrame:
     call, match = memberships.call[is_recorded], memberships.match[is_recorded]
     is_complete = np.zeros(len(run.calls), bool)
     is_complete[run.matches["call"].to_numpy()] = run.matches["complete"].to_numpy()
-    members = np.bincount(match)
-    is_shared = members > 1
-
-    def largest(values: Ints | Floats) -> Floats:
-        found = np.full(len(members), -np.inf)
-        np.maximum.at(found, match, values.astype(float))
-        return found[is_shared]
-
-    def smallest(values: Ints) -> Floats:
-        return -largest(-values)
-
     member = calls.member[call]
-    host = workload.hosts[member]
-    any_call = largest(call).astype(np.int64)
+    columns = {
+        "call": call,
+        "member": member,
+        "host": workload.hosts[member],
+        "transfer": calls.transfer[call],
+    }
+    by_match = pd.DataFrame(columns).groupby(match)
+    highest, lowest, members = by_match.max(), by_match.min(), by_match.size()
+    any_call = highest["call"].to_numpy()
     is_pair = calls.is_message[any_call]
     group = np.where(is_pair, MISSING, calls.group[any_call])
     labels = np.append(pd.factorize(run.call_groups["label"])[0], MISSING)
@@ -96,24 +92,25 @@ def _matches(workload: Workload) -> pd.DataFrame:
     size_class = np.round(np.log2(size.clip(min=1)) * _SIZES_PER_DOUBLING)
     table = pd.DataFrame(
         {
-            "match": np.flatnonzero(is_shared),
+            "match": members.index,
             "step": calls.step[any_call],
-            "transfer": largest(calls.transfer[call]),
+            "transfer": highest["transfer"],
             "operation": np.where(is_pair, Operation.SEND_RECEIVE, calls.operation[any_call]),
             "label": labels[group],
-            "members": members[is_shared] + absent_counts(run)[group],
+            "members": members + absent_counts(run)[group],
             "is_complete": is_complete[calls.row[any_call]],
             # Links between hosts are slower than those within one, and are meant to be.
-            "crosses_hosts": largest(host) > smallest(host),
+            "crosses_hosts": highest["host"] > lowest["host"],
             "size": np.where(size > 0, size_class, MISSING),
-            "lowest": smallest(member).astype(np.int64),
-            "highest": largest(member).astype(np.int64),
+            "lowest": lowest["member"],
+            "highest": highest["member"],
             "group": group,
         }
     )
     # With neither label nor size, only their number tells tensor-parallel calls from data-parallel ones.
     made = table.groupby(["operation", *_ROUTE], sort=False)["step"].transform("size")
-    return table.assign(calls_per_step=np.where(size > 0, 0, (made / workload.steps).round()))
+    table["calls_per_step"] = np.where(size > 0, 0, (made / workload.steps).round())
+    return table[members > 1]
 
 
 def _cause(
@@ -138,8 +135,6 @@ def _cause(
         numbers_text(workload.ranks[calls.member[memberships.call[own_route == row]]].tolist(), 3)
         for row in like
     ]
-    worst_calls = memberships.call[own_route == worst]
-    worst_call = worst_calls[saved[worst_calls].argmax()]
     return Cause(
         kind="slow_collective",
         hit=workload.add_up_calls(saved) > 0,
@@ -147,6 +142,6 @@ def _cause(
         chart=charts.by_group(names, means[like], slow[like], "ranks", "transfer"),
         own=means[worst],
         usual=means[worst] * math.exp(-level[worst]),
-        forms=("link",) if calls.is_message[worst_call] else (),
-        marker=calls.marker[worst_call],
+        forms=("link",) if calls.is_message[slow_calls[0]] else (),
+        marker=workload.longest_call(saved),
     )

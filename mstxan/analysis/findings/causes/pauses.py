@@ -55,7 +55,7 @@ def lone_spikes(workload: Workload) -> Iterator[Cause]:
         chart = charts.slowest_by_step(workload, workload.work, "work")
         yield Cause("gc_pause", wandering, cure, chart, length[wandering].mean(), 0)
         hit &= ~wandering
-    hit &= length > _LESSER_STALL * (length * hit).max()
+    hit &= length > _LESSER_STALL * length.max()
     if hit.any():
         yield stall(workload, hit, workload.shortened_by(spikes * hit), length)
 

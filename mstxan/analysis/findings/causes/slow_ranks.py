@@ -14,7 +14,7 @@ from mstxan.analysis.findings.cause import Cause, members_of, steps_in, whole_ho
 from mstxan.analysis.findings.causes.late_input import usual_input
 from mstxan.analysis.findings.causes.pauses import stall
 from mstxan.analysis.findings.causes.uneven_data import occasional_long_batches, uneven_passes
-from mstxan.analysis.findings.host_or_device import Sides, find_sides, layer_total
+from mstxan.analysis.findings.host_or_device import find_sides, host_slowdown, layer_total
 from mstxan.analysis.findings.outliers import HEALTHY_QUANTILE, Fit, fit_peers, steadily_slow
 from mstxan.analysis.findings.spikes import LEAST_SPIKE, stands_apart
 from mstxan.analysis.findings.thresholds import (
@@ -60,9 +60,8 @@ def slow_ranks(workload: Workload) -> Iterator[Cause]:
     may_be_slow = ~slow & ~is_intermittent & (workload.fit.level > -HEALTHY_SPREAD)
     for column, fit in fits.items():
         in_marker = steadily_slow(fit, workload.peers, least=PLAIN_EXCESS) & may_be_slow
-        if in_marker.any():
-            usual = _usual(workload, workload.throughout(in_marker), workload.time[column])
-            target[column, in_marker] = usual[in_marker]
+        usual = _usual(workload, workload.throughout(in_marker), workload.time[column])
+        target[column, in_marker] = usual[in_marker]
 
     culprits = members_of(target[columns.WORK].sum(axis=0) < workload.work)
     yield from _by_side(workload, workload.throughout(culprits), target)
@@ -119,9 +118,9 @@ def _slow_steps(workload: Workload) -> Mask:
     if workload.steps < FEWEST_STEPS:
         return np.zeros_like(workload.present)
     rise = _rise(workload)
-    rise -= robust.quantile(rise, _QUICK_STEPS, axis=1).clip(min=0)[:, None]
+    rise -= robust.quantile(rise, _QUICK_STEPS, axis=1)[:, None]
     # The fit's own noise is inflated by the very steps that are looked for.
-    noise = min(fit.noise, robust.deviation(np.diff(rise, axis=1)))
+    noise = robust.deviation(np.diff(rise, axis=1))
     least = max(critical_score(rise.size, fit.freedom) * noise, LEAST_SPIKE)
     hit = stands_apart(np.nan_to_num(rise) / least)
     # A card that throttles is never far quicker than its peers. Where a suspect often is, that is scatter.
@@ -179,26 +178,23 @@ def _usual(workload: Workload, hit: Mask, time: Floats) -> Floats:
         time,
     )
     factor = robust.factor(np.nansum(healthy * hit, axis=1), np.nansum(time * hit, axis=1))
-    scaled = time * factor[:, None]
-    # In totals, a slow host's ups and downs only say how long its device waited.
-    is_blurred = workload.has_slow_host & bool(workload.why_rough)
-    return np.where(hit, np.where(is_blurred[:, None], healthy, scaled), time)
+    # In totals, its ups and downs may only say how long its device waited.
+    return np.where(hit, healthy if workload.why_rough else time * factor[:, None], time)
 
 
 def _by_side(workload: Workload, hit: Mask, target: Floats) -> Iterator[Cause]:
     if not hit.any():
         return
-    sides = find_sides(workload, hit)
-    unplaced = ~sides.host & ~sides.device
-    for kind, members in (("slow_device", sides.device), ("slow_host", sides.host), ("slow_rank", unplaced)):
+    host, device = find_sides(workload, hit)
+    for kind, members in (("slow_device", device), ("slow_host", host), ("slow_rank", ~host & ~device)):
         if hit[members].any():
-            yield _cause(workload, kind, hit & members[:, None], target, sides)
+            yield _cause(workload, kind, hit & members[:, None], target)
 
 
-def _cause(workload: Workload, kind: str, hit: Mask, target: Floats, sides: Sides) -> Cause:
+def _cause(workload: Workload, kind: str, hit: Mask, target: Floats) -> Cause:
     """`target` is like `workload.time`, and counts in the cells that were hit."""
     target = np.where(hit, target, workload.time)
-    target[columns.INPUT] = _input_at_same_pace(workload, hit, target, sides)
+    target[columns.INPUT] = _input_at_same_pace(workload, hit, target)
     usual = target[columns.WORK].sum(axis=0)[hit].mean()
     launch_factor = workload.schedule.launch_factor
     if launch_factor is not None:
@@ -214,16 +210,16 @@ def _cause(workload: Workload, kind: str, hit: Mask, target: Floats, sides: Side
     return Cause(kind, hit, cure, chart, workload.work[hit].mean(), usual, forms)
 
 
-def _input_at_same_pace(workload: Workload, hit: Mask, target: Floats, sides: Sides) -> Floats:
+def _input_at_same_pace(workload: Workload, hit: Mask, target: Floats) -> Floats:
     """A slow host also fetches slowly. That is no second cause."""
     time = workload.time[columns.INPUT]
     work_slowdown = robust.ratio(
         np.nansum(workload.work, axis=1), np.nansum(target[columns.WORK], axis=(0, 2))
     )
-    slowdown = np.fmax(work_slowdown, sides.host_slowdown)[:, None]
+    slowdown = np.fmax(work_slowdown, host_slowdown(workload))[:, None]
     # A healthy host fetches while its device is still busy, so little of that shows as input.
     is_input = workload.columns.of_segment == columns.INPUT
     fetches = workload.by_marker(workload.segments.work * np.where(is_input, 1, -1)) > 0
     fetching = np.fmax(time, layer_total(workload, "host", fetches))
     is_in_step = fetching <= _usual(workload, hit, fetching) * slowdown * _INPUT_MARGIN
-    return np.where(is_in_step & hit, usual_input(workload, workload.peers, hit), time)
+    return np.where(is_in_step, usual_input(workload, workload.peers, hit), time)

@@ -65,9 +65,7 @@ def slower_from_some_step(workload: Workload) -> Iterator[Cause]:
     hit = workload.present & (shape > 0)
     chart = charts.over_steps(workload, {"typical": series}, "busy")
     forms = ("at_once",) if ramp.is_sudden else ()
-    cause = Cause(
-        "step_change", hit, _cure(workload, shape, transfer), chart, before + rise, max(before, 0), forms
-    )
+    cause = Cause("step_change", hit, _cure(workload, shape, transfer), chart, before + rise, before, forms)
     if _fit(_common(transfer), shape)[1] > rise / 2:
         in_transfer = Message("findings.step_change.in_transfer")
         cause = replace(
@@ -145,7 +143,7 @@ def _cure(workload: Workload, shape: Floats, transfer: Floats) -> Edit:
     def factor(values: Floats) -> Floats:
         before, rise = _fit(_common(values), shape)
         before = max(before, 0)
-        return robust.factor(before, before + max(rise, 0) * shape)
+        return robust.factor(before, before + rise * shape)
 
     work = workload.scaled_to(np.stack([time * factor(time) for time in workload.time])).work
     return Edit(work=work, transfer=factor(transfer)[workload.calls.step])

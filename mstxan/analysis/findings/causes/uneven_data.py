@@ -181,14 +181,14 @@ def _evened(workload: Workload, pieces: list[Pieces], noise_share: float) -> Edi
 
 def _cause(workload: Workload, cure: Edit, sign: str, correlation: float = math.nan) -> Cause:
     moved = np.abs(workload.segments.work - workload.after(cure).segments.work)
-    excess = np.nan_to_num(workload.work - workload.peers.mean(workload.work))
+    excess = workload.work - workload.peers.mean(workload.work)
     usual = float(robust.mean(workload.work))
     return Cause(
         kind="data_imbalance",
-        hit=workload.present & (excess >= workload.peers.largest(excess) / 2),
+        hit=excess >= workload.peers.largest(excess) / 2,
         cure=cure,
         chart=charts.slowest_by_step(workload, workload.work, "work"),
-        own=usual + excess.max(axis=0).mean(),
+        own=usual + float(robust.mean(robust.largest(excess))),
         usual=usual,
         forms=(sign,),
         values={"scatter": 100 * moved.sum() / np.nansum(workload.work), "correlation": correlation},
