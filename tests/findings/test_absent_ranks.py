@@ -195,6 +195,7 @@ def test_a_stage_whose_messages_are_known_to_be_larger_blames_no_absent_rank(tmp
 def test_groups_of_unknown_use_say_nothing_of_each_other(tmp_path):
     faults = (Fault("slow_collective", (0, 1, 2), 0.2), Fault("late_peer", (1,), 0))
     job = replace(JOB, pp=1, tp=2, microbatches=4, group_info=False, faults=faults)
+    job = replace(job, distributed_args=False)
     assert found(without_sizes(job, tmp_path)) == []
 
 
@@ -255,6 +256,7 @@ def test_without_replicas_the_bubble_around_it_stays_part_of_the_step(judge_simu
     summary = judge_simulated(job.with_fault("step_change", size=0.5))
     (finding,) = summary["findings"]
     assert finding["cost_percent"] < summary["truth"][1] + 1
+    assert summary["slowdown"] < 1 / (1 - finding["cost_percent"] / 100) + 0.01
 
 
 @pytest.mark.parametrize(
@@ -276,6 +278,67 @@ def test_an_estimated_wait_says_so_and_names_the_rank_or_the_candidates(judge, a
 
 
 def test_a_wait_that_like_groups_measure_is_no_estimate(judge_simulated):
-    summary = judge_simulated(Job(ranks=8, pp=2, steps=6, microbatches=4).with_fault("late_peer", 1, 0.4))
+    job = Job(ranks=8, pp=2, steps=6, microbatches=4).with_fault("late_peer", 1, 0.4)
+    summary = judge_simulated(job, what_if="Allreduce=0.5")
     (finding,) = summary["findings"]
+    assert finding["cost_percent"] == pytest.approx(summary["truth"][0], abs=2)
+    assert summary["unjudged"] == []
+    assert "With every captured member there" in finding["evidence"]
     assert "so it is estimated" not in finding["evidence"]
+
+
+@pytest.mark.parametrize(
+    ("layout", "fault", "absent"),
+    [
+        ({"pp": 1, "tp": 4, "experts": True}, Fault("load_imbalance", (5,), 0.25), 1),
+        ({"ranks": 16, "tp": 2, "experts": True}, Fault("load_imbalance", (4,), 0.4), 2),
+        ({"ranks": 16, "tp": 2}, Fault("stall", (12,), 0.2, step=2), 5),
+        ({"tp": 2, "ranks_per_host": 2}, Fault("slow_host", (2, 3), 0.3), 1),
+    ],
+    ids=["its experts", "its experts and its pipeline", "a partner's pipeline", "its replicas"],
+)
+def test_nor_for_a_delay_that_reaches_it_through_another_group(judge_simulated, layout, fault, absent):
+    job = replace(JOB, microbatches=4, noise=0.004, faults=(fault,), **layout)
+    summary = judge_simulated(job.with_fault("late_peer", absent, 0))
+    assert found(summary) == [(fault.kind, list(fault.ranks))]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(summary["truth"][0], abs=2)
+
+
+def test_its_lateness_in_one_group_does_not_excuse_it_in_the_next(judge_simulated):
+    job = replace(JOB, ranks=16, pp=1, tp=2, microbatches=4, experts=True, noise=0.003)
+    assert found(judge_simulated(job.with_fault("late_peer", 4, 0.08))) == [("late_peer", [4])]
+
+
+def test_the_other_stages_messages_do_not_excuse_it(judge_simulated):
+    job = replace(JOB, pp=4, tp=2, microbatches=8, noise=0.003)
+    assert found(judge_simulated(job.with_fault("late_peer", 2, 0.1))) == [("late_peer", [2])]
+
+
+def test_calls_that_hardly_grow_with_the_work_are_transfer(judge):
+    assert found(judge(three_calls(1, (104, 114, 124)), absent=[2])) == []
+
+
+def test_a_wait_that_grows_with_the_work_leaves_the_transfer_uncharged(judge):
+    summary, healthy = judge(three_calls(SLOW, (9, 9, 9)), absent=[2]), judge(three_calls(1, (9, 9, 9)))
+    truth = 100 * (1 - healthy["step"] / summary["step"])
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(truth, abs=1)
+
+
+def test_only_the_steps_with_a_longer_call_are_charged_to_it(judge):
+    steps = [0, 1, 3, 4, 6, 7, 9]
+    summary = judge(training(meet=Meet(transfer=cells(300, 450, steps=steps), floats=10**6)), absent=[2])
+    (finding,) = summary["findings"]
+    assert sorted(finding["steps"]) == steps
+    assert finding["cost_percent"] == pytest.approx(100 * 0.7 * 150 / summary["step"], abs=1)
+
+
+def test_a_healthy_job_has_the_same_slowdown_without_one_rank(judge_simulated):
+    job = replace(JOB, pp=1, tp=2, noise=0.06)
+    whole, partial = judge_simulated(job), judge_simulated(job.with_fault("late_peer", 5, 0))
+    assert whole["slowdown"] > 1.03
+    assert partial["slowdown"] == pytest.approx(whole["slowdown"], abs=0.015)
+
+
+def test_a_slow_link_beside_it_is_held_against_the_other_pipeline(judge_simulated):
+    job = replace(JOB, ranks=6, pp=3).with_fault("slow_link", 3, 0.3).with_fault("late_peer", 1, 0)
+    assert found(judge_simulated(job)) == [("slow_collective", [3, 5])]

@@ -1,5 +1,6 @@
 """An absent rank whose delay is covered by another in its pipeline shows in the first micro-batch."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -21,7 +22,9 @@ def test_it_is_found_and_priced_behind_a_slower_card(judge_simulated, batched, a
     job = replace(JOB, batched_sends=batched).with_fault("slow_device", 5, 0.6)
     summary = judge_simulated(job.with_fault("late_peer", absent, 0.25))
     assert found(summary) == [("slow_device", [5]), ("late_peer", [absent])]
-    assert "first micro-batch takes" in summary["findings"][1]["evidence"]
+    percent = re.search(r"first micro-batch takes .*?\(\+(\d+)%\)", summary["findings"][1]["evidence"])[1]
+    # The first stage's step also opens late, after its own slow optimizer.
+    assert int(percent) == (pytest.approx(57, abs=6) if absent == 1 else pytest.approx(25, abs=4))
     assert costs(summary) == pytest.approx(summary["truth"], abs=3)
 
 
@@ -74,3 +77,19 @@ def test_the_slowdown_is_about_what_a_capture_of_every_rank_gives(judge_simulate
     whole = judge_simulated(job.with_fault("slow_rank", 3, pace))
     partial = judge_simulated(job.with_fault("late_peer", 3, pace))
     assert partial["slowdown"] == pytest.approx(whole["slowdown"], rel=0.06)
+
+
+def test_a_pipeline_that_lacks_two_healthy_ranks_blames_neither(judge_simulated):
+    job = JOB.with_fault("late_peer", 1, 0).with_fault("late_peer", 5, 0)
+    assert found(judge_simulated(job.with_fault("slow_device", 2, 0.4))) == [("slow_device", [2])]
+
+
+def test_a_pipeline_that_ends_late_now_and_then_is_not_waiting_for_it(judge_simulated):
+    job = replace(JOB, steps=10).with_fault("data_imbalance", size=0.5)
+    assert kinds(judge_simulated(job.with_fault("late_peer", 1, 0))) == ["data_imbalance"]
+
+
+def test_a_lone_cause_is_charged_for_the_waits_that_it_passes_on(judge_simulated):
+    job = replace(JOB, steps=10, pp=2).with_fault("data_imbalance", size=0.5)
+    summary = judge_simulated(job.with_fault("late_peer", 1, 0))
+    assert costs(summary) == pytest.approx(summary["truth"][:1], abs=1.5)

@@ -270,3 +270,37 @@ def test_a_stall_hides_no_step_change(judge):
     pace = cells(1, 1.15, steps=slice(5, None))
     summary = judge(training(forward=100 * pace + cells(0, 2000, [1], [2]), backward=200 * pace))
     assert sorted(kinds(summary)) == ["stall", "step_change"]
+
+
+def test_named_input_need_not_open_the_step(judge):
+    phases = [Work("forward", 100), Work("dataloader", cells(3, 100, [2])), Work("backward", 200), Meet()]
+    assert found(judge(phases)) == [("dataloader_stall", [2])]
+
+
+def test_the_gap_before_a_short_opening_marker_is_input_too(judge):
+    phases = [Work("", cells(3, 100, [2])), Work("to_card", 2), *training()[1:]]
+    assert found(judge(phases)) == [("dataloader_stall", [2])]
+
+
+def test_a_slow_read_of_all_ranks_is_charged_only_its_excess(judge):
+    summary = judge(training(fetch=cells(150, 600, steps=[4])))
+    (finding,) = summary["findings"]
+    assert finding["cost_percent"] == pytest.approx(100 * 45 / summary["step"], abs=0.5)
+
+
+def test_repeated_pauses_of_most_ranks_are_stalls(judge):
+    forward = (
+        cells(100, 500, [0, 1, 2, 3], [1]) * cells(1, 5, [2, 3, 4, 5], [4]) * cells(1, 5, [0, 1, 4, 5], [7])
+    )
+    assert kinds(judge(training(forward=forward))) == ["stall"]
+
+
+def test_short_recorded_collections_are_not_named_beside_long_ones(judge_simulated):
+    faults = (Fault("gc_pause", (1,), 0.3), Fault("gc_pause", (2,), 0.02))
+    assert found(judge_simulated(Job(ranks=4, steps=6, faults=faults))) == [("gc_pause", [1])]
+
+
+def test_a_step_change_shows_in_the_total_of_uneven_batches(judge):
+    data = np.random.default_rng(0).lognormal(0, 0.1, (RANKS, STEPS))
+    pace = data / data.mean(axis=0) * cells(1, 1.07, steps=slice(5, None))
+    assert "step_change" in kinds(judge(training(forward=100 * pace, backward=200 * pace)))

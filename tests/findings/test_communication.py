@@ -4,10 +4,14 @@ import re
 import sqlite3
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from mstxan.simulate import Fault, Job, simulate
 from tests.findings.lockstep import Meet, Work, analyzed, cells, found
+from tests.findings.test_hidden_time import ALL_REDUCE
+from tests.findings.test_host_or_device import clock_from
+from tests.tx_files import line, tx_table, write_capture
 
 JOB = Job(ranks=8, ranks_per_host=8, steps=6, pp=2, microbatches=2)
 
@@ -152,3 +156,23 @@ def test_a_send_is_not_queued_behind_a_bucket_that_happens_to_end_as_it_starts(j
     summary = judge_simulated(job, what_if=["HcclAllreduce=1.5"])
     rerun = summary["simulation"].what_if("HcclAllreduce", 1.5)
     assert summary["what_if"][0]["step_time_us"] == pytest.approx(rerun.step_times.mean() / 1000, rel=0.01)
+
+
+def test_a_group_whose_messages_are_larger_may_take_longer(tmp_path):
+    for file in simulate(JOB.with_fault("slow_collective", 1)).write(tmp_path)[:4]:
+        edit_names(file, r'(count\\?": ?\\?"?\d+)', r"\g<1>0")
+    assert found(analyzed(tmp_path)) == []
+
+
+def test_calls_of_one_size_are_compared_however_many_a_group_makes(tmp_path):
+    for rank in range(4):
+        count, length = (4, 10) if rank < 2 else (2, 40)
+        lines = []
+        for step in range(6):
+            ns = clock_from(1 + 200 * step)
+            lines += [line(f"step {step}", *ns(0, 200), thread=4077), line("forward", *ns(1, 9), ns(2, 100))]
+            for start in 101 + length * np.arange(count):
+                call = ALL_REDUCE.replace("name_1", f"name_{rank // 2}")
+                lines.append(line(call, *ns(10, 10), ns(start, start + length), domain="communication"))
+        write_capture(tmp_path, tx_table(lines), rank=rank)
+    assert found(analyzed(tmp_path)) == [("slow_collective", [2, 3])]

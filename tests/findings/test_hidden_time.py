@@ -196,3 +196,15 @@ def test_a_quicker_transfer_helps_a_host_that_only_waits_behind_a_short_queue(tm
     write_markers(tmp_path, layer_by_layer(50, paced(500, 1.03), queue=100))
     (what_if,) = analyzed(tmp_path, what_if="Hccl=0.1")["what_if"]
     assert what_if["saving_percent"] == pytest.approx(20, abs=3)
+
+
+@pytest.mark.parametrize("write", [write_kernels, write_markers])
+def test_a_change_by_nothing_saves_nothing_where_hosts_bound_the_job(tmp_path, write):
+    write(tmp_path, layer_by_layer(paced(600, 1.4), 100))
+    (what_if,) = analyzed(tmp_path, what_if=".=1")["what_if"]
+    assert what_if["saving_percent"] == 0
+
+
+def test_a_little_hidden_launching_does_not_excuse_a_slightly_slow_card(tmp_path):
+    write_markers(tmp_path, layer_by_layer(50, paced(500, 1.07), queue=800))
+    assert [finding["ranks"] for finding in analyzed(tmp_path)["findings"]] == [[2]]

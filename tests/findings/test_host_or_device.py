@@ -58,6 +58,10 @@ JOBS = {
         WAITS | {"lag": on(20, 0.1), "device": on(100, 160), "host": on(100.2, 160.2)},
         "slow_host",
     ),
+    "its queue is far shorter than the others'": (
+        {"lag": on(60, 22), "device": on(100, 200), "host": on(100.2, 200.2)},
+        "slow_host",
+    ),
     "only its host is behind a full queue": ({"host": on(30, 115), "device": SLOW, "lag": 20}, "slow_device"),
     "its host is slow but keeps ahead": (
         {"host": on(30, 120), "device": on(100, 160), "lag": on(20, 1)},
@@ -116,7 +120,7 @@ def test_device_work_that_opens_the_step_is_no_input(tmp_path):
 
 
 def test_a_host_that_only_just_keeps_ahead_is_not_slow(tmp_path):
-    write_spans(tmp_path, on(30, 90), on(100, 103), on(20, 1))
+    write_spans(tmp_path, on(30, 90), on(100, 103.5), on(0.4, 0.1))
     assert found(analyzed(tmp_path)) == []
 
 

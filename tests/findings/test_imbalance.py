@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mstxan
-from mstxan.simulate import Fault, Job
+from mstxan.simulate import Fault, Job, simulate
 from tests.findings.lockstep import (
     RANKS,
     STEPS,
@@ -98,7 +98,8 @@ def test_token_counts_tell_more_data_from_a_slow_card(tmp_path, tokens, steps, k
 
 
 def with_tokens(folder, tokens, steps=STEPS):
-    rows = [f"{rank},{step},{count}" for rank, count in enumerate(tokens) for step in range(steps)]
+    counts = np.broadcast_to(np.reshape(tokens, (len(tokens), -1)), (len(tokens), steps))
+    rows = [f"{rank},{step},{count}" for (rank, step), count in np.ndenumerate(counts)]
     log = folder / "log" / "training.csv"
     log.parent.mkdir()
     header = "Rank,StepId,RealTokens,Duration(Us),Loss,LearningRate,PaddedTokens,Profiled"
@@ -503,3 +504,42 @@ def test_experts_in_no_marker_are_told_from_the_other_unmarked_work(judge):
 def test_one_long_step_of_a_whole_pipeline_is_a_long_batch(judge, ranks, kind):
     pace = cells(1, 1.6, ranks, [5])
     assert kinds(judge(training(forward=100 * pace, backward=200 * pace), {"pp": 2})) == [kind]
+
+
+def test_unmarked_forward_passes_are_told_apart_by_the_markers_between_them(judge):
+    phases = []
+    for share in np.random.default_rng(0).dirichlet([6] * 4, (RANKS, STEPS)).transpose(2, 0, 1):
+        phases += [Work("", 100 * share), Work("backward", 200 * share), Meet()]
+    assert kinds(judge([Work("dataloader", 3), *phases])) == ["data_imbalance"]
+
+
+def test_a_slow_card_is_not_taken_for_its_tokens_where_they_change(tmp_path):
+    tokens = np.random.default_rng(0).uniform(0.8, 1.2, (RANKS, STEPS))
+    pace = tokens * cells(1, 2, [2])
+    write_job(tmp_path, training(forward=100 * pace, backward=200 * pace))
+    findings = with_tokens(tmp_path, (1000 * tokens).astype(int))["findings"]
+    assert [finding["kind"] for finding in findings] == ["slow_rank", "data_imbalance"]
+    assert "token counts" in findings[1]["evidence"]
+
+
+def test_hot_experts_are_not_charged_for_the_uneven_data_in_the_rest_of_their_marker(judge):
+    def cost(data):
+        layer = [Work("block", 60 * data), Meet("all_to_all"), Work("block", 20 * HOT**2), Meet("all_to_all")]
+        findings = judge([*layer * 2, Work("backward", 200 * data), Meet()])["findings"]
+        return next(each["cost_percent"] for each in findings if each["kind"] == "load_imbalance")
+
+    assert cost(DATA) == pytest.approx(cost(1), abs=2)
+
+
+def test_several_heavy_stages_are_named_together(judge):
+    pace = cells(1, 1.4, [2, 3, 4, 5])
+    summary = judge(training(forward=100 * pace, backward=200 * pace), {"pp": 3})
+    assert summary["verdict"].startswith("Pipeline stages 1-2 (ranks 2-5) have too much work")
+
+
+@pytest.mark.parametrize(
+    ("job", "pp"), [(PIPELINE, 1), (Job(ranks=4, steps=5), 2)], ids=["stages", "messages"]
+)
+def test_there_is_no_bubble_without(tmp_path, job, pp):
+    simulate(job).write(tmp_path)
+    assert mstxan.analyze(tmp_path, jobs=1, pp=pp)._diagnosis.bubble_percent is None

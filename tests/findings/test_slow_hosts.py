@@ -27,6 +27,8 @@ def test_its_rank_that_waits_for_a_slow_group_is_named_too(judge_simulated, kern
     )
     summary = judge_simulated(job, kernels)
     assert sorted(found(summary)) == [("slow_collective", [1, 3, 5, 7]), ("slow_host", [4, 5])]
+    expected = dict(zip(("slow_host", "slow_collective"), summary["truth"], strict=True))
+    assert costs(summary) == pytest.approx(expected, abs=2)
 
 
 def test_it_does_not_hide_a_hot_expert(judge_simulated):
@@ -66,7 +68,9 @@ def test_one_that_fills_a_stage_is_found_beside_a_heavier_stage(judge_simulated)
 def test_one_that_fills_a_stage_does_not_hide_the_other_stages_hot_experts(judge_simulated):
     faults = (Fault("slow_host", (0, 1, 2, 3), 0.32), Fault("load_imbalance", (), 0.16))
     job = replace(JOB, ranks=12, ranks_per_host=4, tp=1, pp=3, experts=True, faults=faults)
-    assert "load_imbalance" in costs(judge_simulated(job))
+    summary = judge_simulated(job)
+    assert costs(summary)["load_imbalance"] == pytest.approx(summary["truth"][1], abs=2)
+    assert costs(summary)["slow_host"] == pytest.approx(summary["truth"][0], abs=2)
 
 
 @pytest.mark.parametrize(("change", "factor"), [("Hccl", 0.5), ("backward", 1.5)])

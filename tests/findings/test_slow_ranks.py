@@ -219,3 +219,60 @@ def test_a_slow_ranks_fetching_is_not_held_against_a_late_loader(judge):
     pace = cells(1, 1.4, [2])
     summary = judge(at_pace(pace, fetch=60 * pace + cells(0, 200, [4])))
     assert sorted(found(summary)) == [("dataloader_stall", [4]), ("slow_rank", [2])]
+
+
+def test_among_many_peers_a_slight_lead_shows_through_more_noise(judge):
+    shape = (16, STEPS)
+    assert found(judge(at_pace(cells(1, 1.065, [2], shape=shape)), shape=shape, noise=0.035)) == [
+        ("slow_rank", [2])
+    ]
+
+
+def test_a_slight_difference_in_each_of_three_noisy_steps_proves_nothing(judge):
+    assert found(judge(at_pace(np.array([[1, 1, 1], [1.06, 1.2, 1.1]])), shape=(2, 3))) == []
+
+
+def test_a_card_without_peers_that_throttles_is_held_against_its_other_steps(judge):
+    summary, healthy = judge(at_pace(cells(1, 1.4, [1], [2, 6, 7])), {"pp": RANKS}), judge(at_pace(1))
+    assert found(summary) == [("slow_rank", [1])]
+    truth = 100 * (1 - healthy["step"] / summary["step"])
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(truth, abs=1)
+
+
+def test_a_task_that_only_one_rank_has_is_found(judge):
+    (finding,) = judge([*at_pace(1), Work("logging", cells(0, 12, [0]))], noise=0.001)["findings"]
+    assert (finding["ranks"], finding["marker"]) == ([0], "logging")
+
+
+def test_a_rank_with_less_work_can_stall(judge):
+    assert found(judge(at_pace(cells(1, 0.7, [2]) * cells(1, 3, [2], [5])))) == [("stall", [2])]
+
+
+def test_long_batches_that_hit_one_rank_three_times_by_chance_are_no_slow_card(judge):
+    pace = 1 + 0.5 * np.eye(RANKS)[:, [0, 1, 0, 2, 3, 0, 4, 5, 1, 2]]
+    assert [kind for kind, _ in found(judge(at_pace(pace)))] == ["data_imbalance"]
+
+
+def test_a_slow_rank_keeps_its_own_long_batches_when_it_is_cured(judge):
+    data = np.random.default_rng(1).uniform(0.7, 1.3, (3, 20))
+    pace = cells(1, 1.5, [1], shape=data.shape)
+
+    def job(pace):
+        phases = training(forward=100 * pace * data, backward=200 * pace * data, optimizer=20 * pace)
+        return judge(phases, shape=data.shape)
+
+    costs = [{each["kind"]: each["cost_percent"] for each in job(pace)["findings"]} for pace in (pace, 1)]
+    assert costs[0]["data_imbalance"] == pytest.approx(costs[1]["data_imbalance"], abs=1)
+
+
+def test_unmarked_late_input_is_a_second_cause_too(judge):
+    pace = cells(1, 1.2, [2])
+    phases = [Work("", cells(3, 150, [2])), *at_pace(pace)[1:]]
+    assert found(judge(phases)) == [("dataloader_stall", [2]), ("slow_rank", [2])]
+
+
+@pytest.mark.parametrize(("count", "expected"), [(4, [("slow_rank", [2])]), (12, [])])
+def test_a_few_numbered_markers_are_compared_one_by_one_and_many_as_one(judge, count, expected):
+    phases = [Work(f"save{number}", 20) for number in range(count)]
+    phases[0].time = cells(20, 27, [2])
+    assert found(judge([Work("forward", 200), *phases, Meet()], noise=0.001)) == expected

@@ -54,7 +54,16 @@ def test_a_marker_that_holds_both_work_and_waiting(judge, name):
 
 def test_uneven_data_under_such_a_marker(judge):
     data = np.random.default_rng(0).uniform(0.6, 1.4, (RANKS, STEPS))
-    assert kinds(judge(mixed_backward(100 * data, 200 * data))) == ["data_imbalance"]
+    summary = judge([*mixed_backward(100 * data, 200 * data), Work("optimizer", 20)])
+    assert kinds(summary) == ["data_imbalance"]
+    truth = 100 * 300 * (data.max(axis=0) - data.mean(axis=0)).mean() / summary["step"]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(truth, abs=3)
+
+
+def test_uneven_passes_beside_a_steady_optimizer_are_no_waits(judge):
+    data = np.random.default_rng(0).uniform(0.6, 1.4, (RANKS, STEPS))
+    summary = judge(training(forward=100 * data, backward=200 * data, meet=Meet("", inside="grad_sync")))
+    assert kinds(summary) == ["data_imbalance"]
 
 
 def test_late_input_whose_wait_hides_in_another_marker(judge):
@@ -110,13 +119,16 @@ def test_a_wait_for_another_stage_is_not_slow_work(tmp_path):
 def test_saved_csvs_name_all_of_a_slow_host_once(tmp_path):
     job = replace(JOB, steps=12, tp=2, microbatches=8, buckets=4, ranks_per_host=4, ranks=16)
     job = replace(job, work=200e6, noise=0.008)
-    summary, _ = saved(job.with_fault("slow_host", 8, 0.33), tmp_path)
+    summary, truth = saved(job.with_fault("slow_host", 8, 0.33), tmp_path)
     assert found(summary) == [("slow_host", [8, 9, 10, 11])]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(truth, abs=3)
 
 
 def test_saved_csvs_do_not_blame_the_rank_that_waits_for_a_slow_card(tmp_path):
     job = replace(JOB, tp=2, pp=2, microbatches=4, buckets=4, experts=True, layers=0)
-    assert found(saved(job.with_fault("slow_device", 0, 0.67), tmp_path)[0]) == [("slow_device", [0])]
+    summary, _ = saved(job.with_fault("slow_device", 0, 0.67), tmp_path)
+    assert found(summary) == [("slow_device", [0])]
+    assert summary["findings"][0]["marker"] == "backward"
 
 
 def test_stages_that_meet_in_the_optimizer_are_not_uneven(judge_simulated):
@@ -156,7 +168,9 @@ def test_a_single_rank_is_replayed_without_calls(judge):
 def test_a_pass_that_hardly_differs_is_no_side_of_a_wait(judge_simulated):
     job = replace(JOB, steps=20, tp=2, pp=2, microbatches=8, layers=2, noise=0.0046, spread=0.04)
     job = replace(job, names=MEANINGLESS, host_only=True, collectives="named", seed=467705048)
-    assert found(judge_simulated(job)) == []
+    summary = judge_simulated(job)
+    assert found(summary) == []
+    assert summary["slowdown"] < 1.05
 
 
 AS_TOTALS = {"wait": "dataloader"}
@@ -194,3 +208,50 @@ def test_a_lone_rank_waits_in_no_marker_however_it_swings(judge):
 def test_totals_show_no_bubble(judge_simulated):
     summary = judge_simulated(replace(JOB, pp=4, microbatches=4, collectives="named"))
     assert "bubble" not in [each["kind"] for each in summary["bottlenecks"]]
+
+
+def write_csvs(folder, step_time, **markers):
+    """Times are in ms by rank. A name that starts with `gloo` is a collective on a thread of its own."""
+    noise = np.random.default_rng(0)
+    marks = ["Name,Rank,StepId,FrameworkDuration(Us),CannDuration(Us),DeviceDuration(Us),Calls,Domain"]
+    steps = ["Rank,StepId,Duration(Us)"]
+    for rank, step in np.ndindex(4, STEPS):
+        steps.append(f"{rank},{step},{1000 * step_time}")
+        for name, times in markers.items():
+            time = 1000 * np.broadcast_to(times, 4)[rank] * noise.lognormal(0, 0.003)
+            domain = "communication" if name.startswith("gloo") else "default"
+            marks.append(f"{name},{rank},{step},{time},,,1,{domain}")
+    (folder / "mark_stats.csv").write_text("\n".join(marks))
+    (folder / "steps.csv").write_text("\n".join(steps))
+
+
+def test_calls_that_ran_beside_the_work_do_not_shrink_it(tmp_path):
+    waits = [250, 250, 250, 10]
+    write_csvs(tmp_path, 415, dataloader=[3, 3, 3, 103], forward=100, backward=200, gloo_all_reduce=waits)
+    summary = analyzed(tmp_path)
+    assert found(summary) == [("dataloader_stall", [3])]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(100 * 100 / 415, abs=1)
+
+
+def test_unmarked_work_that_overlapping_calls_hide_on_one_stage_makes_no_other_heavy(tmp_path):
+    write_csvs(tmp_path, 400, backward=150, gloo_recv=[140, 140, 100, 100], gloo_send=[140, 140, 5, 5])
+    assert found(analyzed(tmp_path, pp=2)) == []
+
+
+def test_fsdps_reduction_is_waiting(tmp_path):
+    pace = np.array([1, 1, 1.08, 1])
+    waits = {f"FSDP::post_backward_reduce ({layer})": [8, 8, 0.1, 8] for layer in range(3)}
+    write_csvs(tmp_path, 326, forward=100 * pace, backward=200 * pace, **waits)
+    assert found(analyzed(tmp_path)) == [("slow_rank", [2])]
+
+
+@pytest.mark.parametrize(
+    "last_stage", [{"forward": [100, 100, 140, 140]}, {"loss": [0, 0, 40, 40]}], ids=["pass", "own"]
+)
+def test_a_longer_pass_or_a_marker_of_its_own_is_a_stages_work(tmp_path, last_stage):
+    write_csvs(tmp_path, 345, **{"forward": 100, "backward": 200, "recv": [42, 42, 2, 2]} | last_stage)
+    assert found(analyzed(tmp_path, pp=2)) == [("stage_imbalance", [2, 3])]
+
+
+def test_a_wait_that_is_long_on_all_ranks_is_no_stalled_transfer(judge):
+    assert found(judge(training(meet=Meet("", cells(2, 900, steps=[4]), inside="grad_sync")))) == []

@@ -144,3 +144,13 @@ def test_a_call_that_some_ranks_repeat_now_and_then_makes_no_stage(judge):
         Meet("", inside="grad_sync"),
     ]
     assert not any("put into" in text for text in judge(phases)["unjudged"])
+
+
+@pytest.mark.parametrize(
+    ("time", "meet", "is_inferred"),
+    [(50, Meet(), False), (50, Meet("send"), True), (0.1, Meet("", inside="grad_sync"), False)],
+    ids=["only collectives", "messages", "a marker that takes no time"],
+)
+def test_which_markers_on_half_of_the_ranks_make_a_stage(judge, time, meet, is_inferred):
+    summary = judge([Work("forward", 100), Work("loss", cells(0, time, [3, 4, 5])), meet])
+    assert any("put into 2 groups" in text for text in summary["unjudged"]) == is_inferred

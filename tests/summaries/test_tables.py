@@ -275,3 +275,12 @@ def test_a_collectives_driver_is_neither_compute_nor_a_second_call(prof):
     assert result.breakdown.loc[0, [*PARTS, "Overlapped(Us)"]].tolist() == [100, 500, 0, 10]
     assert result.operators["Operator"].tolist() == ["MatMulV2"]
     assert result.collectives["Calls"].tolist() == [1]
+
+
+@pytest.mark.parametrize(("with_kernels", "is_rough"), [(2, True), (3, False)])
+def test_ranks_with_only_the_step_table_decide_for_all_if_they_are_half(prof, with_kernels, is_rough):
+    for rank in SLOW:
+        rank.write(prof / f"rank_{rank.number}", KERNELS if rank.number < with_kernels else STEP_TABLE)
+    summary = analysis(prof).summary
+    assert summary["rough"] == is_rough
+    assert any(text.startswith("Step tables do not say") for text in summary["unjudged"]) == is_rough

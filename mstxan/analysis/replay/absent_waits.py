@@ -95,11 +95,15 @@ def _last_releases(run: Run, schedule: Schedule, wait: Floats, arrival: Floats) 
 
     waiting = np.flatnonzero((wait > 0) & ~calls.is_message & lacks_a_member(run, calls))
     absent = run.call_groups["absent"].explode()
+    tensor_parallel = run.call_groups.index[run.call_groups["label"] == "tp"]
     release = np.full(len(wait), MISSING)
     for group, rows in pd.Series(waiting).groupby(calls.group[waiting]):
         others = set(absent.index[absent.isin(absent[absent.index == group])]) - {group}
         if found := [places[other] for other in others & places.keys()]:
             earlier = by_end[np.sort(np.concatenate(found))]
+            if group in tensor_parallel:
+                # Its partners have the same messages, so those cannot make it later than they are.
+                earlier = earlier[~calls.is_message[earlier]]
             count = np.searchsorted(calls.end[earlier], arrival[rows] + STAMP_TOLERANCE)
             release[rows] = np.append(MISSING, earlier)[count]
     return release

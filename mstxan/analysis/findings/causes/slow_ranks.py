@@ -205,7 +205,7 @@ def _cause(workload: Workload, kind: str, hit: Mask, target: Floats) -> Cause:
         launch_factor = launch_factor / hidden
     cure = replace(workload.scaled_to(target), launch_factor=launch_factor)
     forms: tuple[str, ...] = ("host",) if whole_hosts(workload, members_of(hit)).any() else ()
-    forms += ("one_clock",) if workload.streamed.any() else ()
+    forms += ("one_clock",) if workload.device_work.any() else ()
     chart = charts.by_rank(workload, workload.work, hit, "work")
     return Cause(kind, hit, cure, chart, workload.work[hit].mean(), usual, forms)
 
