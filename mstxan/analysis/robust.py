@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from mstxan.model.table import Floats
@@ -112,8 +113,4 @@ def correlation(first: Numbers, second: Numbers) -> float:
 def rank_correlation(first: Numbers, second: Numbers) -> float:
     """Spearman's, which a few spikes do not move."""
     known = ~np.isnan(first + second)
-    ranks = []
-    for values in (first[known], second[known]):
-        ordered = np.sort(values)
-        ranks.append((np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) / 2)
-    return correlation(*ranks)
+    return correlation(*(pd.Series(values[known]).rank().to_numpy() for values in (first, second)))

@@ -193,7 +193,7 @@ def test_a_stage_whose_messages_are_known_to_be_larger_blames_no_absent_rank(tmp
 
 
 def test_groups_of_unknown_use_say_nothing_of_each_other(tmp_path):
-    faults = (Fault("slow_collective", (0, 1, 2), 0.2), Fault("late_peer", (1,), 0))
+    faults = (Fault("slow_collective", (0, 1, 2), 0.5), Fault("late_peer", (1,), 0))
     job = replace(JOB, pp=1, tp=2, microbatches=4, group_info=False, faults=faults)
     job = replace(job, distributed_args=False)
     assert found(without_sizes(job, tmp_path)) == []
@@ -341,4 +341,16 @@ def test_a_healthy_job_has_the_same_slowdown_without_one_rank(judge_simulated):
 
 def test_a_slow_link_beside_it_is_held_against_the_other_pipeline(judge_simulated):
     job = replace(JOB, ranks=6, pp=3).with_fault("slow_link", 3, 0.3).with_fault("late_peer", 1, 0)
-    assert found(judge_simulated(job)) == [("slow_collective", [3, 5])]
+    summary = judge_simulated(job)
+    assert found(summary) == [("slow_collective", [3, 5])]
+    assert summary["findings"][0]["cost_percent"] == pytest.approx(summary["truth"][0], abs=2)
+
+
+def test_a_job_of_one_rank_has_no_absent_one_to_doubt_a_what_if_for(judge):
+    summary = judge(training(), {"what_if": ["all_reduce=0.5"]}, shape=(1, 5))
+    assert not any("may be far out" in text for text in summary["unjudged"])
+
+
+def test_its_neighbour_is_named_among_those_that_wait_for_it(judge_simulated):
+    summary = judge_simulated(replace(JOB, tp=2).with_fault("late_peer", 5, 0.5))
+    assert "keep ranks 1,4" in summary["findings"][0]["evidence"]

@@ -14,7 +14,7 @@ ALL_REDUCE = json.dumps(
 )
 
 
-def layer_by_layer(launch, kernel, queue=np.inf, overlap=0, waits=False):
+def layer_by_layer(launch, kernel, queue=np.inf, overlap=0, waits=False, fetch=0):
     """A job whose layers each end in two blocking all-reduces. `launch` and `kernel` are times by rank.
 
     A host is at most `queue` ahead of its device, and `waits` for it at the span's end.
@@ -23,6 +23,7 @@ def layer_by_layer(launch, kernel, queue=np.inf, overlap=0, waits=False):
     host = device = np.full(RANKS, 1000.0)
     for _ in range(STEPS):
         opened, kernels, calls = host, [], []
+        host = host + fetch
         for _ in range(LAYERS):
             for _ in range(KERNELS):
                 host = np.maximum(host + launch, device - queue)
@@ -40,7 +41,7 @@ def layer_by_layer(launch, kernel, queue=np.inf, overlap=0, waits=False):
         yield (opened, host), span, kernels, calls
 
 
-def write_kernels(folder, job):
+def write_kernels(folder, job, fetch=0):
     events = [[] for _ in range(RANKS)]
     link = 0
     for number, (step, _, kernels, calls) in enumerate(job):
@@ -48,6 +49,10 @@ def write_kernels(folder, job):
             own.append(
                 _slice(rank, "user_annotation", f"ProfilerStep#{number}", step[0][rank], step[1][rank])
             )
+            if fetch:
+                own.append(
+                    _slice(rank, "user_annotation", "dataloader", step[0][rank], step[0][rank] + fetch)
+                )
             for name, work in (("gemm", kernels), ("ncclDevKernel_AllReduce_Sum", calls)):
                 for issued, start, end in work:
                     link += 1
@@ -183,7 +188,7 @@ def test_a_gloo_sender_that_waits_for_a_stalled_receiver_is_not_stalled_itself(t
 def test_nor_is_it_if_that_receiver_is_absent(tmp_path):
     write_stalled_receiver(tmp_path)
     (tmp_path / "rank1.pt.trace.json").write_text("damaged")
-    assert ("stall", [0]) not in found(analyzed(tmp_path))
+    assert found(analyzed(tmp_path)) == [("late_peer", [1])]
 
 
 def test_a_quicker_transfer_gains_nothing_where_hosts_bound_the_job(tmp_path):
@@ -205,6 +210,6 @@ def test_a_change_by_nothing_saves_nothing_where_hosts_bound_the_job(tmp_path, w
     assert what_if["saving_percent"] == 0
 
 
-def test_a_little_hidden_launching_does_not_excuse_a_slightly_slow_card(tmp_path):
-    write_markers(tmp_path, layer_by_layer(50, paced(500, 1.07), queue=800))
-    assert [finding["ranks"] for finding in analyzed(tmp_path)["findings"]] == [[2]]
+def test_input_is_not_lengthened_with_the_launching_that_hides(tmp_path):
+    write_kernels(tmp_path, layer_by_layer(paced(600, 0.7), 100, fetch=3000), fetch=3000)
+    assert found(analyzed(tmp_path)) == []

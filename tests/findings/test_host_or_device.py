@@ -132,7 +132,8 @@ def test_a_marker_in_which_every_host_waits_for_its_device_hides_no_slow_host(tm
             lines.append(line(f"step {step}", *ns(0, 299), thread=4077))
             lines.append(line("forward", *ns(0.1, host), ns(0.2, device)))
             lines.append(line(ALL_REDUCE, *ns(host, host), ns(device + 0.1, 232), domain="communication"))
-            lines.append(line("optimizer", *ns(host + 0.1, 298), ns(232.1, 297.9)))
+            issued = host + 1 if rank == step == 0 else 298  # Once is no habit.
+            lines.append(line("optimizer", *ns(host + 0.1, issued), ns(232.1, 297.9)))
         write_capture(tmp_path, tx_table(lines), rank=rank)
     assert found(analyzed(tmp_path)) == [("slow_host", [2])]
 
@@ -161,3 +162,9 @@ def test_a_slow_host_whose_peers_fetch_under_their_devices_work_has_no_late_load
             lines.append(line(ALL_REDUCE, *ns(host, host), ns(device + 0.01, 249), domain="communication"))
         write_capture(tmp_path, tx_table(lines), rank=rank)
     assert found(analyzed(tmp_path)) == [("slow_host", [2])]
+
+
+def test_a_slow_host_does_not_make_one_behind_a_full_queue_slow(tmp_path):
+    host, device, lag = [30, 125, 30, 160], [100, 100, 100, 160.1], [30, 30, 30, 0.1]
+    write_spans(tmp_path, host, device, lag, two_hosts=True)
+    assert found(analyzed(tmp_path)) == [("slow_host", [3])]

@@ -543,3 +543,8 @@ def test_several_heavy_stages_are_named_together(judge):
 def test_there_is_no_bubble_without(tmp_path, job, pp):
     simulate(job).write(tmp_path)
     assert mstxan.analyze(tmp_path, jobs=1, pp=pp)._diagnosis.bubble_percent is None
+
+
+def test_slivers_between_a_pipelines_calls_do_not_move_a_fixed_hot_expert(judge_simulated):
+    job = Job(ranks=8, steps=6, pp=2, microbatches=4, experts=True, noise=0.005)
+    assert found(judge_simulated(job.with_fault("load_imbalance", 5, 0.2))) == [("load_imbalance", [5])]

@@ -69,3 +69,8 @@ def test_one_long_call_of_a_lone_rank_blames_no_absent_one(shared):
     summary = analyzed(shared / "samples/gpu/side-streams")
     assert found(summary) == []
     assert "no data from ranks 1-15" in summary["verdict"]
+
+
+def test_a_change_by_nothing_saves_nothing_in_a_real_host_bound_job(shared):
+    (what_if,) = analyzed(shared / "samples/gpu/dlrm-8-ranks", what_if=".=1")["what_if"]
+    assert what_if["saving_percent"] == 0

@@ -129,3 +129,10 @@ def test_it_goes_on_launching_under_its_calls_in_a_what_if(judge_simulated, layo
     summary = judge_simulated(job, what_if=f"Hccl={factor}")
     rerun = summary["simulation"].what_if("Hccl", factor).step_times.mean() / 1000
     assert summary["what_if"][0]["step_time_us"] == pytest.approx(rerun, rel=0.005)
+
+
+def test_it_goes_on_launching_while_a_slow_card_keeps_it_waiting_in_a_what_if(judge_simulated):
+    job = replace(JOB, tp=1, experts=True).with_fault("slow_host", 4, 0.3).with_fault("slow_device", 0, 0.35)
+    summary = judge_simulated(job, what_if="Hccl=0.5")
+    rerun = summary["simulation"].what_if("Hccl", 0.5).step_times.mean() / 1000
+    assert summary["what_if"][0]["step_time_us"] == pytest.approx(rerun, rel=0.005)

@@ -233,10 +233,10 @@ def test_a_slight_difference_in_each_of_three_noisy_steps_proves_nothing(judge):
 
 
 def test_a_card_without_peers_that_throttles_is_held_against_its_other_steps(judge):
-    summary, healthy = judge(at_pace(cells(1, 1.4, [1], [2, 6, 7])), {"pp": RANKS}), judge(at_pace(1))
-    assert found(summary) == [("slow_rank", [1])]
-    truth = 100 * (1 - healthy["step"] / summary["step"])
-    assert summary["findings"][0]["cost_percent"] == pytest.approx(truth, abs=1)
+    summary = judge(at_pace(cells(1, 1.2, [1]) * cells(1, 1.5, [1], [2, 6, 7])), {"pp": RANKS})
+    assert sorted(found(summary)) == [("slow_rank", [1]), ("stage_imbalance", [1])]
+    (finding,) = [each for each in summary["findings"] if each["kind"] == "slow_rank"]
+    assert "(+50%), in 3 of 10 steps" in finding["evidence"]
 
 
 def test_a_task_that_only_one_rank_has_is_found(judge):

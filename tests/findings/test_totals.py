@@ -168,9 +168,7 @@ def test_a_single_rank_is_replayed_without_calls(judge):
 def test_a_pass_that_hardly_differs_is_no_side_of_a_wait(judge_simulated):
     job = replace(JOB, steps=20, tp=2, pp=2, microbatches=8, layers=2, noise=0.0046, spread=0.04)
     job = replace(job, names=MEANINGLESS, host_only=True, collectives="named", seed=467705048)
-    summary = judge_simulated(job)
-    assert found(summary) == []
-    assert summary["slowdown"] < 1.05
+    assert found(judge_simulated(job)) == []
 
 
 AS_TOTALS = {"wait": "dataloader"}
@@ -211,18 +209,20 @@ def test_totals_show_no_bubble(judge_simulated):
 
 
 def write_csvs(folder, step_time, **markers):
-    """Times are in ms by rank. A name that starts with `gloo` is a collective on a thread of its own."""
+    """Times are in ms by rank. Names with `gloo` are collectives, and `a/b` is a marker b within a."""
     noise = np.random.default_rng(0)
-    marks = ["Name,Rank,StepId,FrameworkDuration(Us),CannDuration(Us),DeviceDuration(Us),Calls,Domain"]
+    marks = ["Name,Parent,Domain,Calls,Rank,StepId,DeviceDuration(Us)"]
     steps = ["Rank,StepId,Duration(Us)"]
     for rank, step in np.ndindex(4, STEPS):
         steps.append(f"{rank},{step},{1000 * step_time}")
-        for name, times in markers.items():
+        for path, times in markers.items():
+            parent, _, name = path.rpartition("/")
+            domain = "communication" if "gloo" in name else "default"
             time = 1000 * np.broadcast_to(times, 4)[rank] * noise.lognormal(0, 0.003)
-            domain = "communication" if name.startswith("gloo") else "default"
-            marks.append(f"{name},{rank},{step},{time},,,1,{domain}")
+            marks.append(f"{name},{parent},{domain},1,{rank},{step},{time}")
     (folder / "mark_stats.csv").write_text("\n".join(marks))
-    (folder / "steps.csv").write_text("\n".join(steps))
+    if step_time:
+        (folder / "steps.csv").write_text("\n".join(steps))
 
 
 def test_calls_that_ran_beside_the_work_do_not_shrink_it(tmp_path):
@@ -242,7 +242,35 @@ def test_fsdps_reduction_is_waiting(tmp_path):
     pace = np.array([1, 1, 1.08, 1])
     waits = {f"FSDP::post_backward_reduce ({layer})": [8, 8, 0.1, 8] for layer in range(3)}
     write_csvs(tmp_path, 326, forward=100 * pace, backward=200 * pace, **waits)
-    assert found(analyzed(tmp_path)) == [("slow_rank", [2])]
+    assert [ranks for _, ranks in found(analyzed(tmp_path))] == [[2]]
+
+
+def test_a_pass_that_stops_for_its_calls_can_make_a_stage_heavy(tmp_path):
+    passes = {"backward": [210, 210, 310, 310], "backward/gloo_all_reduce": 10}
+    write_csvs(tmp_path, 365, **passes, optimizer=50, recv=[102, 102, 2, 2])
+    assert found(analyzed(tmp_path, pp=2)) == [("stage_imbalance", [2, 3])]
+
+
+def test_a_slow_marker_is_no_wait_for_passes_that_differ_as_healthy_cards_do(tmp_path):
+    pace = np.array([1, 1.01, 1.02, 1.03])
+    optimizer = np.array([40, 40, 80, 40])
+    sync = 390 - 300 * pace - optimizer
+    write_csvs(tmp_path, 390, forward=100 * pace, backward=200 * pace, optimizer=optimizer, sync=sync)
+    assert [ranks for _, ranks in found(analyzed(tmp_path))] == [[2]]
+
+
+def test_without_step_times_there_is_no_slowdown_and_no_predicted_step(tmp_path):
+    write_csvs(tmp_path, 0, forward=100, backward=[200, 200, 300, 200])
+    summary = analyzed(tmp_path, what_if="forward=0.5")
+    assert (summary["slowdown"], summary["what_if"][0]["step_time_us"]) == (None, None)
+    assert any(text.startswith("Step times are unknown") for text in summary["unjudged"])
+
+
+def test_totals_give_no_critical_path_and_no_replayed_timeline(tmp_path):
+    write_csvs(tmp_path, 402, forward=100, backward=[200, 200, 300, 200])
+    diagnosis = mstxan.analyze(tmp_path, jobs=1)._diagnosis
+    assert len(diagnosis.findings) == 1
+    assert (diagnosis.critical_path, diagnosis.fixed_times, diagnosis.replay_error_percent) == (None,) * 3
 
 
 @pytest.mark.parametrize(

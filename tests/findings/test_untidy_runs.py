@@ -90,7 +90,9 @@ def test_a_stall_of_the_network(judge):
 
 
 def test_an_absent_rank_that_stalls_once(judge):
-    assert found(judge(training(forward=cells(100, 900, [1], [4])), absent=[1])) == [("late_peer", [1])]
+    summary = judge(training(forward=cells(100, 900, [1], [4])), absent=[1])
+    assert found(summary) == [("late_peer", [1])]
+    assert summary["verdict"].startswith("The job stalls in step 4, probably on rank 1")
 
 
 def test_a_long_stall_needs_only_three_steps(judge):

@@ -7,6 +7,7 @@ import pytest
 
 import mstxan
 from mstxan.simulate import Fault, Job, simulate
+from tests.captures import Capture
 from tests.findings.lockstep import Meet, Work, analyzed, cells, training, write_job
 from tests.findings.test_host_or_device import SLOW as SLOW_SPANS
 from tests.findings.test_host_or_device import write_spans
@@ -101,7 +102,7 @@ def test_a_setting_is_quoted_only_for_a_cause_that_lies_with_its_ranks(tmp_path,
         more = {"other": '"other": 1, ' * (rank == 0), "workers": '"workers": 0, ' * (rank in ranks)}
         metadata.write_text(metadata.read_text().replace("{", "{" + "".join(more.values()), 1))
     evidence = analyzed(tmp_path)["findings"][0]["evidence"]
-    assert ("workers is 0, against not set" in evidence) == is_quoted
+    assert ("workers is 0, against (not set)" in evidence) == is_quoted
     assert "other is" not in evidence
 
 
@@ -228,3 +229,18 @@ def test_many_ranks_are_charted_as_a_sample_of_points(tmp_path):
     pace = np.where(np.arange(210) == 7, 1.5, 1)[:, None]
     style, series = chart_of(tmp_path, [Work("forward", 100 * pace), Meet()], shape=(210, 3))
     assert (style, len(series["Peers (a sample)"]), series["Slow ranks"]) == ("points", 200, [7])
+
+
+def test_a_finding_names_the_jobs_own_marker_and_not_an_annotation_within_it(tmp_path):
+    ms = 10**6
+    for rank in range(4):
+        capture = Capture(rank)
+        for step in range(5):
+            opened, end = 200 * step * ms, (200 * step + (180 if rank == 2 else 140)) * ms
+            capture.step(step, opened, opened + 200 * ms)
+            capture.event("forward", opened + 1, opened + 50 * ms)
+            capture.event("update", opened + 51 * ms, end)
+            capture.op("Optimizer.step#AdamW.step", opened + 110 * ms, end - 1)
+            capture.event("grad_sync", end + 1, opened + 199 * ms)
+        capture.write(tmp_path)
+    assert [finding["marker"] for finding in analyzed(tmp_path)["findings"]] == ["update"]

@@ -84,6 +84,7 @@ def test_one_step_of_collectives_claims_no_share_of_the_step(shared, prof, analy
     output = analyze(prof)
     assert not output.summary["bottlenecks"]
     assert set(output.summary["breakdown_percent"].values()) == {None}
+    assert output.summary["unjudged"] == ["No span was timed, so there is nothing to compare."]
     assert support.read_csv(output.folder / "collectives.csv")["Calls"].sum() == 4
 
 

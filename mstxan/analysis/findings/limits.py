@@ -105,11 +105,8 @@ def _of_evidence(workload: Workload) -> Iterator[tuple[str, dict[str, object]]]:
         yield "untimed", {}
     if (peers.sizes == 1).any():
         yield "no_peers", {"ranks": which_ranks(workload, peers.sizes == 1)}
+    has_messages = workload.markers.matching(hints.POINT_TO_POINT)[workload.segments.marker].any()
     if peers.inferred:
         yield "inferred", {"count": len(peers.groups)}
-    elif (workload.judged.members["stage"] < 0).all() and _sends_and_receives(workload):
+    elif (workload.judged.members["stage"] < 0).all() and has_messages:
         yield "no_layout", {}
-
-
-def _sends_and_receives(workload: Workload) -> bool:
-    return bool(workload.markers.matching(hints.POINT_TO_POINT)[workload.segments.marker].any())

@@ -68,9 +68,8 @@ def fit_peers(values: Floats, peers: Peers) -> Fit:
     residual = logs - step - level[:, None]
 
     known = ~np.isnan(residual)
-    has_steps = np.asarray(known.any(axis=1))
     groups = max(int((np.bincount(peers.label) > 1).sum()), 1)
-    fitted = int(has_steps.sum()) + (int(known.any(axis=0).sum()) - 1) * groups
+    fitted = int(known.any(axis=1).sum()) + (int(known.any(axis=0).sum()) - 1) * groups
     freedom = max(int(known.sum()) - fitted, 0)
     noise = robust.deviation(residual) * math.sqrt(known.sum() / freedom) if freedom else 0.0
 

@@ -1,4 +1,4 @@
-"""A column's work piece by piece: each call of its marker, or the work between two collectives.
+"""A column's work piece by piece: each span of its marker, split where a collective is issued.
 
 Totals hide what differs between micro-batches or layers. An expert that is hot on another rank in each layer
 leaves every rank's total the same.
@@ -43,7 +43,7 @@ class Pieces:
         return sums
 
 
-def split_column(workload: Workload, column: int, *, at_calls: bool) -> Pieces:
+def split_column(workload: Workload, column: int) -> Pieces:
     """Unmarked work has no spans, so whatever lies between its segments splits it."""
     schedule = workload.schedule
     rows = np.flatnonzero(workload.columns.of_segment == column)
@@ -55,9 +55,8 @@ def split_column(workload: Workload, column: int, *, at_calls: bool) -> Pieces:
         is_new[1:] |= np.diff(rows) > 1
     else:
         is_new[1:] |= np.diff(schedule.segments.span[rows]) != 0
-    if at_calls:
-        issued = np.sort(schedule.calls.issued_at, kind="stable").searchsorted(rows, "right")
-        is_new[1:] |= np.diff(issued) != 0
+    issued = np.sort(schedule.calls.issued_at, kind="stable").searchsorted(rows, "right")
+    is_new[1:] |= np.diff(issued) != 0
     piece = np.cumsum(is_new) - 1
     length = np.bincount(piece, work).astype(float)
     counts_as_new = is_new & (length > _longest_fragment(length))[piece]

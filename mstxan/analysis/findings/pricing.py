@@ -144,7 +144,8 @@ def _even_pipeline(
     workload: Workload, causes: list[Cause], cured: Schedule, even: list[Edit]
 ) -> list[Edit] | None:
     """The edits that leave a pipeline nothing but its bubble; None if the job is no pipeline."""
-    if not _is_pipeline(workload):
+    has_messages = workload.calls.is_message[workload.schedule.memberships.call].any()
+    if len(workload.peers.groups) == 1 or not has_messages:
         return None
     if not causes:
         return even
@@ -169,11 +170,6 @@ def _share_seen(workload: Workload, cause: Cause) -> float:
     members = members_of(cause.hit)
     is_lasting = bool((cause.hit == workload.present)[members].all())
     return steps_in(cause.hit) / steps_in(workload.present) if is_lasting else 1.0
-
-
-def _is_pipeline(workload: Workload) -> bool:
-    has_messages = workload.calls.is_message[workload.schedule.memberships.call].any()
-    return len(workload.peers.groups) > 1 and bool(has_messages)
 
 
 def _busy_time(workload: Workload, schedule: Schedule) -> float:

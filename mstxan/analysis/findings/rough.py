@@ -37,13 +37,13 @@ def without_waiting(workload: Workload, is_work: Mask) -> Workload:
     pool = workload.sizeable_columns
     if len(pool) < 2 or workload.peers.sizes.max() < 2:
         return workload
-    overlapped = [column for column in _beside_calls(workload, pool) if not is_work[column]]
-    guessed = overlapped.copy()
-    for find_waits in (_remainder, _against_the_passes, _cancelling, _swinging, _between_stages):
+    guessed: list[int] = []
+    for find_waits in _GUESSES:
         left = [column for column in pool if column not in guessed]
         guessed += [column for column in find_waits(workload, left) if not is_work[column]]
 
     visible = workload.work - workload.time[guessed].sum(axis=0)
+    overlapped = _beside_calls(workload, pool)
     target = workload.time.copy()
     for column in guessed:
         shares = robust.ratio(workload.time[column], visible)
@@ -146,3 +146,7 @@ def _between_stages(workload: Workload, pool: list[int]) -> list[int]:
     # A marker that some stage lacks, such as the loss, is that stage's own work.
     everywhere = [column for column in uneven if by_stage[column].min() > 0]
     return [column for column in everywhere if not hints.PASS.search(workload.columns.names[column])]
+
+
+_GUESSES = (_beside_calls, _remainder, _against_the_passes, _cancelling, _swinging, _between_stages)
+"""Each sees the columns that the earlier ones left."""

@@ -165,15 +165,12 @@ class Workload:
 
     def by_cell(self, member: Ints, step: Ints, values: Floats) -> Floats:
         """The values' sums by member and step."""
-        return self._summed(member.astype(np.int64) * self.steps + step, values)
-
-    def _summed(self, cell: Ints, values: Floats) -> Floats:
-        sums = np.bincount(cell, values, self.present.size)
+        sums = np.bincount(member.astype(np.int64) * self.steps + step, values, self.present.size)
         return np.where(self.present, sums.reshape(self.present.shape), np.nan)
 
     def add_up(self, values: Floats) -> Floats:
         """A value of each segment, by member and step."""
-        return self._summed(self.schedule.cell, values)
+        return self.by_cell(self.segments.member, self.segments.step, values)
 
     def by_marker(self, values: Floats) -> Floats:
         """A value of each segment, by marker."""

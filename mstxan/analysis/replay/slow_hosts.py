@@ -30,14 +30,14 @@ class SlowHosts:
     """By segment: how long the device would need behind a healthy host."""
 
     def idling_after(self, edits: Sequence[Edit], peers_are_late: bool) -> Edit:
-        """The further edit that corrects the idling. Without `peers_are_late`, collectives stop waiting."""
+        """The further edit that corrects the idling. Without `peers_are_late`, calls stop waiting."""
         segments, calls = self.schedule.segments, self.schedule.calls
         changed = reduce(edited, edits, self.schedule)
         pace = robust.share(changed.segments.work, segments.work)
         transfer_pace = robust.share(changed.calls.transfer, calls.transfer)
         longer = calls.exposed_transfer * (transfer_pace - 1)
         if not peers_are_late:
-            longer -= (calls.blocked - calls.exposed_transfer) * ~calls.is_message
+            longer -= calls.blocked - calls.exposed_transfer
         blocked = segments.end - segments.start - segments.work
         now_blocked = blocked + np.bincount(calls.awaited_at.clip(min=1) - 1, longer, len(blocked))
 

@@ -114,7 +114,7 @@ def _is_layer(workload: Workload, column: int) -> bool:
 
 def _spreads(workload: Workload, routine: list[int]) -> list[_Spread]:
     """Each member's own pace is taken out: a slow member's call by call, as they need not slow alike."""
-    columns = [split_column(workload, column, at_calls=True) for column in routine]
+    columns = [split_column(workload, column) for column in routine]
     excesses = [robust.log(pieces.time / workload.peers.quantile(pieces.time, 0.5)) for pieces in columns]
     works = [np.nansum(pieces.time, axis=(0, 1)) / workload.present.sum() for pieces in columns]
     usual_excess = np.concatenate([robust.median(excess, axis=1) for excess in excesses], axis=1)

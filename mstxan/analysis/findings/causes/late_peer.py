@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from mstxan.analysis import robust
 from mstxan.analysis.findings import charts
@@ -18,7 +19,7 @@ from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.absent_waits import exposed_part, without_waits
 from mstxan.analysis.replay.first_pass import first_passes
 from mstxan.analysis.replay.schedule import Edit
-from mstxan.model.table import MISSING, Floats, Mask
+from mstxan.model.table import MISSING, Floats, Ints, Mask
 
 _NAMED = 0.5
 """A rank is named if it kept the others waiting at least this share as long as the worst did."""
@@ -126,18 +127,18 @@ def _is_held(workload: Workload, wait: Floats, scatter: float) -> Mask:
 def _late_ranks(workload: Workload, exposed: Floats) -> tuple[tuple[int, ...], bool]:
     """The absent ranks that came last, if the captures name them; else the absent members of those groups."""
     calls = workload.calls
-    rows = np.flatnonzero(exposed)
-    last_rank = workload.run.calls["last_rank"].to_numpy()[calls.row[rows]]
-    is_named = np.isin(last_rank, absent_ranks(workload.run))
-    if exposed[rows[is_named]].sum() > exposed.sum() / 2:
-        waits = np.bincount(last_rank[is_named], exposed[rows[is_named]])
-        return tuple(np.flatnonzero(waits >= _NAMED * waits.max()).tolist()), True
+    last_rank = calls.recorded(workload.run, "last_rank", MISSING)
+    in_named = exposed * np.isin(last_rank, absent_ranks(workload.run))
+    if in_named.sum() > exposed.sum() / 2:
+        return tuple(_worst(last_rank, in_named)), True
 
     # The culprit is in every group that waits, unless there are several.
-    waits = np.bincount(calls.group[rows], exposed[rows])
-    groups = [
-        set(workload.run.call_groups["absent"][group])
-        for group in np.flatnonzero(waits >= _NAMED * waits.max())
-    ]
+    groups = [set(workload.run.call_groups["absent"][group]) for group in _worst(calls.group, exposed)]
     candidates = set.intersection(*groups) or set.union(*groups)
     return tuple(sorted(candidates)), len(candidates) == 1
+
+
+def _worst(keys: Ints, wait: Floats) -> list[int]:
+    """The keys with about the most of the wait. Both are by call."""
+    waits = pd.Series(wait).groupby(keys).sum()
+    return waits.index[waits >= _NAMED * waits.max()].tolist()

@@ -45,12 +45,12 @@ def slow_links(workload: Workload) -> Iterator[Cause]:
     slow = steadily_slow(fit, peers, least=PLAIN_EXCESS)
     # The time of a call with an absent member may be a wait. It can only show that others could be quicker.
     slow &= matches["is_complete"].groupby(route).all().to_numpy()
-    slow &= ~_may_be_larger(workload, routes, peers) | (fit.level > math.log(UNLIKE_CALLS))
+    is_link = routes["operation"].to_numpy() == Operation.SEND_RECEIVE
+    slow &= is_link | ~_may_be_larger(workload, routes, peers) | (fit.level > math.log(UNLIKE_CALLS))
     # Short messages differ by many times their own length at no cost, so each route must matter by itself.
     excess = np.bincount(route, matches["transfer"]) * (1 - np.exp(-fit.level)) / workload.steps
     slow &= excess > LEAST_COST * workload.typical_work
     # One finding for each kind of group, and one for the links.
-    is_link = routes["operation"].to_numpy() == Operation.SEND_RECEIVE
     use = 2 * routes["label"].to_numpy() + is_link
     for chosen in np.unique(use[slow]):
         yield _cause(
@@ -60,12 +60,9 @@ def slow_links(workload: Workload) -> Iterator[Cause]:
 
 def _may_be_larger(workload: Workload, routes: pd.DataFrame, peers: Peers) -> Mask:
     """By route: its size is unknown, and it is compared across stages, whose gradients differ."""
-    stage = workload.peers.label[routes["lowest"].to_numpy()].astype(float)
+    stage = workload.peers.label[routes["lowest"]].astype(float)
     spans_stages = peers.largest(stage) > peers.smallest(stage)
-    is_collective = routes["operation"].to_numpy() != Operation.SEND_RECEIVE
-    has_no_size = routes["size"].to_numpy() < 0
-    may_be_larger: Mask = has_no_size & is_collective & spans_stages
-    return may_be_larger
+    return spans_stages & (routes["size"].to_numpy() < 0)
 
 
 def _matches(workload: Workload) -> pd.DataFrame:

@@ -76,7 +76,7 @@ def _in_every_stage(workload: Workload, suspects: Mask) -> bool:
 def _is_host_bound(workload: Workload) -> bool:
     """Whether hosts set the pace, apart from those that are known to be slow."""
     factor = workload.schedule.launch_factor
-    return factor is not None and bool((factor[~workload.has_slow_host] > 1 + HEALTHY_SPREAD).any())
+    return factor is not None and bool((factor[~workload.has_slow_host] > 1).any())
 
 
 def _is_intermittent(workload: Workload) -> Mask:
@@ -125,7 +125,7 @@ def _slow_steps(workload: Workload) -> Mask:
     hit = stands_apart(np.nan_to_num(rise) / least)
     # A card that throttles is never far quicker than its peers. Where a suspect often is, that is scatter.
     dip = -robust.quantile(np.maximum(fit.rise, fit.residual), _QUICK_STEPS, axis=1)
-    is_scattered = workload.peers.largest(dip * members_of(hit)) > least
+    is_scattered = (workload.peers.largest(dip * members_of(hit)) > least) & (workload.peers.sizes > 1)
     return hit & ~is_scattered[:, None]
 
 

@@ -100,9 +100,8 @@ def _changes(values: Floats) -> Floats:
 
 def _fit(series: Floats, shape: Floats) -> tuple[float, float]:
     """The level before the ramp and its rise, by least squares."""
-    centred = shape - shape.mean()
-    rise = float(centred @ series / (centred @ centred))
-    return float(series.mean() - rise * shape.mean()), rise
+    rise, before = np.polyfit(shape, series, 1)
+    return before, rise
 
 
 def _best_ramp(series: Floats) -> _Ramp | None:

@@ -70,7 +70,7 @@ def uneven_passes(workload: Workload) -> Iterator[Cause]:
     """Noise strikes each pass by itself, but more data makes forward and backward longer together."""
     if workload.steps < FEWEST_STEPS or not workload.sizeable_columns:
         return
-    pieces = [split_column(workload, column, at_calls=False) for column in workload.sizeable_columns]
+    pieces = [split_column(workload, column) for column in workload.sizeable_columns]
     pairs = [[_fluctuation(workload, time) for time in passes] for passes in _two_passes(workload, pieces)]
     if not pairs:
         scatter = robust.deviation(_fluctuation(workload, pieces[0].time))
