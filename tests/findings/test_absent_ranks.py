@@ -193,7 +193,10 @@ def test_a_stage_whose_messages_are_known_to_be_larger_blames_no_absent_rank(tmp
 
 
 def test_groups_of_unknown_use_say_nothing_of_each_other(tmp_path):
-    faults = (Fault("slow_collective", (0, 1, 2), 0.5), Fault("late_peer", (1,), 0))
+    faults = (
+        *(Fault("slow_collective", tuple(range(first, 8, 2)), 0.2) for first in (0, 1)),
+        Fault("late_peer", (1,), 0),
+    )
     job = replace(JOB, pp=1, tp=2, microbatches=4, group_info=False, faults=faults)
     job = replace(job, distributed_args=False)
     assert found(without_sizes(job, tmp_path)) == []
@@ -344,13 +347,20 @@ def test_a_slow_link_beside_it_is_held_against_the_other_pipeline(judge_simulate
     summary = judge_simulated(job)
     assert found(summary) == [("slow_collective", [3, 5])]
     assert summary["findings"][0]["cost_percent"] == pytest.approx(summary["truth"][0], abs=2)
+    whole = judge_simulated(replace(job, faults=job.faults[:1]))
+    assert summary["slowdown"] == pytest.approx(whole["slowdown"], abs=0.04)
 
 
-def test_a_job_of_one_rank_has_no_absent_one_to_doubt_a_what_if_for(judge):
-    summary = judge(training(), {"what_if": ["all_reduce=0.5"]}, shape=(1, 5))
-    assert not any("may be far out" in text for text in summary["unjudged"])
+def test_of_two_absent_ranks_the_one_that_both_its_groups_wait_for_is_named(judge_simulated):
+    job = replace(JOB, pp=1, tp=2, experts=True).with_fault("late_peer", 5, 0.4)
+    assert found(judge_simulated(job.with_fault("late_peer", 1, 0))) == [("late_peer", [5])]
 
 
 def test_its_neighbour_is_named_among_those_that_wait_for_it(judge_simulated):
     summary = judge_simulated(replace(JOB, tp=2).with_fault("late_peer", 5, 0.5))
     assert "keep ranks 1,4" in summary["findings"][0]["evidence"]
+
+
+def test_its_long_batch_does_not_add_up_to_a_stall_over_hidden_buckets(judge_simulated):
+    job = Job(ranks=4, steps=10, buckets=4).with_fault("data_imbalance", size=0.5)
+    assert kinds(judge_simulated(job.with_fault("late_peer", 1, 0), 200)) == ["data_imbalance"]

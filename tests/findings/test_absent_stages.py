@@ -93,3 +93,10 @@ def test_a_lone_cause_is_charged_for_the_waits_that_it_passes_on(judge_simulated
     job = replace(JOB, steps=10, pp=2).with_fault("data_imbalance", size=0.5)
     summary = judge_simulated(job.with_fault("late_peer", 1, 0))
     assert costs(summary) == pytest.approx(summary["truth"][:1], abs=1.5)
+
+
+def test_a_change_of_the_whole_job_does_not_excuse_it(judge_simulated):
+    job = replace(JOB, pp=2, steps=10).with_fault("step_change", size=0.3)
+    summary = judge_simulated(job.with_fault("late_peer", 3, 0.3))
+    assert kinds(summary) == ["late_peer", "step_change"]
+    assert "With every captured member there" in summary["findings"][0]["evidence"]

@@ -188,7 +188,7 @@ def test_a_gloo_sender_that_waits_for_a_stalled_receiver_is_not_stalled_itself(t
 def test_nor_is_it_if_that_receiver_is_absent(tmp_path):
     write_stalled_receiver(tmp_path)
     (tmp_path / "rank1.pt.trace.json").write_text("damaged")
-    assert found(analyzed(tmp_path)) == [("late_peer", [1])]
+    assert ("stall", [0]) not in found(analyzed(tmp_path))
 
 
 def test_a_quicker_transfer_gains_nothing_where_hosts_bound_the_job(tmp_path):

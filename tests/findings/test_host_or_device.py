@@ -167,4 +167,7 @@ def test_a_slow_host_whose_peers_fetch_under_their_devices_work_has_no_late_load
 def test_a_slow_host_does_not_make_one_behind_a_full_queue_slow(tmp_path):
     host, device, lag = [30, 125, 30, 160], [100, 100, 100, 160.1], [30, 30, 30, 0.1]
     write_spans(tmp_path, host, device, lag, two_hosts=True)
-    assert found(analyzed(tmp_path)) == [("slow_host", [3])]
+    summary = analyzed(tmp_path)
+    assert found(summary) == [("slow_host", [3])]
+    step, work, mean_work = 169.2, 160.2, 30 + (3 * 100 + 160) / 4
+    assert summary["slowdown"] == pytest.approx(step / (step - work + mean_work), abs=0.025)

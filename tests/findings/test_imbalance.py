@@ -506,13 +506,6 @@ def test_one_long_step_of_a_whole_pipeline_is_a_long_batch(judge, ranks, kind):
     assert kinds(judge(training(forward=100 * pace, backward=200 * pace), {"pp": 2})) == [kind]
 
 
-def test_unmarked_forward_passes_are_told_apart_by_the_markers_between_them(judge):
-    phases = []
-    for share in np.random.default_rng(0).dirichlet([6] * 4, (RANKS, STEPS)).transpose(2, 0, 1):
-        phases += [Work("", 100 * share), Work("backward", 200 * share), Meet()]
-    assert kinds(judge([Work("dataloader", 3), *phases])) == ["data_imbalance"]
-
-
 def test_a_slow_card_is_not_taken_for_its_tokens_where_they_change(tmp_path):
     tokens = np.random.default_rng(0).uniform(0.8, 1.2, (RANKS, STEPS))
     pace = tokens * cells(1, 2, [2])

@@ -135,4 +135,11 @@ def test_it_goes_on_launching_while_a_slow_card_keeps_it_waiting_in_a_what_if(ju
     job = replace(JOB, tp=1, experts=True).with_fault("slow_host", 4, 0.3).with_fault("slow_device", 0, 0.35)
     summary = judge_simulated(job, what_if="Hccl=0.5")
     rerun = summary["simulation"].what_if("Hccl", 0.5).step_times.mean() / 1000
+    assert list(costs(summary).values()) == pytest.approx(sorted(summary["truth"], reverse=True), abs=1.5)
     assert summary["what_if"][0]["step_time_us"] == pytest.approx(rerun, rel=0.005)
+
+
+def test_a_slight_one_is_not_charged_for_its_peers_noise(judge_simulated):
+    job = Job(ranks=16, ranks_per_host=4, steps=12, tp=4, microbatches=4, layers=0, noise=0.05, spread=0.04)
+    summary = judge_simulated(job.with_fault("slow_host", 12, 0.15))
+    assert list(costs(summary).values()) == pytest.approx(summary["truth"], abs=0.7)

@@ -240,7 +240,12 @@ def test_a_finding_names_the_jobs_own_marker_and_not_an_annotation_within_it(tmp
             capture.step(step, opened, opened + 200 * ms)
             capture.event("forward", opened + 1, opened + 50 * ms)
             capture.event("update", opened + 51 * ms, end)
-            capture.op("Optimizer.step#AdamW.step", opened + 110 * ms, end - 1)
+            capture.op("autograd::engine::evaluate_function: MmBackward0", opened + 110 * ms, end - 1)
             capture.event("grad_sync", end + 1, opened + 199 * ms)
         capture.write(tmp_path)
     assert [finding["marker"] for finding in analyzed(tmp_path)["findings"]] == ["update"]
+
+
+def test_a_stall_in_a_host_only_marker_is_not_on_the_device(judge_simulated):
+    (finding,) = judge_simulated(JOB.with_fault("stall", 5))["findings"]
+    assert (finding["marker"], finding["layer"]) == ("checkpoint", "framework")

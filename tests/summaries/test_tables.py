@@ -37,6 +37,7 @@ def assert_slow_rank_found(result):
     ((kind, ranks),) = findings(result)
     assert kind in ("slow_device", "slow_rank")
     assert ranks == [2]
+    assert (result.findings[0]["layer"] == "device") == (kind == "slow_device")
     assert result.findings[0]["cost_percent"] == pytest.approx(25, abs=2)
 
 

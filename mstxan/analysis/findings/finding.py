@@ -52,8 +52,9 @@ def worst_steps(workload: Workload, cause: Cause) -> Ints:
 
 
 def _layer(workload: Workload, cause: Cause) -> str:
-    is_named = workload.markers.names[cause.marker]
-    is_on_device = workload.streamed[cause.marker] if is_named else workload.device_work.any()
+    is_on_device = workload.streamed[cause.marker]
+    if not workload.markers.names[cause.marker]:
+        is_on_device = workload.schedule.has_kernels or workload.device_work.any()
     if is_on_device and cause.kind not in _ON_HOST:
         return "device"
     return "cann" if workload.run.totals["framework"].isna().mean() > 0.5 else "framework"

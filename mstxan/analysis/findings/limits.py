@@ -18,7 +18,6 @@ from mstxan.analysis.findings.thresholds import (
 )
 from mstxan.analysis.findings.wording import in_role, ranks_text, which_ranks
 from mstxan.analysis.findings.workload import Workload
-from mstxan.analysis.replay.absent_waits import lacks_a_member
 from mstxan.analysis.replay.judged_steps import JudgedSteps
 from mstxan.model.table import Mask
 from mstxan.text import Message, duration_text, numbers_text
@@ -56,9 +55,7 @@ def limits(workload: Workload) -> list[Message]:
 
 def may_wait_for_absent(workload: Workload, markers: Mask) -> bool:
     """Whether some of these markers' calls lack a member, and may wait for it for an unknown time."""
-    calls = workload.calls
-    has_absent = lacks_a_member(workload.run, calls)
-    return bool((markers[calls.marker] & has_absent & np.isnan(workload.measured_transfer)).any())
+    return bool((markers[workload.calls.marker] & np.isnan(workload.measured_transfer)).any())
 
 
 def _of_ranks(workload: Workload) -> Iterator[tuple[str, dict[str, object]]]:

@@ -14,7 +14,7 @@ from mstxan.analysis import robust
 from mstxan.analysis.findings import columns
 from mstxan.analysis.findings.workload import Workload
 from mstxan.analysis.replay.schedule import Edit
-from mstxan.model.intervals import run_starts
+from mstxan.model.intervals import changes, run_starts
 from mstxan.model.table import Floats, Ints
 
 _FRAGMENT = (0.05, 0.2)
@@ -44,19 +44,13 @@ class Pieces:
 
 
 def split_column(workload: Workload, column: int) -> Pieces:
-    """Unmarked work has no spans, so whatever lies between its segments splits it."""
     schedule = workload.schedule
     rows = np.flatnonzero(workload.columns.of_segment == column)
     cell = schedule.cell[rows]
     work = workload.segment_work[rows]
 
-    is_new = np.diff(cell, prepend=-1) != 0
-    if column == columns.UNMARKED:
-        is_new[1:] |= np.diff(rows) > 1
-    else:
-        is_new[1:] |= np.diff(schedule.segments.span[rows]) != 0
     issued = np.sort(schedule.calls.issued_at, kind="stable").searchsorted(rows, "right")
-    is_new[1:] |= np.diff(issued) != 0
+    is_new = changes(cell, workload.segments.span[rows], issued)
     piece = np.cumsum(is_new) - 1
     length = np.bincount(piece, work).astype(float)
     counts_as_new = is_new & (length > _longest_fragment(length))[piece]

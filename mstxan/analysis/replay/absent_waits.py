@@ -79,7 +79,7 @@ def held_elsewhere(run: Run, schedule: Schedule, wait: Floats) -> Floats:
     healthy_arrival = calls.end[release] + work_since_meeting(schedule)
     lateness = np.where(release >= 0, healthy_arrival - all_there, 0)
     # Where it kept that last call waiting by itself, the late release is its own doing too.
-    own_wait = (wait - lateness.clip(0, wait)) * ~calls.is_message
+    own_wait = wait - lateness.clip(0, wait)
     held: Floats = (lateness - own_wait[release]).clip(0, wait)
     return held
 

@@ -133,7 +133,8 @@ def _late_ranks(workload: Workload, exposed: Floats) -> tuple[tuple[int, ...], b
         return tuple(_worst(last_rank, in_named)), True
 
     # The culprit is in every group that waits, unless there are several.
-    groups = [set(workload.run.call_groups["absent"][group]) for group in _worst(calls.group, exposed)]
+    absent, captured = (workload.run.call_groups[name].to_numpy() for name in ("absent", "captured"))
+    groups = [set(absent[group]) for group in _worst(calls.group, exposed / captured[calls.group])]
     candidates = set.intersection(*groups) or set.union(*groups)
     return tuple(sorted(candidates)), len(candidates) == 1
 

@@ -114,19 +114,14 @@ def _rise(workload: Workload) -> Floats:
 
 def _slow_steps(workload: Workload) -> Mask:
     """The cells far above both their member's quicker steps and their peers."""
-    fit = workload.fit
     if workload.steps < FEWEST_STEPS:
         return np.zeros_like(workload.present)
     rise = _rise(workload)
     rise -= robust.quantile(rise, _QUICK_STEPS, axis=1)[:, None]
     # The fit's own noise is inflated by the very steps that are looked for.
     noise = robust.deviation(np.diff(rise, axis=1))
-    least = max(critical_score(rise.size, fit.freedom) * noise, LEAST_SPIKE)
-    hit = stands_apart(np.nan_to_num(rise) / least)
-    # A card that throttles is never far quicker than its peers. Where a suspect often is, that is scatter.
-    dip = -robust.quantile(np.maximum(fit.rise, fit.residual), _QUICK_STEPS, axis=1)
-    is_scattered = (workload.peers.largest(dip * members_of(hit)) > least) & (workload.peers.sizes > 1)
-    return hit & ~is_scattered[:, None]
+    least = max(critical_score(rise.size, workload.fit.freedom) * noise, LEAST_SPIKE)
+    return stands_apart(np.nan_to_num(rise) / least)
 
 
 def _level_in_steady_marker(workload: Workload, fits: dict[int, Fit]) -> Floats:

@@ -23,7 +23,7 @@ def stalled_transfers(workload: Workload) -> Iterator[Cause]:
     least = LEAST_COMMON_SPIKE * workload.typical_work
     if not (workload.exposed_transfer > least).any():
         return
-    excess = (calls.transfer - calls.usual_transfer).clip(min=0) * (calls.row >= 0)
+    excess = (calls.transfer - calls.usual_transfer).clip(0, calls.blocked) * (calls.row >= 0)
     excess -= passed_on(workload, excess)
     delay = np.nan_to_num(workload.add_up_calls(excess))
     hit = stands_apart(delay / least)
