@@ -198,8 +198,8 @@ def test_groups_of_unknown_use_say_nothing_of_each_other(tmp_path):
         Fault("late_peer", (1,), 0),
     )
     job = replace(JOB, pp=1, tp=2, microbatches=4, group_info=False, faults=faults)
-    job = replace(job, distributed_args=False)
-    assert found(without_sizes(job, tmp_path)) == []
+    assert found(without_sizes(replace(job, distributed_args=False), tmp_path)) == []
+    assert analyzed(tmp_path, what_if="Hccl=0.5")["what_if"][0]["saving_percent"] == pytest.approx(10, abs=2)
 
 
 def test_without_replicas_its_stall_shows_in_its_neighbours_messages(judge_simulated):

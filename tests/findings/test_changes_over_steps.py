@@ -145,7 +145,8 @@ def test_pauses_show_through_uneven_data(judge):
 def test_spikes_that_the_collectors_records_lack_are_stalls(judge_simulated, recorded, kind):
     faults = tuple(Fault("stall", (rank,), 0.05, step=1 + 2 * rank) for rank in range(3))
     job = Job(ranks=4, steps=8, gc_records=recorded, faults=faults, names=Names(checkpoint=""))
-    assert kinds(judge_simulated(job)) == [kind]
+    (finding,) = judge_simulated(job)["findings"]
+    assert (finding["kind"], finding["layer"]) == (kind, "device" if recorded else "framework")
 
 
 def test_a_checkpoint_among_unrecorded_pauses_is_a_stall(judge):

@@ -399,7 +399,7 @@ def test_what_a_heavy_stages_finding_can_say(judge_simulated, ranks, kernels):
 def test_a_fixed_hot_rank_is_charted_among_its_peers_and_a_moving_one_by_step(tmp_path, hot, style):
     write_job(tmp_path, layers(hot))
     (finding,) = mstxan.analyze(tmp_path, jobs=1)._diagnosis.findings
-    assert finding.chart.style == style
+    assert (finding.chart.style, len(finding.chart.series)) == (style, 2)
 
 
 def test_one_very_long_batch_among_uneven_ones_is_no_stall(judge):

@@ -143,3 +143,9 @@ def test_a_slight_one_is_not_charged_for_its_peers_noise(judge_simulated):
     job = Job(ranks=16, ranks_per_host=4, steps=12, tp=4, microbatches=4, layers=0, noise=0.05, spread=0.04)
     summary = judge_simulated(job.with_fault("slow_host", 12, 0.15))
     assert list(costs(summary).values()) == pytest.approx(summary["truth"], abs=0.7)
+
+
+def test_its_input_is_given_as_it_was_measured(judge_simulated):
+    job = JOB.with_fault("dataloader_stall", 4, 0.3).with_fault("slow_host", 4, 0.3)
+    findings = judge_simulated(job.with_fault("gc_pause", size=0.25))["findings"]
+    assert "Getting input takes 92.0 ms" in findings[0]["evidence"]

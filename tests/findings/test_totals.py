@@ -208,10 +208,10 @@ def test_totals_show_no_bubble(judge_simulated):
     assert "bubble" not in [each["kind"] for each in summary["bottlenecks"]]
 
 
-def write_csvs(folder, step_time, **markers):
+def write_csvs(folder, step_time, host_share=(0.3,) * 4, **markers):
     """Times are in ms by rank. Names with `gloo` are collectives, and `a/b` is a marker b within a."""
     noise = np.random.default_rng(0)
-    marks = ["Name,Parent,Domain,Calls,Rank,StepId,DeviceDuration(Us)"]
+    marks = ["Name,Parent,Domain,Calls,Rank,StepId,DeviceDuration(Us),FrameworkDuration(Us)"]
     steps = ["Rank,StepId,Duration(Us)"]
     for rank, step in np.ndindex(4, STEPS):
         steps.append(f"{rank},{step},{1000 * step_time}")
@@ -219,7 +219,7 @@ def write_csvs(folder, step_time, **markers):
             parent, _, name = path.rpartition("/")
             domain = "communication" if "gloo" in name else "default"
             time = 1000 * np.broadcast_to(times, 4)[rank] * noise.lognormal(0, 0.003)
-            marks.append(f"{name},{parent},{domain},1,{rank},{step},{time}")
+            marks.append(f"{name},{parent},{domain},1,{rank},{step},{time},{time * host_share[rank]}")
     (folder / "mark_stats.csv").write_text("\n".join(marks))
     if step_time:
         (folder / "steps.csv").write_text("\n".join(steps))
@@ -283,3 +283,11 @@ def test_a_longer_pass_or_a_marker_of_its_own_is_a_stages_work(tmp_path, last_st
 
 def test_a_wait_that_is_long_on_all_ranks_is_no_stalled_transfer(judge):
     assert found(judge(training(meet=Meet("", cells(2, 900, steps=[4]), inside="grad_sync")))) == []
+
+
+def test_a_slow_host_that_fills_a_stage_is_not_charged_for_that_stages_own_marker(tmp_path):
+    markers = {"forward": [300, 300, 390, 390], "loss": [0, 0, 40, 40], "recv": [132, 132, 2, 2]}
+    write_csvs(tmp_path, 432, host_share=[0.3, 0.3, 0.98, 0.98], **markers)
+    finding = analyzed(tmp_path, pp=2)["findings"][0]
+    assert (finding["kind"], finding["ranks"]) == ("slow_host", [2, 3])
+    assert "(+26%)" in finding["evidence"]

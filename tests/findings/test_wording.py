@@ -7,7 +7,6 @@ import pytest
 
 import mstxan
 from mstxan.simulate import Fault, Job, simulate
-from tests.captures import Capture
 from tests.findings.lockstep import Meet, Work, analyzed, cells, training, write_job
 from tests.findings.test_host_or_device import SLOW as SLOW_SPANS
 from tests.findings.test_host_or_device import write_spans
@@ -231,21 +230,16 @@ def test_many_ranks_are_charted_as_a_sample_of_points(tmp_path):
     assert (style, len(series["Peers (a sample)"]), series["Slow ranks"]) == ("points", 200, [7])
 
 
-def test_a_finding_names_the_jobs_own_marker_and_not_an_annotation_within_it(tmp_path):
-    ms = 10**6
-    for rank in range(4):
-        capture = Capture(rank)
-        for step in range(5):
-            opened, end = 200 * step * ms, (200 * step + (180 if rank == 2 else 140)) * ms
-            capture.step(step, opened, opened + 200 * ms)
-            capture.event("forward", opened + 1, opened + 50 * ms)
-            capture.event("update", opened + 51 * ms, end)
-            capture.op("autograd::engine::evaluate_function: MmBackward0", opened + 110 * ms, end - 1)
-            capture.event("grad_sync", end + 1, opened + 199 * ms)
-        capture.write(tmp_path)
-    assert [finding["marker"] for finding in analyzed(tmp_path)["findings"]] == ["update"]
+@pytest.mark.parametrize(("spans_from", "marker"), [("auto", "experts"), ("annotations", "backward")])
+def test_an_inner_marker_is_named_only_if_it_is_listed(judge_simulated, spans_from, marker):
+    job = replace(JOB, experts=True).with_fault("load_imbalance", 5)
+    assert judge_simulated(job, 200, spans_from=spans_from)["findings"][0]["marker"] == marker
 
 
 def test_a_stall_in_a_host_only_marker_is_not_on_the_device(judge_simulated):
     (finding,) = judge_simulated(JOB.with_fault("stall", 5))["findings"]
     assert (finding["marker"], finding["layer"]) == ("checkpoint", "framework")
+
+
+def test_several_ranks_are_plural(judge):
+    assert judge(training(), {"pp": 6})["unjudged"][0].endswith("on ranks 0-5.")

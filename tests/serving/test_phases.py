@@ -51,6 +51,7 @@ def test_a_slow_rank_is_found_behind_a_custom_all_reduce(prof, ranks, late):
     result = analysis(prof)
     assert findings(result) == SLOW_RANK
     assert [finding["cost_percent"] for finding in result.findings] == pytest.approx([28, 28], abs=2)
+    assert "Some steps are missing" not in result.summary["verdict"]
 
 
 def test_every_output_gives_both_phases_and_reopens(prof, analyze):

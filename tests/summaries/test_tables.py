@@ -86,6 +86,7 @@ def test_one_step_of_collectives_claims_no_share_of_the_step(shared, prof, analy
     assert not output.summary["bottlenecks"]
     assert set(output.summary["breakdown_percent"].values()) == {None}
     assert output.summary["unjudged"] == ["No span was timed, so there is nothing to compare."]
+    assert "has no steps" not in output.summary["verdict"]
     assert support.read_csv(output.folder / "collectives.csv")["Calls"].sum() == 4
 
 
