@@ -56,11 +56,13 @@ class Fit:
 def fit_peers(values: Floats, peers: Peers) -> Fit:
     """Splits values by member and step into the step's, the member's and the rest."""
     logs = robust.log(values)
+    alone = peers.sizes == 1
 
     def step_effect(level: Floats) -> Floats:
         """A member without peers follows the steps of all others."""
         levelled = logs - level[:, None]
-        return np.where(peers.sizes[:, None] > 1, peers.median(levelled), robust.median(levelled))
+        effect = peers.median(levelled)
+        return np.where(alone[:, None], robust.median(levelled), effect) if alone.any() else effect
 
     level = robust.midmean(logs - step_effect(robust.median(logs, axis=1)))
     step = step_effect(level)

@@ -81,6 +81,7 @@ def reshaped(workload: Workload, targets: list[tuple[Pieces, Floats]]) -> Edit:
     for pieces, target in targets:
         factor[pieces.rows] = robust.factor(target, pieces.time).ravel()[pieces.place]
     is_estimated = workload.columns.of_segment == columns.ESTIMATED
-    change = robust.factor(workload.after(Edit(work=factor)).work, workload.work)
-    factor[is_estimated] = change.ravel()[workload.schedule.cell[is_estimated]]
+    if is_estimated.any():
+        change = robust.factor(workload.after(Edit(work=factor)).work, workload.work)
+        factor[is_estimated] = change.ravel()[workload.schedule.cell[is_estimated]]
     return Edit(work=factor)

@@ -114,12 +114,13 @@ def _alone(workload: Workload, causes: list[Cause], cause: Cause, wait: Floats) 
     """The edits that leave only this cause, with its part of the `wait` for absent ranks."""
     others = [other for other in causes if other is not cause]
     edits = _cures(others)
-    if cause.kind == "late_peer":
-        wait = wait - saved_transfer(workload, cause.cure)
-    elif cause.is_local or not others:
-        # Beside another cause, only `_longest_delay` could keep that one's share of these waits out.
-        wait = wait - passed_on(workload.after(cause.cure), wait)
-    edits += [cause.likeness, without_waits(workload.calls, wait)]
+    if wait.any():
+        if cause.kind == "late_peer":
+            wait = wait - saved_transfer(workload, cause.cure)
+        elif cause.is_local or not others:
+            # Beside another cause, only `_longest_delay` could keep that one's share of these waits out.
+            wait = wait - passed_on(workload.after(cause.cure), wait)
+        edits += [cause.likeness, without_waits(workload.calls, wait)]
     return _with_idling(workload, [cause], edits, peers_are_late=not others)
 
 

@@ -97,6 +97,8 @@ def _slow_first_passes(workload: Workload) -> Iterator[Cause]:
 def _beyond_the_bubble(workload: Workload, wait: Floats) -> Floats:
     """By call. A healthy pipeline waits for messages too, so they count only where it ends late."""
     calls = workload.calls
+    if not calls.is_message.any():
+        return wait
     waited = np.nansum(workload.add_up_calls(wait), axis=1)
     fit = fit_peers(_until_last_message(workload), workload.peers)
     lateness = np.nansum(fit.usual * np.expm1(fit.rise), axis=1) * steadily_slow(fit, workload.peers)

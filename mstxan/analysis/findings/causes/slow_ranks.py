@@ -60,8 +60,9 @@ def slow_ranks(workload: Workload) -> Iterator[Cause]:
     may_be_slow = ~slow & ~is_intermittent & (workload.fit.level > -HEALTHY_SPREAD)
     for column, fit in fits.items():
         in_marker = steadily_slow(fit, workload.peers, least=PLAIN_EXCESS) & may_be_slow
-        usual = _usual(workload, workload.throughout(in_marker), workload.time[column])
-        target[column, in_marker] = usual[in_marker]
+        if in_marker.any():
+            usual = _usual(workload, workload.throughout(in_marker), workload.time[column])
+            target[column, in_marker] = usual[in_marker]
 
     culprits = members_of(target[columns.WORK].sum(axis=0) < workload.work)
     yield from _by_side(workload, workload.throughout(culprits), target)
